@@ -1,0 +1,1 @@
+"""Encoder-decoder Transformers: checkpoints, tokenizers, the network, back ends and search."""

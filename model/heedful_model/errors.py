@@ -1,0 +1,16 @@
+"""The failures that this package reports. Their messages are one line, fit to show a user."""
+
+
+class LoadError(Exception):
+    """A model cannot be served. The message names the file, tensor or setting at fault."""
+
+
+class InputError(ValueError):
+    """A request cannot be run as given. The message names the field, the value and the limit.
+
+    It never quotes the user's text. `reason` is a stable code for programs to match on.
+    """
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -1,0 +1,1 @@
+"""The Heedful server: scheduler, engine loop, gRPC service, metrics and lifecycle."""
