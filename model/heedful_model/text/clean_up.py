@@ -1,0 +1,26 @@
+"""What `clean_up_tokenization_spaces` does to decoded text, whole or still growing."""
+
+# These lose their spaces, one after the other.
+_SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
+_BEGINNINGS = {spaced: [spaced[:n] for n in range(len(spaced) - 1, 0, -1)] for spaced in _SPACED}
+
+
+def clean_up(text: str) -> str:
+    for spaced in _SPACED:
+        text = text.replace(spaced, spaced.strip())
+    return text
+
+
+def clean_up_so_far(text: str) -> str:
+    """The part of `clean_up(text)` that stays, whatever is appended to the text.
+
+    Each rule keeps back an ending that could grow into a match, and hands on only the rest.
+    """
+    for spaced in _SPACED:
+        parts = text.split(spaced)
+        for beginning in _BEGINNINGS[spaced]:
+            if parts[-1].endswith(beginning):
+                parts[-1] = parts[-1].removesuffix(beginning)
+                break
+        text = spaced.strip().join(parts)
+    return text

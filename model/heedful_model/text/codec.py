@@ -1,0 +1,23 @@
+"""The part of a tokenizer that a library does: cutting text into tokens, and joining them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+Span = tuple[int, int]  # start and end, in code points
+
+
+class Codec(Protocol):
+    size: int  # one more than the highest id
+    unknown_id: int | None
+    allows_clean_up: bool  # whether Transformers honours `clean_up_tokenization_spaces`
+
+    def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
+        """The text's tokens and their places, with no special tokens added."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text, without special tokens."""
+
+    def drop_unfinished(self, text: str) -> str:
+        """Decoded text, less an ending that the rest of a character's bytes would change."""
+
+    def token(self, index: int) -> str | None: ...
