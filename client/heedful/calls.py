@@ -1,0 +1,173 @@
+"""From a caller's arguments to calls that are ready to send. Both clients send the same ones."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from google.protobuf.descriptor import FieldDescriptor
+
+from heedful import replies, values
+from heedful.options import (
+    AttentionSpec,
+    CallOptions,
+    GenerateOptions,
+    ModelOptions,
+    ScoreOptions,
+    TokenizeOptions,
+)
+from heedful.results import Model, Result
+from heedful.v1 import inference_pb2 as pb
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    request: Any  # the message that `method` takes
+    timeout: float | None  # None leaves it to the client
+    read: Callable[[Any], T]  # from a reply to what the caller gets
+
+
+def generate(options: GenerateOptions) -> Callable[[object], Call[Result]]:
+    """Checks the options now and once, and returns a maker of calls, one for each source."""
+    fields, timeout = _fields(options, GenerateOptions)
+
+    def call(source: object) -> Call[Result]:
+        request = pb.GenerateRequest(**fields, **_source(source))
+        return Call("Generate", request, timeout, replies.unary_result)
+
+    return call
+
+
+def score(options: ScoreOptions) -> Callable[[object], Call[Result]]:
+    """As `generate`, with a call for each (source, target) pair."""
+    fields, timeout = _fields(options, ScoreOptions)
+
+    def call(pair: object) -> Call[Result]:
+        items = values.sequence("each pair", pair, "(source, target)")
+        if len(items) != 2:
+            raise values.invalid(f"each pair must be (source, target), not {len(items)} items")
+        target = _text_or_ids("target", items[1], "target_text", "target_token_ids")
+        request = pb.ScoreRequest(**fields, **_source(items[0]), **target)
+        return Call("Score", request, timeout, replies.unary_result)
+
+    return call
+
+
+def stream(source: object, options: GenerateOptions) -> Call[pb.StreamGenerateResponse]:
+    fields, timeout = _fields(options, GenerateOptions)
+    request = pb.StreamGenerateRequest(**fields, **_source(source))
+    return Call("StreamGenerate", request, timeout, lambda event: event)
+
+
+def tokenize(text: object, options: TokenizeOptions) -> Call[list[int]]:
+    fields, timeout = _fields(options, TokenizeOptions)
+    request = pb.TokenizeRequest(**fields, text=values.text("text", text))
+    return Call("Tokenize", request, timeout, lambda reply: list(reply.token_ids))
+
+
+def detokenize(ids: object, options: ModelOptions) -> Call[str]:
+    fields, timeout = _fields(options, ModelOptions)
+    request = pb.DetokenizeRequest(**fields, token_ids=values.integers("ids", ids))
+    return Call("Detokenize", request, timeout, lambda reply: reply.text)
+
+
+def models(options: CallOptions) -> Call[list[Model]]:
+    _, timeout = _fields(options, CallOptions)
+    return Call("ListModels", pb.ListModelsRequest(), timeout, replies.models)
+
+
+# An option has the name of its field, so the contract itself says where it goes and its type.
+_PLACES = {
+    field.name: (group, field.type)
+    for group, message in [
+        ("input", pb.InputOptions.DESCRIPTOR),
+        ("output", pb.OutputOptions.DESCRIPTOR),
+        ("decoding", pb.DecodingOptions.DESCRIPTOR),
+    ]
+    for field in message.fields
+}
+_SCALARS: dict[int, Callable[[str, Any], object]] = {
+    FieldDescriptor.TYPE_STRING: values.text,
+    FieldDescriptor.TYPE_BOOL: values.flag,
+    FieldDescriptor.TYPE_DOUBLE: values.number,
+    FieldDescriptor.TYPE_INT32: values.integer,
+    FieldDescriptor.TYPE_UINT64: partial(values.integer, bounds=values.UINT64),
+}
+_EARLY_STOPPING = {
+    True: pb.EARLY_STOPPING_TRUE,
+    False: pb.EARLY_STOPPING_FALSE,
+    "never": pb.EARLY_STOPPING_NEVER,
+}
+_SHORTHANDS = {"cross": AttentionSpec(), "all": AttentionSpec(encoder=True, decoder=True)}
+_DTYPES = {"float32": pb.DATA_TYPE_FLOAT32, "float16": pb.DATA_TYPE_FLOAT16}
+
+
+def _fields(options: Mapping[str, object], declared: type) -> tuple[dict[str, Any], float | None]:
+    """The options as nested request fields, and the timeout, which is not a field."""
+    fields: dict[str, Any] = {}
+    timeout = None
+    for name, value in options.items():
+        if name not in declared.__annotations__:
+            raise _unknown_option(name, list(declared.__annotations__))
+        if value is None:
+            continue
+        if name == "timeout":
+            timeout = values.seconds(name, value)
+        elif name == "model":
+            fields[name] = values.text(name, value)
+        else:
+            group, wire_type = _PLACES[name]
+            fields.setdefault(group, {}).update(_field(name, value, wire_type))
+    return fields, timeout
+
+
+def _field(name: str, value: object, wire_type: int) -> dict[str, Any]:
+    match name:
+        case "attention":
+            return {name: _attention(value)}
+        case "early_stopping":
+            return {name: values.choice(name, value, _EARLY_STOPPING)}
+        case "target_prefix":
+            return _text_or_ids(name, value, "target_prefix", "target_prefix_ids")
+        case "bad_words_ids":
+            words = enumerate(values.sequence(name, value, "a list of lists of ids"))
+            sequences = [pb.TokenIds(ids=values.integers(f"{name}[{i}]", ids)) for i, ids in words]
+            return {name: pb.TokenSequences(sequences=sequences)}
+        case _:
+            return {name: _SCALARS[wire_type](name, value)}
+
+
+def _attention(spec: object) -> pb.AttentionSpec:
+    if not isinstance(spec, AttentionSpec):
+        if not isinstance(spec, str) or spec not in _SHORTHANDS:
+            raise values.invalid(
+                f"attention must be 'cross', 'all' or an AttentionSpec, not {spec!r}"
+            )
+        spec = _SHORTHANDS[spec]
+    fields: dict[str, Any] = {"dtype": values.choice("attention.dtype", spec.dtype, _DTYPES)}
+    for name in ("encoder", "decoder", "cross", "mean_layers", "mean_heads"):
+        fields[name] = values.flag(f"attention.{name}", getattr(spec, name))
+    for name in ("layers", "heads"):
+        if (indices := getattr(spec, name)) is not None:
+            fields[name] = pb.Indices(values=values.integers(f"attention.{name}", indices))
+    return pb.AttentionSpec(**fields)
+
+
+def _source(source: object) -> dict[str, Any]:
+    return _text_or_ids("source", source, "text", "token_ids")
+
+
+def _text_or_ids(name: str, value: object, text_field: str, ids_field: str) -> dict[str, Any]:
+    if isinstance(value, str):
+        return {text_field: values.text(name, value)}
+    return {ids_field: pb.TokenIds(ids=values.integers(name, value, "text or a list of ids"))}
+
+
+def _unknown_option(name: str, known: list[str]) -> TypeError:
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
+    hint = f"did you mean {close[0]!r}?" if close else f"this call takes {', '.join(known)}"
+    return TypeError(f"unknown option {name!r}; {hint}")

@@ -1,0 +1,95 @@
+"""The keyword options of every call, declared once. None is the same as leaving one out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+
+
+class IntegerArray(Protocol):
+    """A 1-D numpy array or torch tensor."""
+
+    def tolist(self) -> Any: ...
+
+
+Ids: TypeAlias = Sequence[int] | IntegerArray
+TextOrIds: TypeAlias = str | Ids
+Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSpec:
+    """Which maps to return. The server selects and averages, so only these travel."""
+
+    encoder: bool = False
+    decoder: bool = False
+    cross: bool = True
+    layers: Sequence[int] | None = None  # None is all; negative numbers count from the end
+    heads: Sequence[int] | None = None
+    mean_layers: bool = False
+    mean_heads: bool = False
+    dtype: Literal["float32", "float16"] = "float32"
+
+
+class CallOptions(TypedDict, total=False):
+    """What every call takes."""
+
+    timeout: float | None  # seconds, in place of the client's
+
+
+class ModelOptions(CallOptions, total=False):
+    """What `detokenize` takes."""
+
+    model: str | None
+
+
+class TokenizeOptions(ModelOptions, total=False):
+    """How to read the source."""
+
+    prefix: str | None
+    source_language: str | None
+    target_language: str | None
+    truncate: bool | None
+
+
+class ScoreOptions(TokenizeOptions, total=False):
+    """How to read the source, and what to return besides the tokens."""
+
+    logprobs: bool | None
+    attention: Literal["cross", "all"] | AttentionSpec | None
+
+
+class GenerateOptions(ScoreOptions, total=False):
+    """Adds how to choose tokens, under Transformers' names. The checkpoint gives the defaults."""
+
+    max_new_tokens: int | None
+    min_new_tokens: int | None
+    num_beams: int | None
+    num_return_sequences: int | None
+    length_penalty: float | None
+    early_stopping: bool | Literal["never"] | None
+    no_repeat_ngram_size: int | None
+    repetition_penalty: float | None
+    bad_words_ids: Sequence[Ids] | None
+    forced_bos_token_id: int | None
+    forced_eos_token_id: int | None
+    do_sample: bool | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    target_prefix: TextOrIds | None
+
+
+class ManyOptions(TypedDict, total=False):
+    """How to work through many inputs."""
+
+    concurrency: int  # calls in flight, 32 unless given
+    progress: bool  # show a bar on standard error
+
+
+class GenerateManyOptions(GenerateOptions, ManyOptions):
+    """What `generate_many` takes."""
+
+
+class ScoreManyOptions(ScoreOptions, ManyOptions):
+    """What `score_many` takes."""

@@ -1,0 +1,86 @@
+"""From the server's messages to plain results."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, TypeAlias
+
+import numpy as np
+from google.protobuf.message import Message
+
+from heedful.results import Attention, Axes, Hypothesis, Limits, Model, Result, Timings, Weights
+from heedful.v1 import inference_pb2 as pb
+
+# The bytes of streamed maps, by kind and hypothesis.
+Chunks: TypeAlias = Mapping[tuple[int, int], bytearray]
+
+_DTYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT16: "<f2"}
+
+
+def unary_result(reply: pb.GenerateResponse | pb.ScoreResponse) -> Result:
+    return result(reply.result, {})
+
+
+def result(message: pb.Result, chunks: Chunks) -> Result:
+    encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
+    hypotheses = []
+    for i, output in enumerate(message.hypotheses):
+        decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))
+        cross = _map(output.cross_attention, chunks.get((pb.ATTENTION_KIND_CROSS, i)))
+        asked = any(axes for _, axes in (encoder, decoder, cross))
+        attention = Attention(*encoder, *decoder, *cross) if asked else None
+        hypotheses.append(_hypothesis(output, attention))
+    timings = message.timings
+    return Result(
+        **vars(hypotheses[0]),
+        hypotheses=hypotheses,
+        source_token_ids=list(message.source_token_ids),
+        source_tokens=list(message.source_tokens),
+        source_spans=[
+            (s.start, s.end) if s.HasField("end") else None for s in message.source_spans
+        ],
+        truncated=message.truncated,
+        unknown_spans=[(s.start, s.end) for s in message.unknown_spans],
+        model=message.model,
+        revision=message.revision,
+        precision=message.precision,
+        request_id=message.request_id,
+        timings=Timings(timings.queue_seconds, timings.first_token_seconds, timings.total_seconds),
+    )
+
+
+def _hypothesis(message: pb.Hypothesis, attention: Attention | None) -> Hypothesis:
+    return Hypothesis(
+        text=message.text,
+        token_ids=list(message.token_ids),
+        tokens=list(message.tokens),
+        finish_reason="length" if message.finish_reason == pb.FINISH_REASON_LENGTH else "eos",
+        logprobs=list(message.logprobs) or None,
+        score=message.score if message.HasField("score") else None,
+        attention=attention,
+    )
+
+
+def _map(message: pb.AttentionMap, data: bytearray | None) -> tuple[Weights | None, Axes | None]:
+    if not message.HasField("weights"):
+        return None, None
+    tensor = message.weights
+    if data is None:
+        data = bytearray(tensor.data)  # An array over `bytes` would be read-only.
+    weights = np.frombuffer(data, _DTYPES[tensor.dtype]).reshape(tuple(tensor.shape))
+    return weights, Axes(
+        list(message.layers), list(message.heads), list(message.queries), list(message.keys)
+    )
+
+
+def models(reply: pb.ListModelsResponse) -> list[Model]:
+    return [_model(model) for model in reply.models]
+
+
+def _model(message: pb.Model) -> Model:
+    limits = Limits(**_namesakes(Limits, message.limits))
+    nested: dict[str, Any] = {"languages": list(message.languages), "limits": limits}
+    return Model(**_namesakes(Model, message) | nested)
+
+
+def _namesakes(kind: type, message: Message) -> dict[str, Any]:
+    return {field.name: getattr(message, field.name) for field in fields(kind)}

@@ -1,0 +1,122 @@
+"""What calls return: plain data, with no protobuf in it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# (start, end) in code points of the text as the caller gave it, without the prefix.
+Span: TypeAlias = tuple[int, int]
+Weights: TypeAlias = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The labels of a map's four axes. An averaged axis lists all that went into it."""
+
+    layers: list[int]
+    heads: list[int]
+    queries: list[str]
+    keys: list[str]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Attention:
+    """Maps shaped [layer, head, query, key], or None for a kind that was not asked for.
+
+    Row `i` of `cross` and `decoder` is the step that produced `token_ids[i]`. Each row sums to 1.
+    """
+
+    encoder: Weights | None
+    encoder_axes: Axes | None
+    decoder: Weights | None
+    decoder_axes: Axes | None
+    cross: Weights | None
+    cross_axes: Axes | None
+
+    def __repr__(self) -> str:
+        maps = {"encoder": self.encoder, "decoder": self.decoder, "cross": self.cross}
+        shapes = (f"{kind}={m.dtype}{list(m.shape)}" for kind, m in maps.items() if m is not None)
+        return f"Attention({', '.join(shapes)})"
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One output."""
+
+    text: str
+    token_ids: list[int]  # without the decoder's start token, with the end token
+    tokens: list[str]
+    finish_reason: Literal["eos", "length"]
+    logprobs: list[float] | None  # the model's own, before any penalty or ban
+    score: float | None  # a beam's score, or else the sum of `logprobs`
+    attention: Attention | None
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Seconds on the server, each counted from the request's arrival."""
+
+    queue_seconds: float
+    first_token_seconds: float
+    total_seconds: float
+
+
+@dataclass(frozen=True)
+class Result(Hypothesis):
+    """All that the model made of one source. Its own output is that of `hypotheses[0]`."""
+
+    hypotheses: list[Hypothesis] = field(repr=False)  # best first
+    source_token_ids: list[int]
+    source_tokens: list[str]
+    source_spans: list[Span | None]  # None for prefix and special tokens
+    truncated: bool
+    unknown_spans: list[Span]  # text that the model saw only as its unknown token
+    model: str
+    revision: str
+    precision: str
+    request_id: str
+    timings: Timings
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Streamed output that will not change. Text can lag behind ids."""
+
+    text: str
+    token_ids: list[int]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one request may ask for."""
+
+    max_source_tokens: int
+    max_new_tokens: int
+    max_beams: int
+    max_request_bytes: int
+    max_queue: int
+    max_attention_bytes: int
+    cache_tokens: int
+
+
+@dataclass(frozen=True)
+class Model:
+    """A served model."""
+
+    name: str
+    revision: str
+    family: str
+    device: str
+    precision: str
+    backend: str
+    isa: str  # the native back end's instruction set, or empty
+    vocab_size: int
+    d_model: int
+    encoder_layers: int
+    decoder_layers: int
+    encoder_heads: int
+    decoder_heads: int
+    languages: list[str]
+    limits: Limits

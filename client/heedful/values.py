@@ -1,0 +1,90 @@
+"""Checks that a caller's value fits its wire type, where protobuf's complaint would be obscure.
+
+Whether the value makes sense for a model is for the server to say.
+"""
+
+import math
+import numbers
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from heedful.errors import InvalidArgumentError
+
+T = TypeVar("T")
+
+INT32 = range(-(2**31), 2**31)
+UINT64 = range(2**64)
+
+
+def invalid(message: str) -> InvalidArgumentError:
+    return InvalidArgumentError(message, reason="INVALID_VALUE")
+
+
+def wrong_type(name: str, expected: str, value: object) -> InvalidArgumentError:
+    return invalid(f"{name} must be {expected}, not {type(value).__name__}")
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, "a str", value)
+    try:
+        value.encode()
+    except UnicodeEncodeError as error:
+        raise invalid(
+            f"{name} has a lone surrogate, U+{ord(value[error.start]):04X}, at position "
+            f"{error.start}; it was probably decoded with the wrong encoding"
+        ) from None
+    return value
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise wrong_type(name, "True or False", value)
+    return bool(value)
+
+
+def number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise wrong_type(name, "a number", value)
+    return float(value)
+
+
+def seconds(name: str, value: object) -> float:
+    timeout = number(name, value)
+    if math.isnan(timeout):
+        raise invalid(f"{name} must be a number of seconds, not nan")
+    # gRPC takes a deadline past the end of its clock for one that has passed. This is 3 years.
+    return min(timeout, 1e8)
+
+
+def integer(name: str, value: Any, bounds: range = INT32) -> int:
+    if isinstance(value, bool):
+        raise wrong_type(name, "an integer", value)
+    try:
+        index = operator.index(value)
+    except TypeError:
+        raise wrong_type(name, "an integer", value) from None
+    if index not in bounds:
+        raise invalid(f"{name} is {index}, which is outside {bounds.start} to {bounds.stop - 1}")
+    return index
+
+
+def sequence(name: str, value: Any, expected: str) -> Sequence[Any]:
+    items = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(items, Sequence) or isinstance(items, str | bytes | bytearray):
+        raise wrong_type(name, expected, items)
+    return items
+
+
+def integers(name: str, value: object, expected: str = "a list of integers") -> list[int]:
+    items = sequence(name, value, expected)
+    return [integer(f"{name}[{i}]", item) for i, item in enumerate(items)]
+
+
+def choice(name: str, value: object, choices: Mapping[Any, T]) -> T:
+    if isinstance(value, str | bool | np.bool_) and value in choices:
+        return choices[value]
+    raise invalid(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
