@@ -1,0 +1,76 @@
+"""The SDK's options as flags. A flag that is left out is None, so the checkpoint decides."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def indices(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"expected numbers such as 0,2,-1, not {text!r}") from None
+
+
+def _id_lists(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise ValueError(f"expected lists of ids such as [[5], [7, 8]], not {text!r}") from None
+
+
+def _early_stopping(text: str) -> bool | str:
+    choices: dict[str, bool | str] = {"true": True, "false": False, "never": "never"}
+    if text.lower() not in choices:
+        raise ValueError(f"expected true, false or never, not {text!r}")
+    return choices[text.lower()]
+
+
+def _flag(name: str, kind: Any, metavar: str, help: str) -> Callable[[F], F]:
+    return click.option(name, type=kind, metavar=metavar, help=help)
+
+
+def _switch(name: str, help: str) -> Callable[[F], F]:
+    return click.option(name, is_flag=True, default=None, help=help)
+
+
+def _together(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+source_flags = _together(
+    _flag("--model", str, "NAME", "One of `heedful models`; by default the first."),
+    _flag("--prefix", str, "TEXT", "A task prefix, such as 'translate English to German: '."),
+    _flag("--source-language", str, "CODE", "For multilingual models."),
+    _flag("--target-language", str, "CODE", "For multilingual models."),
+    _switch("--truncate", "Shorten a source that passes the limit instead of failing."),
+)
+
+decoding_flags = _together(
+    _flag("--max-new-tokens", int, "N", "The most tokens to generate."),
+    _flag("--min-new-tokens", int, "N", "The fewest tokens to generate."),
+    _flag("--num-beams", int, "N", "The width of the beam search."),
+    _flag("--num-return-sequences", int, "N", "How many beams or samples to return."),
+    _flag("--length-penalty", float, "X", "Higher values favour longer beams."),
+    _flag("--early-stopping", _early_stopping, "true|false|never", "When beam search ends."),
+    _flag("--no-repeat-ngram-size", int, "N", "No run of N tokens may occur twice."),
+    _flag("--repetition-penalty", float, "X", "Above 1, discourages tokens already used."),
+    _flag("--bad-words-ids", _id_lists, "JSON", "Banned runs of ids, such as '[[5], [7, 8]]'."),
+    _flag("--forced-bos-token-id", int, "ID", "The first token of the output."),
+    _flag("--forced-eos-token-id", int, "ID", "The last token, at the length limit."),
+    _flag("--target-prefix", str, "TEXT", "How the output begins."),
+    _switch("--do-sample/--no-do-sample", "Draw tokens at random."),
+    _flag("--temperature", float, "X", "Sampling: divides the logits."),
+    _flag("--top-k", int, "N", "Sampling: draw from the N likeliest tokens."),
+    _flag("--top-p", float, "X", "Sampling: draw from this much probability."),
+    _flag("--seed", int, "N", "Sampling: the same seed draws the same output."),
+)

@@ -1,0 +1,93 @@
+"""Presents outcomes: text or JSON on the output, and warnings beside it."""
+
+import json
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+
+from heedful.cli.writing import Output, note
+from heedful.errors import HeedfulError
+from heedful.heatmap import Heatmap
+from heedful.results import Result
+from heedful.terminal import CONTROLS
+
+_MOST_UNKNOWNS = 5
+
+
+class Report:
+    """Takes each source's outcome in turn. `line` is None for a text given as an argument."""
+
+    def __init__(self, output: Output, as_json: bool) -> None:
+        self.output = output
+        self.as_json = as_json
+
+    def result(self, source: str, result: Result, line: int | None = None) -> None:
+        # Counted first, so that an interruption cannot find a line written but not counted.
+        self.output.results += 1
+        if self.as_json:
+            self._write_json(line, _record(result))
+        else:
+            for hypothesis in result.hypotheses:
+                self.output.write(hypothesis.text)
+        self.remarks(source, result, line)
+
+    def remarks(self, source: str, result: Result, line: int | None = None) -> None:
+        """What goes with an output: warnings, and its heatmap if it has a map."""
+        for warning in _warnings(source, result):
+            note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
+        maps = result.attention
+        if not self.as_json and maps and maps.cross is not None and maps.cross_axes:
+            # Among lines, standard output is kept line for line with the input.
+            console = Console(stderr=line is not None)
+            console.print("", Heatmap(maps.cross, maps.cross_axes), "")
+
+    def failure(self, error: HeedfulError, line: int) -> None:
+        self.output.failures += 1
+        note(f"Error: line {line}: {error}")
+        details = {"code": error.code.name, "reason": error.reason, "message": str(error)}
+        self._placeholder(line, {"error": details | {"request_id": error.request_id}})
+
+    def blank(self, line: int) -> None:
+        self._placeholder(line, {"text": ""})
+
+    def _placeholder(self, line: int, record: dict[str, Any]) -> None:
+        if self.as_json:
+            self._write_json(line, record)
+        else:
+            self.output.write("")
+
+    def _write_json(self, line: int | None, record: dict[str, Any]) -> None:
+        record = {"line": line, **record} if line else record
+        text = json.dumps(record, ensure_ascii=False, default=_plain)
+        # JSON leaves some control codes bare. Escaped, they are as harmless as they are exact.
+        self.output.write(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def _warnings(source: str, result: Result) -> list[str]:
+    warnings = []
+    if unknown := list(dict.fromkeys(source[start:end] for start, end in result.unknown_spans)):
+        shown = ", ".join(map(repr, unknown[:_MOST_UNKNOWNS]))
+        if len(unknown) > _MOST_UNKNOWNS:
+            shown += f" and {len(unknown) - _MOST_UNKNOWNS} more"
+        warnings.append(f"the model's vocabulary lacks {shown}")
+    if result.truncated:
+        warnings.append(f"the source was cut to its first {len(result.source_token_ids)} tokens")
+    if cut := [output for output in result.hypotheses if output.finish_reason == "length"]:
+        length = len(cut[0].token_ids)
+        warnings.append(f"the output stopped at the limit of {length} tokens; see --max-new-tokens")
+    return warnings
+
+
+def _record(result: Result) -> dict[str, Any]:
+    record = dict(vars(result))
+    if len(result.hypotheses) == 1:  # It would only repeat the result's own fields and maps.
+        del record["hypotheses"]
+    return record
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        return vars(value)
+    return value.astype(np.float64).round(6).tolist()
