@@ -5,7 +5,7 @@ steps around it, and the two differ on stray spaces. These recipes rebuild the s
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import tokenizers
@@ -35,7 +35,8 @@ def t5(settings: Settings) -> tuple[Codec, Framing]:
     )
     model = models.Unigram(vocabulary.pieces, unk_id=2)
     pipeline = _metaspace_pipeline(model, vocabulary.normalizers, split_at_whitespace=True)
-    return _finish(settings, pipeline, _BASIC, [*settings.older_extras, *sentinels])
+    codec = PipelineCodec(pipeline, settings, _BASIC, [*settings.older_extras, *sentinels])
+    return codec, _ending(codec)
 
 
 def bart(settings: Settings) -> tuple[Codec, Framing]:
@@ -44,9 +45,9 @@ def bart(settings: Settings) -> tuple[Codec, Framing]:
     add_prefix_space = bool(settings.options.get("add_prefix_space"))
     pipeline.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=add_prefix_space)
     pipeline.decoder = decoders.ByteLevel()
-    codec, _ = _finish(settings, pipeline, _MASKED, settings.older_extras)
-    named = settings.named(_MASKED)
-    return codec, Framing(before=(_id(codec, named["cls"]),), after=(_id(codec, named["sep"]),))
+    codec = PipelineCodec(pipeline, settings, _MASKED, settings.older_extras)
+    first, last = codec.require(codec.named["cls"]), codec.require(codec.named["sep"])
+    return codec, Framing(before=(first,), after=(last,))
 
 
 def pegasus(settings: Settings) -> tuple[Codec, Framing]:
@@ -55,6 +56,7 @@ def pegasus(settings: Settings) -> tuple[Codec, Framing]:
     reserved = [f"<unk_{n}>" for n in range(2, options.get("offset", 103))]
 
     def arrange(pieces: Pieces) -> Pieces:
+        """Masks and reserved tokens follow the first two pieces. The defaults differ here."""
         word_mask = settings.named({"mask": "<mask_1>"}).get("mask")
         masks = dict.fromkeys([word_mask, options.get("mask_token_sent", "<mask_2>")])
         first = [(token, 0.0) for token in ("<pad>", "</s>", *masks) if token]
@@ -65,7 +67,8 @@ def pegasus(settings: Settings) -> tuple[Codec, Framing]:
     unknown_id = vocabulary.pieces.index((settings.named(defaults)["unk"], 0.0), 1)
     steps = [*(vocabulary.normalizers or [normalizers.Replace("\n", " ")]), _squeeze_spaces(" ")]
     pipeline = _metaspace_pipeline(models.Unigram(vocabulary.pieces, unknown_id), steps)
-    return _finish(settings, pipeline, defaults, filter(None, [sentence_mask, *reserved]))
+    codec = PipelineCodec(pipeline, settings, defaults, filter(None, [sentence_mask, *reserved]))
+    return codec, _ending(codec)
 
 
 def mbart(settings: Settings) -> tuple[Codec, Framing]:
@@ -87,9 +90,9 @@ def _mbart(
     model = models.Unigram(vocabulary.pieces, unk_id=3)
     pipeline = _metaspace_pipeline(model, steps, split_at_whitespace=split_at_whitespace)
     mask = AddedToken(lstrip=True, normalized=False)
-    codec, framing = _finish(settings, pipeline, _MASKED, [*codes, *settings.older_extras], mask)
-    languages = {code: _id(codec, code) for code in codes} | _added(codec, "[a-z]{2}_[A-Z]{2}")
-    return codec, _with_languages(framing, settings, languages, "en_XX")
+    codec = PipelineCodec(pipeline, settings, _MASKED, [*codes, *settings.older_extras], mask)
+    languages = {code: codec.require(code) for code in codes} | _added(codec, "[a-z]{2}_[A-Z]{2}")
+    return codec, _with_languages(_ending(codec), settings, languages, "en_XX")
 
 
 def nllb(settings: Settings) -> tuple[Codec, Framing]:
@@ -99,7 +102,8 @@ def nllb(settings: Settings) -> tuple[Codec, Framing]:
     steps = [*vocabulary.normalizers, _squeeze_spaces(" ")] if vocabulary.normalizers else []
     pipeline = _metaspace_pipeline(model, steps)
     mask = AddedToken(lstrip=True, normalized=True)
-    codec, framing = _finish(settings, pipeline, _MASKED, settings.older_extras, mask)
+    codec = PipelineCodec(pipeline, settings, _MASKED, settings.older_extras, mask)
+    framing = _ending(codec)
     if settings.options.get("legacy_behaviour"):
         framing = replace(framing, language_place="last")  # the decoder is still told first
     languages = _added(codec, "[a-z]{3}_[A-Z][a-z]{3}")
@@ -150,7 +154,7 @@ def as_saved(settings: Settings) -> tuple[Codec, Framing]:
         raise LoadError(f"{path} has a decoder other than Metaspace or ByteLevel")
     pipeline.no_truncation()
     pipeline.no_padding()
-    codec = _codec(settings, pipeline, {}, settings.older_extras)
+    codec = PipelineCodec(pipeline, settings, {}, settings.older_extras)
     probe = pipeline.encode("a")
     own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
     return codec, Framing(before=tuple(probe.ids[: own[0]]), after=tuple(probe.ids[own[-1] + 1 :]))
@@ -172,41 +176,8 @@ def _squeeze_spaces(replacement: str) -> normalizers.Normalizer:
     return normalizers.Replace(Regex(" {2,}"), replacement)
 
 
-def _codec(
-    settings: Settings,
-    pipeline: tokenizers.Tokenizer,
-    defaults: Mapping[str, str],
-    extras: Iterable[str],
-    mask: AddedToken | None = None,
-) -> PipelineCodec:
-    """Add the saved tokens and then any special ones that are not among them."""
-    named = settings.named(defaults)
-    tokens = {token.content: token for _, token in sorted(settings.added.items())}
-    for token in settings.special_tokens(defaults, extras, mask=mask):
-        tokens.setdefault(token.content, token)
-    for content in named.values():
-        tokens[content].special = True
-    pipeline.add_tokens(list(tokens.values()))
-    pipeline.encode_special_tokens = bool(settings.options.get("split_special_tokens"))
-    return PipelineCodec(pipeline, named.get("unk"))
-
-
-def _finish(
-    settings: Settings,
-    pipeline: tokenizers.Tokenizer,
-    defaults: Mapping[str, str],
-    extras: Iterable[str],
-    mask: AddedToken | None = None,
-) -> tuple[PipelineCodec, Framing]:
-    codec = _codec(settings, pipeline, defaults, extras, mask)
-    return codec, Framing(after=(_id(codec, settings.named(defaults)["eos"]),))
-
-
-def _id(codec: PipelineCodec, token: str) -> int:
-    index = codec.find(token)
-    if index is None:
-        raise LoadError(f"the tokenizer's vocabulary lacks the token {token}")
-    return index
+def _ending(codec: PipelineCodec) -> Framing:
+    return Framing(after=(codec.require(codec.named["eos"]),))
 
 
 def _added(codec: PipelineCodec, pattern: str) -> dict[str, int]:
@@ -222,5 +193,5 @@ def _with_languages(
     target = settings.options.get("tgt_lang") or source
     for key, code in (("src_lang", source), ("tgt_lang", target)):
         if code not in languages:
-            raise LoadError(f"{key} is {code!r}, which tokenizer_config.json has no token for")
+            raise LoadError(f"{key} is {code!r}, but the tokenizer has no token for it")
     return replace(framing, languages=languages, default_source=source, default_target=target)

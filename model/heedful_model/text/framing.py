@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from heedful_model.errors import InputError
-from heedful_model.text.sentencepiece_codec import leading_tag
 
 _MAX_LISTING = 2400  # bytes; gRPC sends a status in a header, and those are limited
 
@@ -74,6 +73,12 @@ class Framing:
             return listing.decode()
         shown = listing[:_MAX_LISTING].rpartition(b", ")[0].decode()
         return f"{shown} and more, {len(self.languages)} in all"
+
+
+def leading_tag(text: str) -> str:
+    """The `>>fr<<` that the text starts with, if any."""
+    end = text.find("<<") if text.startswith(">>") else -1
+    return text[: end + 2] if end >= 0 else ""
 
 
 def _quote(code: str) -> str:

@@ -1,27 +1,47 @@
 """A codec on the `tokenizers` library, for T5, BART, mBART, Pegasus and NLLB."""
 
 import os
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 
 import tokenizers
 from tokenizers import AddedToken, decoders, models
 
+from heedful_model.errors import LoadError
 from heedful_model.text.codec import Span
+from heedful_model.text.settings import Settings
 
 # Longer texts are encoded without the GIL. For shorter ones, winning it back would cost more.
 _LONG_TEXT = 2000
 
 
 class PipelineCodec:
-    def __init__(self, pipeline: tokenizers.Tokenizer, unknown_token: str | None) -> None:
+    def __init__(
+        self,
+        pipeline: tokenizers.Tokenizer,
+        settings: Settings,
+        defaults: Mapping[str, str],
+        extras: Iterable[str],
+        mask: AddedToken | None = None,
+    ) -> None:
+        """Add the folder's tokens to the pipeline. See `Settings.special_tokens` for the rest."""
         # The library's only switch against a thread pool, which would compete with the kernels.
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        self.named = settings.named(defaults)
+        tokens = {token.content: token for _, token in sorted(settings.added.items())}
+        special = settings.special_tokens(defaults, extras, mask=mask)
+        tokens |= {token.content: token for token in special if token.content not in tokens}
+        for content in self.named.values():
+            tokens[content].special = True
+        pipeline.add_tokens(list(tokens.values()))
+        pipeline.encode_special_tokens = bool(settings.options.get("split_special_tokens"))
+
         self._pipeline = pipeline
         self._byte_level = isinstance(pipeline.decoder, decoders.ByteLevel)
         self.added: dict[int, AddedToken] = pipeline.get_added_tokens_decoder()
         highest_added = max(self.added, default=-1)
         self.size: int = max(pipeline.get_vocab_size(with_added_tokens=False), highest_added + 1)
-        self.unknown_id = self.find(unknown_token) if unknown_token else None
+        self.unknown_id = self.require(self.named["unk"]) if "unk" in self.named else None
         self.allows_clean_up = not isinstance(pipeline.model, models.BPE)
 
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
@@ -29,7 +49,8 @@ class PipelineCodec:
             encoding = self._pipeline.encode(text, add_special_tokens=False)
         else:
             (encoding,) = self._pipeline.encode_batch([text], add_special_tokens=False)
-        return encoding.ids, encoding.offsets
+        spans = encoding.offsets
+        return encoding.ids, spans if text.isascii() else _with_marks(spans, text)
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._pipeline.decode(list(ids), skip_special_tokens=True)
@@ -40,5 +61,19 @@ class PipelineCodec:
     def token(self, index: int) -> str | None:
         return self._pipeline.id_to_token(index)
 
-    def find(self, token: str) -> int | None:
-        return self._pipeline.token_to_id(token)
+    def require(self, token: str) -> int:
+        index = self._pipeline.token_to_id(token)
+        if index is None:
+            raise LoadError(f"the tokenizer's vocabulary lacks the token {token}")
+        return index
+
+
+def _with_marks(spans: list[Span], text: str) -> list[Span]:
+    """Give each token the accents that were composed into its last letter, as no span has them."""
+    following = [start for start, _ in spans[1:]] + [len(text)]
+    widened = []
+    for (start, end), next_start in zip(spans, following, strict=False):
+        while end < next_start and unicodedata.category(text[end]).startswith("M"):
+            end += 1
+        widened.append((start, end))
+    return widened

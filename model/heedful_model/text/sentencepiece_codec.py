@@ -5,13 +5,14 @@ In these families SentencePiece only cuts the text. The ids come from a separate
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 
 from sentencepiece import SentencePieceProcessor, sentencepiece_pb2
 
 from heedful_model.errors import LoadError
 from heedful_model.text.codec import Span
 from heedful_model.text.files import blaming, read_json, read_sentencepiece
+from heedful_model.text.framing import leading_tag
 from heedful_model.text.settings import Settings
 
 
@@ -102,11 +103,13 @@ class SentencePieceCodec:
 
     def _join(self, pieces: list[str | None]) -> str:
         """None stands for a spare row, which Transformers writes as the unknown token."""
-        runs = groupby(pieces, key=lambda piece: piece is None)
-        return "".join(
-            self._unknown_token * len(list(run)) if spare else self._source.decode_pieces(list(run))
-            for spare, run in runs
-        )
+        runs: list[list[str]] = [[]]
+        for piece in pieces:
+            if piece is None:
+                runs.append([])
+            else:
+                runs[-1].append(piece)
+        return self._unknown_token.join(self._source.decode_pieces(run) for run in runs)
 
 
 class MarianCodec(SentencePieceCodec):
@@ -124,12 +127,6 @@ class MarianCodec(SentencePieceCodec):
         # Transformers joins with the source's model, which leaves foreign pieces as they are.
         text: str = self._source.decode_pieces([piece for piece in pieces if piece is not None])
         return text.replace("▁", " ")
-
-
-def leading_tag(text: str) -> str:
-    """The `>>fr<<` that the text starts with, if any."""
-    end = text.find("<<") if text.startswith(">>") else -1
-    return text[: end + 2] if end >= 0 else ""
 
 
 def _load(settings: Settings, name: str) -> SentencePieceProcessor:
