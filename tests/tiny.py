@@ -7,8 +7,10 @@ the start of training, so that a wrong switch in the network changes the output.
 import functools
 import io
 import json
+import warnings
 from pathlib import Path
 
+import pytest
 import sentencepiece
 import tokenizers
 import torch
@@ -42,11 +44,20 @@ FOREIGN = (
 )
 
 
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny(family)` is the folder of that family's checkpoint, written on first use."""
+    root = tmp_path_factory.mktemp("tiny")
+    return functools.cache(lambda family: write_checkpoint(family, root / family))
+
+
 def write_checkpoint(family, folder, **config_overrides):
     """Write a model and its tokenizer to `folder`. The same arguments give the same weights."""
     folder = Path(folder)
     write_original_tokenizer(family, folder)
-    tokenizer = getattr(transformers, _TOKENIZER_CLASSES[family]).from_pretrained(folder)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*sacremoses")  # Marian's asks for it, and never uses it
+        tokenizer = getattr(transformers, _TOKENIZER_CLASSES[family]).from_pretrained(folder)
     if family not in _ONLY_ORIGINAL_FILES:
         tokenizer.save_pretrained(folder)
 
@@ -74,8 +85,8 @@ def write_checkpoint(family, folder, **config_overrides):
 
 # Picked for greedy outputs that differ by source and end after 5 to 20 tokens.
 _SEEDS = {
-    "t5": 0, "flan-t5": 0, "mt5": 4, "bart": 3, "mbart": 4,
-    "mbart50": 6, "pegasus": 0, "marian": 0, "m2m100": 1, "nllb": 6,
+    "t5": 25, "flan-t5": 0, "mt5": 4, "bart": 3, "mbart": 4,
+    "mbart50": 6, "pegasus": 0, "marian": 0, "m2m100": 11, "nllb": 21,
 }  # fmt: skip
 
 
@@ -282,6 +293,10 @@ def _write_byte_pairs(folder):
 
 def _write_vocabulary(folder, tokens):
     _write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 def _write_json(path, value):
