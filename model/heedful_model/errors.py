@@ -14,3 +14,10 @@ class InputError(ValueError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class NonFiniteError(ArithmeticError):
+    """One request's logits came out as NaN or infinity."""
+
+    def __init__(self) -> None:
+        super().__init__("the model's logits were not finite; try serving it in float32")

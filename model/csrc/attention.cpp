@@ -1,0 +1,177 @@
+#include "attention.h"
+
+#include <climits>
+#include <utility>
+
+namespace heedful {
+namespace {
+
+constexpr int kTaskScores = 256;   // a decoder task takes several heads if they have few keys
+constexpr int kTaskQueries = 128;  // of the encoder: enough to repay its copy of K and V
+
+struct Task {
+  const Run* run;
+  int row, rows;  // within the run
+  int head, heads;
+};
+
+// Cuts runs into tasks of up to `rows` rows.
+std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows) {
+  std::vector<Task> tasks;
+  for (const Run& run : runs) {
+    const Probe& probe = run.probe;
+    require(!probe.out || (heads.layer < probe.layers && heads.count == probe.heads),
+            "a probe does not match the network");
+    // Heads that are averaged add to the same plane, so one task must take them, in order.
+    const bool averaged = probe.out && probe.share != 1;
+    const int scores = std::min(rows, run.rows) * run.keys;
+    const int group = averaged ? heads.count : std::max(1, kTaskScores / scores);
+    for (int head = 0; head < heads.count; head += group) {
+      for (int row = 0; row < run.rows; row += rows) {
+        tasks.push_back(
+            {&run, row, std::min(rows, run.rows - row), head, std::min(group, heads.count - head)});
+      }
+    }
+  }
+  return tasks;
+}
+
+int most_keys(std::span<const Run> runs) {
+  int keys = 0;
+  for (const Run& run : runs) keys = std::max(keys, run.keys);
+  return keys;
+}
+
+// Where the run's probe wants this head's weights for this row, or null.
+float* observed(const Run& run, const Heads& heads, int head, int row) {
+  if (!run.probe.out) return nullptr;
+  const int plane = run.probe.planes[heads.layer * heads.count + head];
+  return plane < 0 ? nullptr : run.probe.out + (size_t(plane) * run.rows + row) * run.keys;
+}
+
+int slots_in(size_t bytes, int layers, int heads, int width) {
+  require(layers > 0 && heads > 0 && width > 0, "a cache has no layers, heads or width");
+  return int(std::min<size_t>(INT_MAX, bytes / (2 * sizeof(Half) * layers * heads * width)));
+}
+
+}  // namespace
+
+PositionBias Heads::bias_of(int head) const {
+  if (bias.empty()) return {};
+  const int length = int(bias.size()) / count;
+  return {bias.data() + head * length + length / 2, length / 2};
+}
+
+Cache::Cache(int layers, int heads, int d_k, size_t bytes)
+    : layers(layers),
+      heads(heads),
+      d_k(d_k),
+      width(round_up(d_k, kMaxLanes)),
+      slots(slots_in(bytes, layers, heads, width)),
+      data_(map_pages(bytes)) {}
+
+Half* Cache::plane(int layer, int head) const {
+  return reinterpret_cast<Half*>(data_.get()) + size_t(layer * heads + head) * slots * 2 * width;
+}
+
+void remember(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
+              const float* kv, int stride) {
+  require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
+  runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
+    for (int head = 0; head < heads.count; ++head) {
+      const float* k = kv + row * stride + head * heads.d_k;
+      Half* entry = cache.plane(heads.layer, head) + size_t(batch.own_slots[row]) * 2 * cache.width;
+      runtime.kernels.to_halves(k, heads.d_k, entry);
+      runtime.kernels.to_halves(k + heads.width(), heads.d_k, entry + cache.width);
+    }
+  });
+}
+
+void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, const Batch& batch,
+                   std::span<const Run> runs, bool causal, const float* q, int stride, float* out) {
+  require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
+  constexpr int kRows = CachedAttention::kMaxRows;
+  const std::vector<Task> tasks = split(heads, runs, causal ? 1 : kRows);
+  const int d_k = heads.d_k, width = cache.width;
+  const size_t floats = kRows * (2 * size_t(width) + round_up(most_keys(runs), kMaxLanes));
+
+  runtime.for_tasks(int(tasks.size()), floats, [&](int index, float* scratch) {
+    const Task& task = tasks[index];
+    const Run& run = *task.run;
+    const size_t first = run.first_row + task.row;
+    const int keys = causal ? batch.positions[first] + 1 : run.keys;
+    float *queries = scratch, *mixed = queries + kRows * width, *weights = mixed + kRows * width;
+    std::fill_n(queries, task.rows * width, 0.0f);
+
+    for (int head = task.head; head < task.head + task.heads; ++head) {
+      for (int r = 0; r < task.rows; ++r) {
+        const float* query = q + (first + r) * stride + head * d_k;
+        for (int i = 0; i < d_k; ++i) queries[r * width + i] = query[i] * heads.scale;
+      }
+      runtime.kernels.attend_cached({task.rows, keys, width, queries,
+                                     cache.plane(heads.layer, head), &batch.slots[run.first_key],
+                                     causal ? heads.bias_of(head) : PositionBias{}, weights,
+                                     mixed});
+      for (int r = 0; r < task.rows; ++r) {
+        std::copy_n(mixed + r * width, d_k, out + (first + r) * heads.width() + head * d_k);
+        if (float* map = observed(run, heads, head, task.row + r)) {
+          const float* row = weights + r * round_up(keys, kMaxLanes);
+          for (int key = 0; key < keys; ++key) map[key] += run.probe.share * row[key];
+        }
+      }
+    }
+  });
+}
+
+void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, const float* qkv,
+                   float* out) {
+  for (const Run& run : batch.runs) require(run.rows == run.keys, "an encoder run is not whole");
+  const std::vector<Task> tasks = split(heads, batch.runs, kTaskQueries);
+  const int d_k = heads.d_k, tile = runtime.kernels.query_tile;
+  const size_t stride = 3 * heads.width(), longest = most_keys(batch.runs);
+  const size_t floats = (2 * d_k + 1 + longest) * tile + (2 * d_k + 1) * longest + kTaskQueries;
+
+  runtime.for_tasks(int(tasks.size()), floats, [&](int index, float* scratch) {
+    const Task& task = tasks[index];
+    const Run& run = *task.run;
+    const int keys = run.keys;
+    auto take = [&](size_t count) { return std::exchange(scratch, scratch + count); };
+    float *queries = take(d_k * tile), *mixed = take(d_k * tile), *norms = take(tile);
+    float *weights = take(keys * tile), *k = take(keys * d_k), *v = take(keys * d_k);
+    float* biases = take(keys + kTaskQueries) + keys;  // indexed by (query in the task) - key
+
+    for (int head = task.head; head < task.head + task.heads; ++head) {
+      // In place, a head's rows are a multiple of 2 KiB apart, and would fight for cache sets.
+      const float* sequence = qkv + run.first_row * stride + head * d_k;
+      for (int key = 0; key < keys; ++key) {
+        std::copy_n(sequence + key * stride + heads.width(), d_k, k + key * d_k);
+        std::copy_n(sequence + key * stride + 2 * heads.width(), d_k, v + key * d_k);
+      }
+      const PositionBias bias = heads.bias_of(head);
+      for (int i = -keys; bias.centre && i < round_up(task.rows, tile); ++i) {
+        biases[i] = bias.centre[std::clamp(-i - task.row, -bias.reach, bias.reach)];
+      }
+
+      for (int done = 0; done < task.rows; done += tile) {
+        const int row = task.row + done, rows = std::min(tile, task.rows - done);
+        if (rows < tile) std::fill_n(queries, d_k * tile, 0.0f);
+        for (int r = 0; r < rows; ++r) {
+          const float* query = sequence + (row + r) * stride;
+          for (int i = 0; i < d_k; ++i) queries[i * tile + r] = query[i] * heads.scale;
+        }
+        runtime.kernels.attend_tile({keys, d_k, queries, k, v,
+                                     bias.centre ? biases + done : nullptr, weights, norms, mixed});
+        for (int r = 0; r < rows; ++r) {
+          float* joined = out + size_t(run.first_row + row + r) * heads.width() + head * d_k;
+          for (int i = 0; i < d_k; ++i) joined[i] = mixed[i * tile + r];
+          if (float* map = observed(run, heads, head, row + r)) {
+            const float factor = run.probe.share * norms[r];
+            for (int key = 0; key < keys; ++key) map[key] += factor * weights[key * tile + r];
+          }
+        }
+      }
+    }
+  });
+}
+
+}  // namespace heedful

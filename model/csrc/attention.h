@@ -1,0 +1,48 @@
+// The key-value cache, and multi-head attention split into tasks.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "batch.h"
+#include "runtime.h"
+
+namespace heedful {
+
+// The attention heads of one sublayer.
+struct Heads {
+  int layer, count, d_k;
+  float scale;
+  std::vector<float> bias;  // [head, 2·reach + 1], or empty
+
+  int width() const { return count * d_k; }
+  PositionBias bias_of(int head) const;
+};
+
+// [layer, head, slot, key or value, width] in float16. One head's entries for neighbouring slots
+// are neighbours, so a source is read as one stream.
+class Cache {
+ public:
+  Cache(int layers, int heads, int d_k, size_t bytes);
+
+  Half* plane(int layer, int head) const;
+
+  const int layers, heads, d_k, width, slots;
+
+ private:
+  std::shared_ptr<std::byte> data_;
+};
+
+// Writes each row's [K V], which starts at kv[row · stride], to the row's own slot.
+void remember(Runtime&, const Heads&, Cache&, const Batch&, const float* kv, int stride);
+
+// Attends from each row's Q, at q[row · stride], to its run's cached keys: if causal, only to
+// those up to its own.
+void attend_cached(Runtime&, const Heads&, const Cache&, const Batch&, std::span<const Run>,
+                   bool causal, const float* q, int stride, float* out);
+
+// Attends from each row of [Q K V] to all rows of its run.
+void attend_packed(Runtime&, const Heads&, const Batch&, const float* qkv, float* out);
+
+}  // namespace heedful

@@ -1,0 +1,238 @@
+// The module heedful_model._native. Its types are declared for Python in _native.pyi.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <climits>
+
+#include "dispatch.h"
+#include "output.h"
+#include "program.h"
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+namespace heedful {
+namespace {
+
+template <typename T, int Dimensions>
+using Array = nb::ndarray<T, nb::ndim<Dimensions>, nb::c_contig, nb::device::cpu>;
+using Vector = std::optional<Array<const float, 1>>;
+using Grid = Array<const float, 2>;
+
+int extent(size_t n) {
+  require(n <= INT_MAX / 64, "an array is too long");
+  return int(n);
+}
+
+std::vector<float> floats_of(const auto& array) {
+  return array ? std::vector(array->data(), array->data() + array->size()) : std::vector<float>();
+}
+
+template <typename T, typename... Shape>
+nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, Shape... shape) {
+  auto* kept = new std::vector<T>(std::move(values));
+  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return {kept->data(), {size_t(shape)...}, owner};
+}
+
+// Runs f without the GIL, and with the runtime to itself.
+auto exclusively(Runtime& runtime, auto f) {
+  nb::gil_scoped_release release;
+  std::lock_guard lock(runtime.mutex);
+  return f();
+}
+
+// A checked copy of a Python Batch, which keeps its probes' arrays alive.
+struct OwnedBatch : Batch {
+  using ProbeFields = std::tuple<Array<const int32_t, 2>, float, nb::handle>;
+  using RunFields = std::tuple<int, int, int, std::optional<ProbeFields>>;
+
+  OwnedBatch(std::vector<int32_t> ids, Array<const int32_t, 1> keys,
+             const std::vector<RunFields>& own, const std::vector<RunFields>& sources) {
+    tokens = std::move(ids);
+    require(extent(tokens.size()) > 0, "the batch is empty");
+    slots.assign(keys.data(), keys.data() + extent(keys.size()));
+    for (int32_t slot : slots) {
+      require(slot >= 0 && slot < INT_MAX, "a slot is outside the cache");
+      slots_needed = std::max(slots_needed, slot + 1);
+    }
+    runs = read(own);
+    if (!sources.empty()) source_runs = read(sources);
+    for (const Run& run : runs) {
+      require(run.rows <= run.keys, "a run has more rows than keys");
+      for (int position = run.keys - run.rows; position < run.keys; ++position) {
+        positions.push_back(position);
+        own_slots.push_back(slots[run.first_key + position]);
+      }
+    }
+  }
+
+  std::vector<Run> read(const std::vector<RunFields>& fields) {
+    std::vector<Run> result;
+    int row = 0;
+    for (const auto& [count, first_key, keys, probe] : fields) {
+      require(count > 0 && count <= rows() - row, "the runs do not cover the rows");
+      require(first_key >= 0 && keys > 0 && keys <= int(slots.size()) - first_key,
+              "a run's keys are outside the slots");
+      result.push_back({row, count, first_key, keys, probe ? read(*probe, count, keys) : Probe()});
+      row += count;
+    }
+    require(row == rows(), "the runs do not cover the rows");
+    return result;
+  }
+
+  Probe read(const ProbeFields& fields, size_t rows, size_t keys) {
+    const auto& [planes, share, array] = fields;
+    Array<float, 3> out;  // not converted: weights written to a copy would be lost
+    require(nb::try_cast(array, out, false) && out.shape(1) == rows && out.shape(2) == keys,
+            "a probe's array does not match its run");
+    Probe probe{{planes.data(), planes.data() + planes.size()},
+                extent(planes.shape(0)),
+                extent(planes.shape(1)),
+                share,
+                out.data()};
+    for (int32_t plane : probe.planes) {
+      require(plane < extent(out.shape(0)), "a probe's plane is outside its array");
+    }
+    arrays.push_back(out);
+    return probe;
+  }
+
+  std::vector<Array<float, 3>> arrays;
+};
+
+using QueryFields =
+    std::tuple<int, int, int, std::vector<int32_t>, std::vector<int32_t>, float, int>;
+
+nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch,
+                 std::vector<QueryFields> fields) {
+  require(&output.runtime() == &program.runtime, "the output belongs to another runtime");
+  require(program.input_width() == 0, "the program does not start from tokens");
+  std::vector<Query> queries;
+  for (auto& [row, k, forced, banned, repeated, penalty, scoring] : fields) {
+    queries.push_back(
+        {row, k, forced, std::move(banned), std::move(repeated), penalty, Scoring(scoring)});
+  }
+  Candidates found = exclusively(program.runtime, [&] {
+    return output.choose(program.run(batch, nullptr), batch.rows(), program.result_width(),
+                         queries);
+  });
+  const size_t n = found.tokens.size();
+  return nb::make_tuple(to_numpy(std::move(found.tokens), n), to_numpy(std::move(found.scores), n),
+                        to_numpy(std::move(found.logprobs), n));
+}
+
+auto run(Program& program, const OwnedBatch& batch, std::optional<Grid> x) {
+  const size_t rows = batch.rows(), width = program.input_width();
+  require(x ? x->shape(0) == rows && x->shape(1) == width : width == 0,
+          "the input does not match the program and the batch");
+  std::vector<float> result = exclusively(program.runtime, [&] {
+    const float* values = program.run(batch, x ? x->data() : nullptr);
+    return std::vector(values, values + rows * program.result_width());
+  });
+  return to_numpy(std::move(result), rows, program.result_width());
+}
+
+}  // namespace
+}  // namespace heedful
+
+NB_MODULE(_native, m) {
+  using namespace heedful;
+
+  m.def("supported_isas", [] {
+    std::vector<std::string> names;
+    for (const Kernels* kernels : supported_kernels()) names.push_back(kernels->isa);
+    return names;
+  });
+
+  nb::enum_<Activation>(m, "Activation")
+      .value("none", Activation::kNone)
+      .value("relu", Activation::kRelu)
+      .value("gelu", Activation::kGelu)
+      .value("gelu_tanh", Activation::kGeluTanh)
+      .value("silu", Activation::kSilu);
+
+  nb::class_<Runtime>(m, "Runtime")
+      .def("__init__",
+           [](Runtime* self, const std::string& isa, int threads) {
+             const auto all = supported_kernels();
+             auto found =
+                 std::find_if(all.begin(), all.end(), [&](auto* k) { return isa == k->isa; });
+             require(found != all.end(), "this CPU lacks that instruction set");
+             require(threads >= 1, "a runtime needs a thread");
+             new (self) Runtime(**found, threads);
+           })
+      .def_prop_ro("isa", [](const Runtime& self) { return self.kernels.isa; })
+      .def("spin", [](Runtime& self, int rounds) {
+        return exclusively(self, [&] {
+          std::atomic<int64_t> total = 0;
+          self.pool.run(64 * self.pool.threads(),
+                        [&](int, int) { total += self.kernels.spin(rounds); });
+          return total.load();
+        });
+      });
+
+  nb::class_<Matrix>(m, "Matrix")
+      .def(
+          "__init__",
+          [](Matrix* self, Runtime& runtime, Grid weight, Vector bias) {
+            const std::vector<float> offsets = floats_of(bias);
+            exclusively(runtime, [&] {
+              new (self) Matrix(runtime, weight.data(), extent(weight.shape(0)),
+                                extent(weight.shape(1)), offsets);
+            });
+          },
+          "runtime"_a, "weight"_a, "bias"_a.none(), nb::keep_alive<1, 2>());
+
+  nb::class_<Table>(m, "Table").def("__init__", [](Table* self, Runtime& runtime, Grid values) {
+    exclusively(runtime, [&] {
+      new (self) Table(runtime, values.data(), extent(values.shape(0)), extent(values.shape(1)));
+    });
+  });
+
+  nb::class_<Cache>(m, "Cache")
+      .def(nb::init<int, int, int, size_t>())
+      .def_ro("slots", &Cache::slots);
+
+  nb::class_<Heads>(m, "Heads")
+      .def(
+          "__init__",
+          [](Heads* self, int layer, int count, int d_k, float scale, std::optional<Grid> bias) {
+            require(layer >= 0 && count > 0 && count <= 4096 && d_k > 0 && d_k <= 4096,
+                    "the heads' sizes are out of range");
+            require(!bias || (bias->shape(0) == size_t(count) && bias->shape(1) % 2 == 1),
+                    "the position bias does not match the heads");
+            new (self) Heads{layer, count, d_k, scale, floats_of(bias)};
+          },
+          "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none());
+
+  using Runs = const std::vector<OwnedBatch::RunFields>&;
+  nb::class_<OwnedBatch>(m, "Batch")
+      .def(nb::init<std::vector<int32_t>, Array<const int32_t, 1>, Runs, Runs>());
+
+  nb::class_<Program>(m, "Program")
+      .def(nb::init<Runtime&, int>(), nb::keep_alive<1, 2>())
+      .def("embed", &Program::embed, "tokens"_a, "scale"_a, "positions"_a.none(), "pad_id"_a.none())
+      .def(
+          "norm",
+          [](Program& self, Value x, Vector weight, Vector bias, float epsilon) {
+            return self.norm(x, floats_of(weight), floats_of(bias), epsilon);
+          },
+          "x"_a, "weight"_a, "bias"_a.none(), "epsilon"_a)
+      .def("linear", &Program::linear, "x"_a, "matrix"_a, "activation"_a, "times"_a.none(),
+           "plus"_a.none())
+      .def("encoder_attention", &Program::encoder_attention)
+      .def("decoder_attention", &Program::decoder_attention)
+      .def("cross_attention", &Program::cross_attention)
+      .def("remember", &Program::remember)
+      .def("run", run, "batch"_a, "x"_a = nb::none());
+
+  nb::class_<Output>(m, "Output")
+      .def(nb::init<std::shared_ptr<Matrix>, std::shared_ptr<Table>>())
+      .def("choose", choose);
+}

@@ -1,0 +1,106 @@
+// The kernels that are compiled once per instruction set, as a table of functions.
+// They run on one thread, allocate nothing and trust their arguments.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace heedful {
+
+using Half = uint16_t;  // IEEE binary16
+
+constexpr int kMaxLanes = 16;  // floats in the widest vector; scratch rows are padded to it
+constexpr int kBlock = 32;     // activations that share one scale
+
+constexpr int ceil_div(int n, int unit) { return (n + unit - 1) / unit; }
+constexpr int round_up(int n, int unit) { return ceil_div(n, unit) * unit; }
+
+// kBlock activations in 8 bits: value = code · multiplier · (the row's unit). The multiplier is
+// an integer so that a whole row's product is one exact 32-bit sum, whatever tile computes it.
+struct Block {
+  int8_t codes[kBlock];
+  int32_t start;       // what a sum starts from, to cancel the offset of unsigned weights
+  int32_t multiplier;  // both are in the form that the instruction set broadcasts
+};
+
+enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu };
+
+// out = activation(x Wᵀ + bias) · times + plus
+struct Product {
+  const Block* x;      // [row, block]
+  const float* units;  // [row]
+  int blocks;
+  const uint8_t* weights;  // [panel, block, kBlock / 4, column of the panel, 4]
+  const float* scales;     // [column], padded to whole panels
+  const float* bias;       // likewise
+  int columns;
+  Activation activation;
+  const float* times;  // [row, column], or null
+  const float* plus;   // likewise
+  float* out;          // [row, column]
+};
+
+// What is added to the score of a key at `offset` from its query.
+struct PositionBias {
+  const float* centre = nullptr;  // the entry for offset 0, or null for no bias
+  int reach = 0;                  // offsets are clamped to ±reach
+};
+
+// One head of a few queries, over keys and values in the cache.
+struct CachedAttention {
+  static constexpr int kMaxRows = 4;
+  int rows, keys;
+  int width;             // d_k, padded with zeros to kMaxLanes
+  const float* queries;  // [row, width], already scaled
+  const Half* cache;     // [slot, key or value, width]
+  const int32_t* slots;  // [key]
+  PositionBias bias;     // for one query, whose own key is the last
+  float* weights;        // out: [row, keys rounded up to kMaxLanes]
+  float* out;            // [row, width]
+};
+
+// One head of `Kernels::query_tile` consecutive queries, over their whole sequence.
+struct TileAttention {
+  int keys, width;
+  const float* queries;  // [width, query], already scaled
+  const float* k;        // [key, width]
+  const float* v;        // [key, width]
+  const float* bias;     // that of a key and a query is bias[query - key]; or null
+  float* weights;        // out: [key, query], to be multiplied by `norms`
+  float* norms;          // out: [query]
+  float* out;            // [width, query]
+};
+
+struct Kernels {
+  const char* isa;
+  int panel;       // columns in a panel of packed weights
+  int row_tile;    // rows that `multiply` takes at a time
+  int query_tile;  // queries in a TileAttention
+
+  // Quantizes one row of W into `column` of a panel, and returns its scale.
+  float (*pack)(const float* weights, int n, uint8_t* panel, int column);
+  // Quantizes one row of activations, and returns its unit: NaN unless they are finite.
+  float (*quantize)(const float* x, int n, Block* out);
+  void (*multiply)(const Product&, int row_begin, int row_end, int panel_begin, int panel_end);
+
+  void (*attend_cached)(const CachedAttention&);
+  void (*attend_tile)(const TileAttention&);
+
+  // Layer norm, or RMS norm if `bias` is null.
+  void (*normalize)(const float* x, int n, const float* weight, const float* bias, float epsilon,
+                    float* out);
+  void (*to_halves)(const float* x, int n, Half* out);
+  void (*to_floats)(const Half* x, int n, float* out);
+  float (*dot)(const float* x, const Half* y, int n);
+  // Subtracts the log-sum-exp and returns it. It is finite only if no value is NaN or +inf.
+  float (*log_softmax)(float* x, int n);
+  // The first index from `begin` on whose value is above `threshold`, or else n.
+  int (*find_above)(const float* x, int begin, int n, float threshold);
+
+  // Does nothing but 8-bit multiply-adds in registers, and returns how many: the CPU's peak.
+  int64_t (*spin)(int64_t rounds);
+};
+
+extern const Kernels kAvx2Kernels, kAvx512Kernels, kNeonKernels;
+
+}  // namespace heedful

@@ -1,0 +1,153 @@
+// softmax(QKᵀ + bias) V for one head, in two shapes: a few queries over the cache, which is bound
+// by memory, and a tile of queries over their own sequence, which is bound by arithmetic.
+#pragma once
+
+#include "simd.h"
+
+namespace heedful {
+namespace {
+
+constexpr int kCommonWidth = 64;  // the d_k of nearly every real model, for which loops unroll
+
+// In place, over n values padded to whole vectors.
+inline void softmax(float* x, int n) {
+  const int padded = round_up(n, kLanes);
+  for (int i = n; i < padded; ++i) x[i] = -INFINITY;
+  Floats most = load(x), total{};
+  for (int i = kLanes; i < padded; i += kLanes) most = max(most, load(x + i));
+  const float shift = largest(most);
+  for (int i = 0; i < padded; i += kLanes) {
+    const Floats e = exp_negative(load(x + i) - shift);
+    store(e, x + i);
+    total += e;
+  }
+  const float norm = 1 / sum(total);
+  for (int i = 0; i < padded; i += kLanes) store(load(x + i) * norm, x + i);
+}
+
+// Rows share the loads of keys and values, and nothing else: each rounds as it would alone.
+template <int Rows, typename Width>
+void attend_rows(const CachedAttention& a, Width width) {
+  constexpr int kKeysAhead = 6;
+  const int keys = a.keys, stride = round_up(keys, kMaxLanes);
+  auto entry = [&](int key) { return a.cache + size_t(a.slots[key]) * 2 * width; };
+  auto prefetch = [&](int key) {
+    for (int i = 0; i < 2 * width; i += 32) __builtin_prefetch(entry(key) + i);
+  };
+
+  for (int key = 1; key < kKeysAhead && key < keys; ++key) prefetch(key);
+  for (int key = 0; key < keys; ++key) {
+    if (key + kKeysAhead < keys) prefetch(key + kKeysAhead);
+    const Half* k = entry(key);
+    Floats scores[Rows] = {};
+    HEEDFUL_UNROLL
+    for (int i = 0; i < width; i += kLanes) {
+      const Floats part = widen(k + i);
+      HEEDFUL_UNROLL
+      for (int r = 0; r < Rows; ++r)
+        scores[r] = fma(load(a.queries + r * width + i), part, scores[r]);
+    }
+    HEEDFUL_UNROLL
+    for (int r = 0; r < Rows; ++r) a.weights[r * stride + key] = sum(scores[r]);
+  }
+
+  if (a.bias.centre) {
+    for (int key = 0, offset = 1 - keys; key < keys; ++key, ++offset) {
+      a.weights[key] += a.bias.centre[offset < -a.bias.reach ? -a.bias.reach : offset];
+    }
+  }
+  for (int r = 0; r < Rows; ++r) softmax(a.weights + r * stride, keys);
+
+  // As much of the output at a time as keeps about eight sums in registers.
+  constexpr int kFit = Rows > 2 ? 2 : 8 / Rows, kWhole = kCommonWidth / kLanes;
+  constexpr int kVectors = std::is_same_v<Width, int> ? 1 : kFit < kWhole ? kFit : kWhole;
+  for (int i = 0; i < width; i += kVectors * kLanes) {
+    Floats out[Rows][kVectors] = {};
+    for (int key = 0; key < keys; ++key) {
+      const Half* v = entry(key) + width + i;
+      HEEDFUL_UNROLL
+      for (int j = 0; j < kVectors; ++j) {
+        const Floats part = widen(v + j * kLanes);
+        HEEDFUL_UNROLL
+        for (int r = 0; r < Rows; ++r) {
+          out[r][j] = fma(splat(a.weights[r * stride + key]), part, out[r][j]);
+        }
+      }
+    }
+    HEEDFUL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      HEEDFUL_UNROLL
+      for (int j = 0; j < kVectors; ++j) store(out[r][j], a.out + r * width + i + j * kLanes);
+    }
+  }
+}
+
+void attend_cached(const CachedAttention& attention) {
+  const CachedAttention a = attention;  // a copy, which the stores cannot alias
+  with_constant<CachedAttention::kMaxRows>(a.rows, [&](auto rows) {
+    if (a.width == kCommonWidth) return attend_rows<rows>(a, Constant<kCommonWidth>());
+    attend_rows<rows>(a, a.width);
+  });
+}
+
+// With one query in each lane, both products are the same loop and the softmax needs no shuffles.
+constexpr int kQueryVectors = 2, kQueryTile = kQueryVectors * kLanes;
+
+// out[i, query] = Σⱼ a[i·i_stride + j·j_stride] · b[j, query]
+inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_stride,
+                const float* b, float* out) {
+  constexpr int kMaxRows = 6;
+  for (int i = 0; i < i_count; i += kMaxRows) {
+    with_constant<kMaxRows>(i_count - i < kMaxRows ? i_count - i : kMaxRows, [&](auto rows) {
+      Floats sums[rows][kQueryVectors] = {};
+      const float* factors = a + size_t(i) * i_stride;
+      for (int j = 0; j < j_count; ++j, factors += j_stride) {
+        Floats lanes[kQueryVectors];
+        HEEDFUL_UNROLL
+        for (int v = 0; v < kQueryVectors; ++v) lanes[v] = load(b + j * kQueryTile + v * kLanes);
+        HEEDFUL_UNROLL
+        for (int r = 0; r < rows; ++r) {
+          const Floats factor = splat(factors[r * i_stride]);
+          HEEDFUL_UNROLL
+          for (int v = 0; v < kQueryVectors; ++v) sums[r][v] = fma(factor, lanes[v], sums[r][v]);
+        }
+      }
+      HEEDFUL_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        HEEDFUL_UNROLL
+        for (int v = 0; v < kQueryVectors; ++v) {
+          store(sums[r][v], out + (i + r) * kQueryTile + v * kLanes);
+        }
+      }
+    });
+  }
+}
+
+void attend_tile(const TileAttention& attention) {
+  const TileAttention a = attention;
+  mix(a.k, a.keys, a.width, a.width, 1, a.queries, a.weights);
+
+  for (int query = 0; query < kQueryTile; query += kLanes) {
+    float* scores = a.weights + query;
+    Floats most = splat(-INFINITY), total{};
+    for (int key = 0; key < a.keys; ++key) {
+      Floats score = load(scores + key * kQueryTile);
+      if (a.bias) store(score += load(a.bias + query - key), scores + key * kQueryTile);
+      most = max(most, score);
+    }
+    for (int key = 0; key < a.keys; ++key) {
+      const Floats e = exp_negative(load(scores + key * kQueryTile) - most);
+      store(e, scores + key * kQueryTile);
+      total += e;
+    }
+    store(1.0f / total, a.norms + query);
+  }
+
+  mix(a.v, a.width, 1, a.keys, a.width, a.weights, a.out);
+  for (int i = 0; i < a.width * kQueryTile; i += kLanes) {
+    store(load(a.out + i) * load(a.norms + i % kQueryTile), a.out + i);
+  }
+}
+
+}  // namespace
+}  // namespace heedful

@@ -1,0 +1,46 @@
+// AVX-512 with VNNI: Intel from Cascade Lake on, and AMD from Zen 4 on.
+#pragma once
+
+#ifdef HEEDFUL_EMULATE
+#include "emulated.h"
+#else
+#include <immintrin.h>
+#endif
+
+#define HEEDFUL_KERNELS kAvx512Kernels
+
+namespace heedful {
+namespace {
+
+constexpr char kIsa[] = "avx512-vnni";
+constexpr int kLanes = 16;
+constexpr int kTileRows = 6, kTileVectors = 2;
+constexpr uint8_t kWeightOffset = 128;
+
+using Floats = float __attribute__((vector_size(64)));
+using Ints = int32_t __attribute__((vector_size(64)));
+
+inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+inline Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+inline bool any(Ints mask) { return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask)); }
+
+inline Floats widen(const Half* p) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(p)));
+}
+inline void narrow(Floats x, Half* p) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+}
+
+// Adds four products of a weight and a code to each lane.
+inline Ints dot4(Ints sum, Ints weights, Ints codes) {
+  return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(codes)));
+}
+inline Ints scale_block(Ints sum, Ints multiplier) { return sum * multiplier; }
+
+inline void seal(Block& block, int low, int high, int multiplier) {
+  block.start = -kWeightOffset * (low + high);
+  block.multiplier = multiplier;
+}
+
+}  // namespace
+}  // namespace heedful

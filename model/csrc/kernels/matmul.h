@@ -1,0 +1,135 @@
+// The 8-bit matrix product: one tile, for every instruction set and row count.
+#pragma once
+
+#include "simd.h"
+
+namespace heedful {
+namespace {
+
+constexpr int kPanel = kLanes * kTileVectors;
+constexpr int kPrefetchBytes = 1024;
+
+inline Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
+
+inline Floats sigmoid(Floats x) {
+  const Floats e = exp_negative(-magnitude(x));
+  return (x > 0 ? splat(1) : e) / (1.0f + e);
+}
+
+// The normal distribution function, through Abramowitz and Stegun's formula 7.1.26 for erf.
+inline Floats normal_cdf(Floats x) {
+  const Floats z = magnitude(x) * 0.70710678f;
+  const Floats t = 1.0f / fma(z, splat(0.3275911f), splat(1));
+  Floats series = splat(1.061405429f);
+  series = fma(series, t, splat(-1.453152027f));
+  series = fma(series, t, splat(1.421413741f));
+  series = fma(series, t, splat(-0.284496736f));
+  series = fma(series, t, splat(0.254829592f));
+  const Floats tail = 0.5f * t * series * exp_negative(-z * z);
+  return x > 0 ? 1.0f - tail : tail;
+}
+
+inline Floats activate(Floats x, Activation activation) {
+  switch (activation) {
+    case Activation::kNone: return x;
+    case Activation::kRelu: return max(Floats{}, x);
+    case Activation::kGelu: return x * normal_cdf(x);
+    case Activation::kGeluTanh: return x * sigmoid(1.59576912f * fma(0.044715f * x, x * x, x));
+    case Activation::kSilu: return x * sigmoid(x);
+  }
+  return x;
+}
+
+// The exact integer products of `Rows` rows with one panel.
+template <int Rows>
+__attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* weights,
+                                    Ints (*__restrict totals)[kTileVectors]) {
+  std::memset(totals, 0, Rows * sizeof *totals);
+  for (int b = 0; b < blocks; ++b, ++x) {
+    Ints sums[Rows][kTileVectors];
+    HEEDFUL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      HEEDFUL_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) sums[r][v] = splat_word(&x[r * blocks].start);
+    }
+    HEEDFUL_UNROLL
+    for (int i = 0; i < kBlock; i += 4, weights += 4 * kPanel) {
+      Ints w[kTileVectors];
+      HEEDFUL_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) {
+        if (v * sizeof(Ints) % 64 == 0) {
+          __builtin_prefetch(weights + v * sizeof(Ints) + kPrefetchBytes);
+        }
+        w[v] = load<Ints>(weights + v * sizeof(Ints));
+      }
+      HEEDFUL_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        const Ints codes = splat_word(x[r * blocks].codes + i);
+        HEEDFUL_UNROLL
+        for (int v = 0; v < kTileVectors; ++v) {
+          sums[r][v] = dot4(sums[r][v], w[v], codes);
+          pin(sums[r][v]);
+        }
+      }
+    }
+    HEEDFUL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Ints multiplier = splat_word(&x[r * blocks].multiplier);
+      HEEDFUL_UNROLL
+      for (int v = 0; v < kTileVectors; ++v) totals[r][v] += scale_block(sums[r][v], multiplier);
+    }
+  }
+}
+
+// Turns one row's totals for a panel into `columns` outputs.
+template <typename Count>
+inline void finish(const Product& p, const Ints* totals, int row, int column, Count columns) {
+  const Floats unit = splat(p.units[row]);
+  const size_t first = size_t(row) * p.columns + column;
+  for_vectors(columns, [&](int i, auto count) {
+    const Floats total = __builtin_convertvector(totals[i / kLanes], Floats);
+    Floats y = fma(total, load(p.scales + column + i) * unit, load(p.bias + column + i));
+    y = activate(y, p.activation);
+    if (p.times) y *= load(p.times + first + i, count);
+    if (p.plus) y += load(p.plus + first + i, count);
+    store(y, p.out + first + i, count);
+  });
+}
+
+void multiply(const Product& product, int row_begin, int row_end, int panel_begin, int panel_end) {
+  const Product p = product;  // a copy, which stores to `out` cannot alias
+  for (int panel = panel_begin; panel < panel_end; ++panel) {
+    const int column = panel * kPanel;
+    const uint8_t* weights = p.weights + size_t(column) * p.blocks * kBlock;
+    for (int row = row_begin; row < row_end; row += kTileRows) {
+      const int rows = row_end - row < kTileRows ? row_end - row : kTileRows;
+      Ints totals[kTileRows][kTileVectors];
+      with_constant<kTileRows>(
+          rows, [&](auto n) { tile<n>(p.x + size_t(row) * p.blocks, p.blocks, weights, totals); });
+      for (int r = 0; r < rows; ++r) {
+        if (column + kPanel <= p.columns) {
+          finish(p, totals[r], row + r, column, Constant<kPanel>());
+        } else {
+          finish(p, totals[r], row + r, column, p.columns - column);
+        }
+      }
+    }
+  }
+}
+
+int64_t spin(int64_t rounds) {
+  constexpr int kSums = kTileRows * kTileVectors;
+  Ints sums[kSums] = {}, operand = {};
+  for (int64_t round = 0; round < rounds; ++round) {
+    HEEDFUL_UNROLL
+    for (Ints& sum : sums) {
+      pin(operand);
+      sum = dot4(sum, operand, operand);
+      pin(sum);
+    }
+  }
+  return rounds * kSums * kLanes * 4;
+}
+
+}  // namespace
+}  // namespace heedful

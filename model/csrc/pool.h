@@ -1,0 +1,56 @@
+// Worker threads for the many short parallel loops of a step.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace heedful {
+
+// The caller works too, tasks are claimed one at a time, and a loop ends when its tasks are done,
+// not when every worker has shown up. So a worker that has lost its core holds up one task at most.
+class Pool {
+ public:
+  explicit Pool(int threads);
+  ~Pool();
+
+  int threads() const { return int(workers_.size()) + 1; }
+
+  // Calls f(task, thread) for each task, and returns when all are done. f must not throw.
+  template <typename F>
+  void run(int tasks, const F& f) {
+    if (tasks == 1 || workers_.empty()) {
+      for (int task = 0; task < tasks; ++task) f(task, 0);
+    } else if (tasks > 0) {
+      auto call = [](const void* g, int task, int thread) {
+        (*static_cast<const F*>(g))(task, thread);
+      };
+      share({call, &f, tasks});
+    }
+  }
+
+ private:
+  struct Loop {
+    void (*call)(const void* body, int task, int thread);
+    const void* body;
+    int tasks;
+  };
+
+  void share(Loop loop);
+  void drain(int thread);
+  void work(int thread);
+  void stop();
+
+  Loop loop_{};  // read only by a thread that holds one of its tasks
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+  alignas(64) std::atomic<int> sleepers_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace heedful

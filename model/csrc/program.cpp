@@ -1,0 +1,151 @@
+#include "program.h"
+
+namespace heedful {
+namespace {
+
+void check(const Heads& heads, const Cache& cache) {
+  require(heads.layer < cache.layers && heads.count == cache.heads && heads.d_k == cache.d_k,
+          "the heads do not match the cache");
+}
+
+}  // namespace
+
+Program::Program(Runtime& runtime, int input_width) : runtime(runtime) {
+  require(input_width >= 0, "the input's width is negative");
+  write(input_width);
+}
+
+void Program::read(Value value, int width) {
+  require(value >= 0 && size_t(value) < values_.size() && values_[value].width == width,
+          "an operand has the wrong width");
+  values_[value].last_use = steps_.size();
+  row_floats_ = 0;
+}
+
+Value Program::write(int width) {
+  values_.push_back({width, steps_.size(), steps_.size()});
+  row_floats_ = 0;
+  return Value(values_.size() - 1);
+}
+
+Value Program::embed(std::shared_ptr<Table> tokens, float scale, std::shared_ptr<Table> positions,
+                     std::optional<int> pad_id) {
+  const int width = tokens->width;
+  require(!positions || positions->width == width, "the tables differ in width");
+  const Value out = write(width);
+  steps_.push_back([=, this](const Batch& batch) {
+    for (int row = 0; row < batch.rows(); ++row) {
+      require(batch.tokens[row] >= 0 && batch.tokens[row] < tokens->rows, "a token is unknown");
+      require(!positions || batch.positions[row] < positions->rows, "a position is too high");
+    }
+    float* place = runtime.units.reserve(width);
+    for (int row = 0; row < batch.rows(); ++row) {
+      float* x = at(out) + size_t(row) * width;
+      runtime.kernels.to_floats(tokens->row(batch.tokens[row]), width, x);
+      for (int i = 0; i < width; ++i) x[i] *= scale;
+      if (!positions || batch.tokens[row] == pad_id) continue;
+      runtime.kernels.to_floats(positions->row(batch.positions[row]), width, place);
+      for (int i = 0; i < width; ++i) x[i] += place[i];
+    }
+  });
+  return out;
+}
+
+Value Program::norm(Value x, std::vector<float> weight, std::vector<float> bias, float epsilon) {
+  const int width = int(weight.size());
+  require(width > 0 && (bias.empty() || bias.size() == weight.size()), "a norm is misshapen");
+  read(x, width);
+  const Value out = write(width);
+  steps_.push_back([=, this](const Batch& batch) {
+    runtime.for_rows(batch.rows(), width / 4 + 1, [&](size_t row) {
+      runtime.kernels.normalize(at(x) + row * width, width, weight.data(),
+                                bias.empty() ? nullptr : bias.data(), epsilon,
+                                at(out) + row * width);
+    });
+  });
+  return out;
+}
+
+Value Program::linear(Value x, std::shared_ptr<Matrix> matrix, Activation activation,
+                      std::optional<Value> times, std::optional<Value> plus) {
+  require(&matrix->runtime == &runtime, "the matrix belongs to another runtime");
+  read(x, matrix->inputs);
+  if (times) read(*times, matrix->outputs);
+  if (plus) read(*plus, matrix->outputs);
+  const Value out = write(matrix->outputs);
+  steps_.push_back([=, this](const Batch& batch) {
+    matrix->multiply(at(x), batch.rows(), at(out), {activation, at(times), at(plus)});
+  });
+  return out;
+}
+
+Value Program::encoder_attention(Value qkv, const Heads& heads) {
+  read(qkv, 3 * heads.width());
+  const Value out = write(heads.width());
+  steps_.push_back(
+      [=, this](const Batch& batch) { attend_packed(runtime, heads, batch, at(qkv), at(out)); });
+  return out;
+}
+
+Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<Cache> cache) {
+  check(heads, *cache);
+  const int stride = 3 * heads.width();
+  read(qkv, stride);
+  const Value out = write(heads.width());
+  steps_.push_back([=, this](const Batch& batch) {
+    heedful::remember(runtime, heads, *cache, batch, at(qkv) + heads.width(), stride);
+    attend_cached(runtime, heads, *cache, batch, batch.runs, true, at(qkv), stride, at(out));
+  });
+  return out;
+}
+
+Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cache> cache) {
+  check(heads, *cache);
+  read(q, heads.width());
+  const Value out = write(heads.width());
+  steps_.push_back([=, this](const Batch& batch) {
+    require(!batch.source_runs.empty(), "the batch names no sources");
+    attend_cached(runtime, heads, *cache, batch, batch.source_runs, false, at(q), heads.width(),
+                  at(out));
+  });
+  return out;
+}
+
+void Program::remember(Value kv, const Heads& heads, std::shared_ptr<Cache> cache) {
+  check(heads, *cache);
+  read(kv, 2 * heads.width());
+  steps_.push_back([=, this](const Batch& batch) {
+    heedful::remember(runtime, heads, *cache, batch, at(kv), 2 * heads.width());
+  });
+}
+
+// Gives each value the lowest place that no value still in use overlaps.
+void Program::plan() {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    Place& value = values_[i];
+    const size_t size = round_up(value.width, kMaxLanes);
+    value.offset = 0;
+    for (size_t j = 0; j < i;) {
+      const Place& other = values_[j++];
+      const size_t end = other.offset + round_up(other.width, kMaxLanes);
+      if (other.last_use >= value.made && value.offset < end &&
+          other.offset < value.offset + size) {
+        value.offset = end;
+        j = 0;
+      }
+    }
+    row_floats_ = std::max(row_floats_, value.offset + size);
+  }
+}
+
+const float* Program::run(const Batch& batch, const float* input) {
+  if (!row_floats_) plan();
+  const size_t rows = batch.rows();
+  float* registers = runtime.registers.reserve(rows * row_floats_);
+  for (Place& value : values_) value.data = registers + rows * value.offset;
+  std::copy_n(input, rows * input_width(), at(0));
+  for (const auto& step : steps_) step(batch);
+  return values_.back().data;
+}
+
+}  // namespace heedful

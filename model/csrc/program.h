@@ -1,0 +1,60 @@
+// A recorded list of layer calls, replayed for any batch without Python.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "attention.h"
+#include "matrix.h"
+
+namespace heedful {
+
+// Names one intermediate result, [rows, width].
+using Value = int;
+
+// Each recording method checks its operands, and returns the value that the call will produce.
+// A program's result is the last such value.
+class Program {
+ public:
+  // The input is value 0. A program that starts from tokens has an `input_width` of 0.
+  Program(Runtime&, int input_width);
+
+  Value embed(std::shared_ptr<Table> tokens, float scale, std::shared_ptr<Table> positions,
+              std::optional<int> pad_id);
+  Value norm(Value x, std::vector<float> weight, std::vector<float> bias, float epsilon);
+  Value linear(Value x, std::shared_ptr<Matrix>, Activation, std::optional<Value> times,
+               std::optional<Value> plus);
+  Value encoder_attention(Value qkv, const Heads&);
+  Value decoder_attention(Value qkv, const Heads&, std::shared_ptr<Cache>);
+  Value cross_attention(Value q, const Heads&, std::shared_ptr<Cache>);
+  void remember(Value kv, const Heads&, std::shared_ptr<Cache>);
+
+  int input_width() const { return values_.front().width; }
+  int result_width() const { return values_.back().width; }
+
+  // Returns the result, which lasts until the runtime's next program runs.
+  const float* run(const Batch&, const float* input);
+
+  Runtime& runtime;
+
+ private:
+  struct Place {
+    int width;
+    size_t made, last_use;  // the step that writes it, and the last that reads it
+    size_t offset = 0;      // in floats per row
+    float* data = nullptr;
+  };
+
+  void read(Value, int width);
+  Value write(int width);
+  float* at(std::optional<Value> value) const { return value ? values_[*value].data : nullptr; }
+  void plan();
+
+  std::vector<std::function<void(const Batch&)>> steps_;
+  std::vector<Place> values_;
+  size_t row_floats_ = 0;  // what all live values need per row; 0 until planned
+};
+
+}  // namespace heedful

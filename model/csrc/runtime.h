@@ -1,0 +1,53 @@
+// What all models in a process share: the kernels, the threads and the scratch space.
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <stdexcept>
+#include <vector>
+
+#include "kernels.h"
+#include "memory.h"
+#include "pool.h"
+
+namespace heedful {
+
+// Every shape and index from Python passes through this before a kernel sees it.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+class Runtime {
+ public:
+  Runtime(const Kernels& kernels, int threads)
+      : kernels(kernels), pool(threads), per_thread_(threads), reserved_(threads) {}
+
+  // Calls f(row) for each row, in tasks that are large enough to be worth sharing.
+  template <typename F>
+  void for_rows(int rows, int width, const F& f) {
+    const int chunk = ceil_div(4096, width);
+    pool.run(ceil_div(rows, chunk), [&](int task, int) {
+      for (int row = task * chunk; row < std::min(rows, (task + 1) * chunk); ++row) f(row);
+    });
+  }
+
+  // Calls f(task, scratch) for each task, with `floats` of scratch space to itself.
+  template <typename F>
+  void for_tasks(int tasks, size_t floats, const F& f) {
+    for (int i = 0; i < pool.threads(); ++i) reserved_[i] = per_thread_[i].reserve(floats);
+    pool.run(tasks, [&](int task, int thread) { f(task, reserved_[thread]); });
+  }
+
+  const Kernels& kernels;
+  Pool pool;
+  std::mutex mutex;  // held for each call from Python, which runs without the GIL
+  Arena weights;
+  Scratch<float> registers, units, logits;
+  Scratch<Block> blocks;
+
+ private:
+  std::vector<Scratch<float>> per_thread_;
+  std::vector<float*> reserved_;
+};
+
+}  // namespace heedful

@@ -1,0 +1,79 @@
+"""The C++ kernels, from model/csrc. A wrong shape or index raises ValueError."""
+
+import enum
+from array import array
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heedful_model.batch import Query, Run
+
+_Floats: TypeAlias = NDArray[np.float32]
+
+def supported_isas() -> list[str]:
+    """The instruction sets that this CPU can run, fastest first."""
+
+class Activation(enum.Enum):
+    none = 0
+    relu = 1
+    gelu = 2
+    gelu_tanh = 3
+    silu = 4
+
+class Runtime:
+    def __init__(self, isa: str, threads: int, /) -> None: ...
+    @property
+    def isa(self) -> str: ...
+    def spin(self, rounds: int, /) -> int:
+        """Keeps all threads at 8-bit multiply-adds in registers, and returns how many they did."""
+
+class Matrix:
+    def __init__(self, runtime: Runtime, weight: _Floats, bias: _Floats | None) -> None: ...
+
+class Table:
+    def __init__(self, runtime: Runtime, values: _Floats, /) -> None: ...
+
+class Cache:
+    def __init__(self, layers: int, heads: int, d_k: int, size_in_bytes: int, /) -> None: ...
+    @property
+    def slots(self) -> int: ...
+
+class Heads:
+    def __init__(
+        self, layer: int, count: int, d_k: int, scale: float, bias: _Floats | None
+    ) -> None: ...
+
+class Batch:
+    def __init__(
+        self,
+        tokens: Sequence[int],
+        slots: array[int],
+        runs: Sequence[Run],
+        source_runs: Sequence[Run],
+        /,
+    ) -> None: ...
+
+class Program:
+    """Records calls on numbered values. The input is value 0, and the last is the result."""
+
+    def __init__(self, runtime: Runtime, input_width: int, /) -> None: ...
+    def embed(
+        self, tokens: Table, scale: float, positions: Table | None, pad_id: int | None
+    ) -> int: ...
+    def norm(self, x: int, weight: _Floats, bias: _Floats | None, epsilon: float) -> int: ...
+    def linear(
+        self, x: int, matrix: Matrix, activation: Activation, times: int | None, plus: int | None
+    ) -> int: ...
+    def encoder_attention(self, qkv: int, heads: Heads, /) -> int: ...
+    def decoder_attention(self, qkv: int, heads: Heads, cache: Cache, /) -> int: ...
+    def cross_attention(self, q: int, heads: Heads, cache: Cache, /) -> int: ...
+    def remember(self, kv: int, heads: Heads, cache: Cache, /) -> None: ...
+    def run(self, batch: Batch, x: _Floats | None = None) -> _Floats: ...
+
+class Output:
+    def __init__(self, matrix: Matrix, exact: Table, /) -> None: ...
+    def choose(
+        self, decoder: Program, batch: Batch, queries: Sequence[Query], /
+    ) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...

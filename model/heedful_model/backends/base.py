@@ -1,0 +1,41 @@
+"""What the engine asks of a back end."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+from weakref import ref
+
+from torch import Tensor
+
+from heedful_model.batch import Batch, Candidates, Query
+
+T = TypeVar("T")
+
+
+class Backend(Protocol):
+    """One network with its key-value cache. Use it from one thread at a time."""
+
+    name: str
+    device: str
+    precision: str
+    isa: str  # the instruction set of the native kernels, or empty
+    slots: int  # how many tokens the cache holds
+
+    def encode(self, batch: Batch) -> Iterator[None]:
+        """Caches the sources' keys and values, pausing after each sublayer. Others may run then."""
+
+    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+        """Runs the decoder, caching each row's keys and values, and answers the queries."""
+
+
+def once_per_tensor(convert: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
+    """Lets tied layers share one converted table, without keeping the original alive."""
+    seen: list[tuple[ref[Tensor], T]] = []
+
+    def shared(tensor: Tensor) -> T:
+        for original, converted in seen:
+            if original() is tensor:
+                return converted
+        seen.append((ref(tensor), convert(tensor)))
+        return seen[-1][1]
+
+    return shared

@@ -1,0 +1,128 @@
+"""The int8 CPU back end.
+
+Its layers compute nothing when the network calls them: they record the call in a native program.
+The network's Python runs once, at load, and a decoder step is then one call that frees the GIL.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from heedful_model import _native
+from heedful_model._native import Program, Runtime
+from heedful_model.architecture import Activation
+from heedful_model.backends.base import once_per_tensor
+from heedful_model.batch import Batch, Candidates, Query
+from heedful_model.network import Transformer
+from heedful_model.ops import Heads, Linear
+from heedful_model.weights import Weights
+
+
+class Value(NamedTuple):
+    """Activations that a program will compute."""
+
+    program: Program
+    number: int
+
+
+class NativeOps:
+    """`Ops` that record. The batch is not known yet, so the program stands in for it."""
+
+    def __init__(self, runtime: Runtime, cache: _native.Cache) -> None:
+        self._runtime = runtime
+        self._cache = cache
+        self.table = once_per_tensor(lambda values: _native.Table(runtime, values.numpy()))
+
+    def matrix(self, weight: Tensor, bias: Tensor | None) -> _native.Matrix:
+        return _native.Matrix(self._runtime, weight.numpy(), _array(bias))
+
+    def embedding(
+        self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
+    ) -> Callable[[Program], Value]:
+        tokens, places = self.table(table), None if positions is None else self.table(positions)
+        return lambda program: Value(program, program.embed(tokens, scale, places, pad_id))
+
+    def norm(self, weight: Tensor, bias: Tensor | None, epsilon: float) -> Callable[[Value], Value]:
+        return lambda x: Value(
+            x.program, x.program.norm(x.number, weight.numpy(), _array(bias), epsilon)
+        )
+
+    def linear(
+        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
+    ) -> Linear[Value]:
+        matrix, function = self.matrix(weight, bias), _native.Activation[activation or "none"]
+
+        def linear(x: Value, *, times: Value | None = None, plus: Value | None = None) -> Value:
+            operands = times.number if times else None, plus.number if plus else None
+            return Value(x.program, x.program.linear(x.number, matrix, function, *operands))
+
+        return linear
+
+    def encoder_attention(self, heads: Heads) -> Callable[[Value, Program], Value]:
+        return lambda qkv, program: Value(
+            program, program.encoder_attention(qkv.number, _heads(heads))
+        )
+
+    def decoder_attention(self, heads: Heads) -> Callable[[Value, Program], Value]:
+        return lambda qkv, program: Value(
+            program, program.decoder_attention(qkv.number, _heads(heads), self._cache)
+        )
+
+    def remember(self, heads: Heads) -> Callable[[Value, Program], None]:
+        return lambda kv, program: program.remember(kv.number, _heads(heads), self._cache)
+
+    def cross_attention(self, heads: Heads) -> Callable[[Value, Program], Value]:
+        return lambda q, program: Value(
+            program, program.cross_attention(q.number, _heads(heads), self._cache)
+        )
+
+
+class NativeBackend:
+    name = "native"
+    device = "cpu"
+    precision = "int8"
+
+    def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
+        stack, d_model = weights.architecture.decoder, weights.architecture.d_model
+        cache = _native.Cache(stack.layers, stack.heads, stack.d_k, cache_bytes)
+        self.isa, self.slots = runtime.isa, cache.slots
+        ops = NativeOps(runtime, cache)
+        network = Transformer(ops, weights)
+
+        def record(stage: Callable[[Value, Program], object]) -> Program:
+            program = Program(runtime, d_model)
+            stage(Value(program, 0), program)
+            return program
+
+        self._embed_source = network.embed_source(Program(runtime, 0)).program
+        self._encoder = [record(sublayer) for sublayer in network.encoder]
+        self._remember = record(network.remember)
+        self._decoder = network.decode(Program(runtime, 0)).program
+        weight, bias = weights.output()
+        self._output = _native.Output(ops.matrix(weight, bias), ops.table(weight))
+
+    def encode(self, batch: Batch) -> Iterator[None]:
+        rows = checked(batch)
+        x = self._embed_source.run(rows)
+        for sublayer in self._encoder:
+            x = sublayer.run(rows, x)
+            yield
+        self._remember.run(rows, x)
+
+    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+        return Candidates(*self._output.choose(self._decoder, checked(batch), queries))
+
+
+def checked(batch: Batch) -> _native.Batch:
+    return _native.Batch(batch.tokens, batch.slots, batch.runs, batch.source_runs)
+
+
+def _array(tensor: Tensor | None) -> NDArray[np.float32] | None:
+    return None if tensor is None else tensor.numpy()
+
+
+def _heads(heads: Heads) -> _native.Heads:
+    return _native.Heads(heads.layer, heads.count, heads.d_k, heads.scale, _array(heads.bias))

@@ -1,0 +1,40 @@
+"""A loaded checkpoint: its network on a back end, its tokenizer and its decoding defaults."""
+
+from dataclasses import dataclass
+
+from heedful_model.architecture import Architecture
+from heedful_model.backends.base import Backend
+from heedful_model.backends.selection import Selection
+from heedful_model.defaults import Defaults, read_defaults
+from heedful_model.errors import LoadError
+from heedful_model.families import family_of
+from heedful_model.hub import locate
+from heedful_model.settings import Settings
+from heedful_model.tensors import open_tensors
+from heedful_model.text import Tokenizer, load_tokenizer
+from heedful_model.weights import Weights
+
+
+@dataclass(frozen=True)
+class Model:
+    revision: str
+    architecture: Architecture
+    tokenizer: Tokenizer
+    defaults: Defaults
+    backend: Backend
+
+
+def load_model(source: str, selection: Selection, cache_bytes: int) -> Model:
+    """Loads FOLDER or HUB_ID[@REVISION], or raises LoadError."""
+    checkpoint = locate(source)
+    config = Settings.read(checkpoint.folder / "config.json")
+    family = family_of(config)
+    architecture = family.architecture(config)
+    defaults = read_defaults(checkpoint.folder, config, architecture.vocab_size)
+    tokenizer = load_tokenizer(checkpoint.folder, architecture.family)
+    weights = Weights(architecture, family.names, open_tensors(checkpoint.folder))
+    backend = selection.build(weights, cache_bytes)
+    weights.check_all_read()
+    if backend.slots < 2:
+        raise LoadError(f"a cache of {cache_bytes} bytes is too small for any request")
+    return Model(checkpoint.revision, architecture, tokenizer, defaults, backend)
