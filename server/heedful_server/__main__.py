@@ -1,0 +1,3 @@
+from heedful_server.cli import main
+
+main()

@@ -1,0 +1,53 @@
+"""A request as the engine sees it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from heedful_model.generation import Generation
+
+
+@dataclass(frozen=True)
+class Progress:
+    tokens: tuple[int, ...]  # all of the best output that is certain so far
+
+
+@dataclass(frozen=True)
+class Finished:
+    error: Exception | None = None
+
+
+Event = Progress | Finished
+
+
+class Job:
+    """The engine's thread owns a job from `Engine.submit` until it sends Finished."""
+
+    def __init__(
+        self, generation: Generation, notify: Callable[[Event], None], *, streams: bool = False
+    ) -> None:
+        self.generation = generation
+        self.notify = notify  # called on the engine's thread, so it must not block
+        self.streams = streams
+        self.width = generation.task.decoding.width
+        self.source_tokens = len(generation.task.source)
+        self.slots_to_start = generation.slots_to_start
+        self.slots_to_step = generation.slots_to_step
+
+        self.encoded = False
+        self.certain = 1  # tokens that were reported as certain, the start token among them
+        self.started_at: float | None = None  # both in time.monotonic()
+        self.first_token_at: float | None = None
+
+    @property
+    def slots_held(self) -> int:
+        return self.generation.slots_held
+
+    def report_progress(self) -> None:
+        if self.first_token_at is None:
+            self.first_token_at = time.monotonic()
+        if self.streams and not self.generation.done:
+            tokens = self.generation.search.certain(self.certain)
+            if len(tokens) > self.certain:
+                self.certain = len(tokens)
+                self.notify(Progress(tokens[1:]))

@@ -1,0 +1,63 @@
+"""A model as the server offers it: with a name, limits and a lane in the engine."""
+
+from dataclasses import dataclass
+
+from heedful_model.backends.selection import Selection
+from heedful_model.batch import Batch, Query
+from heedful_model.decoding import Limits
+from heedful_model.errors import LoadError
+from heedful_model.model import Model, load_model
+from heedful_server.config import MIB, Config, ModelSource
+from heedful_server.lane import Lane
+from heedful_server.metrics import Metrics, ModelMetrics
+
+# For models that have no position table to set a limit.
+_SOURCE_TOKENS, _NEW_TOKENS = 4096, 1024
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    model: Model
+    lane: Lane
+    metrics: ModelMetrics
+    limits: Limits
+    max_source_tokens: int
+    max_attention_bytes: int
+
+
+def serve_model(
+    which: ModelSource, selection: Selection, config: Config, metrics: Metrics
+) -> ServedModel:
+    try:
+        model = load_model(which.source, selection, config.cache_mib * MIB // len(config.model))
+    except LoadError as error:
+        raise LoadError(f"cannot load {which.source}: {error}") from error
+    _warm_up(model)
+
+    def limit(asked: int | None, fallback: int) -> int:
+        table = model.architecture.max_positions
+        return min(asked or table, table) if table else asked or fallback
+
+    own_metrics = ModelMetrics(metrics, which.name, model)
+    new_tokens = limit(config.max_new_tokens, _NEW_TOKENS)
+    return ServedModel(
+        name=which.name,
+        model=model,
+        lane=Lane(model, own_metrics),
+        metrics=own_metrics,
+        limits=Limits(model.architecture.vocab_size, new_tokens, config.max_beams),
+        max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
+        max_attention_bytes=config.max_attention_mib * MIB,
+    )
+
+
+def _warm_up(model: Model) -> None:
+    """Runs one token through every layer, so that the first request pays for no set-up."""
+    source, step = Batch(), Batch()
+    source.add([model.defaults.start], [0])
+    step.add([model.defaults.start], [1])
+    step.add_source(1, [0])
+    for _ in model.backend.encode(source):
+        pass
+    model.backend.decode(step, [Query(0)])

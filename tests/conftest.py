@@ -1,0 +1,27 @@
+from functools import cache
+
+import pytest
+
+from heedful import Client
+from tests.process import Server
+
+
+@pytest.fixture(scope="session")
+def server():
+    """t5-small on the native back end. Without the extension it fails, and does not fall back."""
+    with Server("--require-fast-backend") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.target) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """From a family's name to the folder of a small random checkpoint. Do not change the folder."""
+    from tests.tiny import write_checkpoint
+
+    return cache(lambda family: write_checkpoint(family, tmp_path_factory.mktemp(family)))
