@@ -1,0 +1,130 @@
+import itertools
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import pytest
+
+import heedful
+from heedful import window
+from tests.client.support import (
+    DE,
+    ENDLESS,
+    GERMAN,
+    SENTENCES,
+    STUDENT,
+    is_busy,
+    tokens_generated_once_idle,
+)
+from tests.process import eventually
+
+
+def test_results_keep_the_order_of_their_sources(client):
+    sources = SENTENCES * 3
+    alone = {source: client.generate(DE + source).text for source in SENTENCES}
+    results = client.generate_many(sources, prefix=DE, concurrency=5)
+    assert [result.text for result in results] == [alone[source] for source in sources]
+
+
+def test_score_many_takes_pairs(client):
+    pairs = [(STUDENT, GERMAN), [STUDENT, "Gute Nacht."], "ab", (STUDENT,)]
+    right, wrong, *errors = client.score_many(pairs, prefix=DE, return_errors=True)
+    assert right.score > wrong.score
+    assert all("(source, target)" in str(error) for error in errors)
+
+
+def test_an_error_takes_its_place_or_is_raised_there(client):
+    sources = [DE + STUDENT, [40000, 1], None, "\ud800", DE + STUDENT]
+    kinds = [type(outcome) for outcome in client.generate_many(sources, return_errors=True)]
+    assert kinds == [heedful.Result, *[heedful.InvalidArgumentError] * 3, heedful.Result]
+
+    results = client.generate_many(sources)
+    assert next(results).text == GERMAN
+    with pytest.raises(heedful.InvalidArgumentError, match="40000"):
+        next(results)
+
+
+def test_an_input_that_breaks_loses_no_earlier_result(client):
+    def sources():
+        yield DE + STUDENT
+        raise OSError("the disk went away")
+
+    results = client.generate_many(sources(), return_errors=True)
+    assert next(results).text == GERMAN
+    with pytest.raises(OSError, match="the disk went away"):
+        next(results)
+
+
+def test_closing_cancels_outstanding_calls(client, server):
+    def sources():
+        yield DE + STUDENT
+        assert eventually(lambda: is_busy(server))
+        raise KeyboardInterrupt
+
+    before = tokens_generated_once_idle(server)
+    with pytest.raises(KeyboardInterrupt):
+        next(client.generate_many(sources(), **ENDLESS))
+    assert tokens_generated_once_idle(server) - before < ENDLESS["min_new_tokens"]
+
+
+def test_progress_goes_to_standard_error(client, capsys):
+    for result in client.generate_many([DE + STUDENT] * 2, progress=True):
+        print(result.text)
+    out, err = capsys.readouterr()
+    assert out == f"{GERMAN}\n" * 2
+    assert "2/2" in err
+
+
+def test_mistakes_are_reported_before_iteration(client):
+    with pytest.raises(TypeError, match="one string"):
+        client.generate_many(STUDENT)
+    with pytest.raises(TypeError, match="num_beams"):
+        client.generate_many([], num_beam=2)
+    with pytest.raises(heedful.InvalidArgumentError, match="concurrency is 0"):
+        client.generate_many([], concurrency=0)
+
+
+def endless_run(concurrency, on_start):
+    """Runs 0, 1, 2... with futures in place of calls, so that a test decides when each ends."""
+    futures = []
+
+    def start(_):
+        futures.append(Future())
+        on_start(futures)
+        return futures[-1]
+
+    call = SimpleNamespace(read=lambda reply: reply)
+    job = window.Job(lambda _: lambda _: call, itertools.count(), False, concurrency)
+    return window.run(job, start, "nowhere"), futures
+
+
+def test_calls_go_on_behind_a_slow_one_but_only_so_far():
+    bound = 2 * window.LOOK_AHEAD
+
+    def on_start(futures):
+        if len(futures) > 1:
+            futures[-1].set_result(len(futures) - 1)
+        if len(futures) == bound:
+            futures[0].set_result(0)
+
+    results, futures = endless_run(2, on_start)
+    assert futures == []
+    for expected in range(3 * bound):
+        assert next(results) == expected
+        assert len(futures) == bound + expected
+
+
+def test_concurrency_is_reached_and_never_passed():
+    in_flight = []
+
+    def on_start(futures):
+        running = [future for future in futures if not future.done()]
+        in_flight.append(len(running))
+        if len(running) == 4:
+            running[0].set_result(None)
+
+    results, futures = endless_run(4, on_start)
+    for _ in range(10):
+        next(results)
+    assert in_flight == [1, 2, 3] + [4] * 10
+    results.close()
+    assert [future.cancelled() for future in futures] == [False] * 10 + [True] * 3
