@@ -38,7 +38,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     add_kernels(avx512 ${avx2} -DHEEDFUL_EMULATE)
     add_kernels(neon ${avx2} -DHEEDFUL_EMULATE)
   else()
-    add_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+    add_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+      -Wno-uninitialized)  # GCC 12 warns about its own headers
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_kernels(neon -march=armv8.2-a+dotprod)

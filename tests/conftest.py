@@ -25,3 +25,18 @@ def tiny(tmp_path_factory):
     from tests.tiny import write_checkpoint
 
     return cache(lambda family: write_checkpoint(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def local():
+    """From a checkpoint and a precision to a shared `Local`. Leave its lane idle."""
+    from tests.local import Local
+
+    return cache(Local)
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    from tests.oracle import Oracle
+
+    return cache(Oracle)

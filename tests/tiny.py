@@ -10,7 +10,6 @@ import json
 import warnings
 from pathlib import Path
 
-import pytest
 import sentencepiece
 import tokenizers
 import torch
@@ -42,13 +41,6 @@ FOREIGN = (
     "Старый мост закрыт.",
     "다리 공사 중.",
 )
-
-
-@pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
-    """`tiny(family)` is the folder of that family's checkpoint, written on first use."""
-    root = tmp_path_factory.mktemp("tiny")
-    return functools.cache(lambda family: write_checkpoint(family, root / family))
 
 
 def write_checkpoint(family, folder, **config_overrides):

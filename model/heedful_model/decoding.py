@@ -67,7 +67,7 @@ def settle(
         return fallback if value is None else value
 
     first = option("forced_bos_token_id")
-    prompt = (defaults.start if start is None else start,)
+    prompt: tuple[int, ...] = (defaults.start if start is None else start,)
     if prefix:
         forced = () if first is None or first == prefix[0] else (first,)
         prompt += (*forced, *prefix)
@@ -142,7 +142,8 @@ def _lengths(asked: Options, defaults: Defaults, prompt: int, limit: int) -> tup
             raise invalid_option(f"{name} is {value}, but the limit{after} is {room}")
     if asked.max_new_tokens and (asked.min_new_tokens or 0) > asked.max_new_tokens:
         raise invalid_option(
-            f"min_new_tokens is {asked.min_new_tokens}, but max_new_tokens is {asked.max_new_tokens}"
+            f"min_new_tokens is {asked.min_new_tokens},"
+            f" but max_new_tokens is {asked.max_new_tokens}"
         )
 
     inherited = defaults.options

@@ -65,7 +65,7 @@ def read_defaults(folder: Path, config: Settings, vocab_size: int) -> Defaults:
     stated = settings.values
 
     def ids(key: str, value: object) -> list[int]:
-        tokens = value if isinstance(value, list) else [value]
+        tokens: list[Any] = value if isinstance(value, list) else [value]
         if not all(type(token) is int and 0 <= token < vocab_size for token in tokens):
             raise settings.refuse(key, f"it must hold ids from 0 to {vocab_size - 1}")
         return tokens

@@ -146,7 +146,7 @@ class Generation:
         return 1
 
     def outcome(self) -> Outcome:
-        """Joins the maps, which takes time. It touches no shared state, so any thread may call it."""
+        """Joins the maps, which takes time. It shares no state, so any thread may call it."""
         results, maps = self.search.results(), self.task.maps
         encoder_map = None
         if maps:

@@ -15,6 +15,7 @@ from heedful_model.architecture import Activation
 
 X = TypeVar("X")
 B = TypeVar("B")
+B_contra = TypeVar("B_contra", contravariant=True)
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Linear(Protocol[X]):
         """activation(x Wᵀ + b) · times + plus"""
 
 
-class Ops(Protocol[X, B]):
+class Ops(Protocol[X, B_contra]):
     def embedding(
         self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
-    ) -> Callable[[B], X]:
+    ) -> Callable[[B_contra], X]:
         """table[token] · scale + positions[position]. The token `pad_id` gets no position."""
 
     def norm(self, weight: Tensor, bias: Tensor | None, epsilon: float) -> Callable[[X], X]:
@@ -46,14 +47,14 @@ class Ops(Protocol[X, B]):
         self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
     ) -> Linear[X]: ...
 
-    def encoder_attention(self, heads: Heads) -> Callable[[X, B], X]:
+    def encoder_attention(self, heads: Heads) -> Callable[[X, B_contra], X]:
         """From [Q K V] to the joined heads. Each row attends to its whole sequence."""
 
-    def decoder_attention(self, heads: Heads) -> Callable[[X, B], X]:
-        """From [Q K V] to the joined heads. Each row caches its K and V, and attends to its past."""
+    def decoder_attention(self, heads: Heads) -> Callable[[X, B_contra], X]:
+        """From [Q K V] to the joined heads. Each row caches its K and V and attends to its past."""
 
-    def remember(self, heads: Heads) -> Callable[[X, B], None]:
+    def remember(self, heads: Heads) -> Callable[[X, B_contra], None]:
         """Caches the source's [K V] for `cross_attention`."""
 
-    def cross_attention(self, heads: Heads) -> Callable[[X, B], X]:
+    def cross_attention(self, heads: Heads) -> Callable[[X, B_contra], X]:
         """From Q to the joined heads. Each row attends to its cached source."""

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def sinusoids(length: int, d_model: int) -> Tensor:
-    """The paper's table, [length, d_model], laid out as Marian does: the sines, then the cosines."""
+    """The paper's table, [length, d_model], laid out as Marian does: sines, then cosines."""
     rates = 10000.0 ** (-torch.arange(0, d_model, 2, dtype=torch.float64) / d_model)
     angles = torch.arange(length)[:, None] * rates
     return torch.cat([angles.sin(), angles[:, : d_model // 2].cos()], dim=1).float()

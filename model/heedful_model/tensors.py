@@ -35,7 +35,7 @@ def shards_of(path: Path) -> list[Path]:
 
 
 def open_tensors(folder: Path) -> dict[str, Callable[[], Tensor]]:
-    """For each stored name, a function that reads the tensor. It may still be backed by the file."""
+    """For each stored name, a function that reads the tensor. The file may still back it."""
     path = next((folder / name for name in WEIGHT_FILES if (folder / name).exists()), None)
     if path is None:
         raise LoadError(f"it has no weights: none of {', '.join(WEIGHT_FILES)} is there")
@@ -67,7 +67,7 @@ def _pickled(path: Path) -> dict[str, Callable[[], Tensor]]:
         state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except pickle.UnpicklingError as error:
         raise LoadError(
-            f"{path.name} is damaged or holds more than weights, and a checkpoint's code is never run"
+            f"{path.name} is damaged or holds more than weights; a checkpoint's code is never run"
         ) from error
     except Exception as error:  # the unpickler fails in as many ways as there are places to cut
         raise LoadError(f"{path.name} is cut off or damaged") from error

@@ -24,12 +24,10 @@ class _LongPass:
 
 
 class Lane:
-    def __init__(
-        self, model: Model, metrics: ModelMetrics, scheduler: Scheduler[Job] | None = None
-    ) -> None:
+    def __init__(self, model: Model, metrics: ModelMetrics) -> None:
         self.model = model
         self.pool = SlotPool(model.backend.slots)
-        self.scheduler = scheduler or Scheduler()
+        self.scheduler: Scheduler[Job] = Scheduler()
         self._metrics = metrics
         self._long_passes: deque[_LongPass] = deque()
         metrics.watch(self.scheduler, self.pool)
@@ -77,7 +75,7 @@ class Lane:
         return plan.admitted
 
     def _encode(self, admitted: Sequence[Job]) -> None:
-        """Short sources are encoded together, at once. Of the long ones, the oldest gets a slice."""
+        """Short sources are encoded together, at once. The oldest long one gets a slice."""
         backend, budget = self.model.backend, self.scheduler.step_tokens
         short, batch = [], Batch()
         for job in admitted:

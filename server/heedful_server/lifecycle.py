@@ -48,7 +48,8 @@ async def serve(config: Config) -> None:
     checks = health.aio.HealthServicer()
     await _announce(checks, health_pb2.HealthCheckResponse.NOT_SERVING)
     server = grpc.aio.server(options=_GRPC_OPTIONS)
-    add_InferenceServiceServicer_to_server(service, server)
+    # The stubs' types know only streams that yield, and ours write to their context.
+    add_InferenceServiceServicer_to_server(service, server)  # type: ignore[arg-type]
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection(
         (SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME), server

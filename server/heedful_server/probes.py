@@ -1,4 +1,4 @@
-"""The HTTP port: /metrics, /healthz and /readyz. It has threads of its own, so it always answers."""
+"""The HTTP port: /metrics, /healthz and /readyz. Its own threads keep it answering under load."""
 
 import socket
 import threading

@@ -143,7 +143,7 @@ def _target_ids(served: ServedModel, field: str, ids: Sequence[int]) -> list[int
 def _task(
     served: ServedModel, source: Source, decoding: Decoding, output: pb.OutputOptions
 ) -> Task:
-    """Refuses what cannot fit the cache or the limit on maps, even if its output is the shortest."""
+    """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""
     rules = decoding.rules
     shortest = min(max(len(decoding.prompt), rules.min_length), rules.max_length - 1)
     if (needed := len(source.ids) + shortest) > served.lane.pool.capacity:

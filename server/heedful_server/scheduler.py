@@ -6,6 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 MAX_ROWS = 256  # of a decoder step. More would slow every stream, and gain no throughput.
 STEP_TOKENS = 512  # source tokens that are encoded between two decoder steps
+HEADROOM = 8  # steps for which every row must have slots, lest a newcomer be thrown out at once
 
 
 class Schedulable(Protocol):
@@ -35,10 +36,12 @@ class Plan(Generic[J]):
 
 
 class Scheduler(Generic[J]):
-    """First come, first served. When slots run out, the newest gives way, so the oldest finishes."""
+    """First come, first served. When slots run out the newest gives way, so the oldest ends."""
 
-    def __init__(self, max_rows: int = MAX_ROWS, step_tokens: int = STEP_TOKENS) -> None:
-        self.max_rows, self.step_tokens = max_rows, step_tokens
+    def __init__(
+        self, max_rows: int = MAX_ROWS, step_tokens: int = STEP_TOKENS, headroom: int = HEADROOM
+    ) -> None:
+        self.max_rows, self.step_tokens, self.headroom = max_rows, step_tokens, headroom
         self.waiting: deque[J] = deque()
         self.running: list[J] = []  # oldest first
 
@@ -68,8 +71,7 @@ class Scheduler(Generic[J]):
             needed = job.slots_to_start()
             if self.running:
                 rows_after = rows + job.width
-                # Leave each row a few steps to grow, or the newcomer is thrown out at once.
-                if rows_after > self.max_rows or needed + 8 * rows_after > spare:
+                if rows_after > self.max_rows or needed + self.headroom * rows_after > spare:
                     return
                 if tokens and tokens + job.source_tokens > self.step_tokens:
                     return

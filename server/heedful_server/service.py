@@ -11,7 +11,6 @@ from typing import Any, TypeAlias, TypeVar
 import grpc
 
 from heedful.v1 import inference_pb2 as pb
-from heedful.v1.inference_pb2_grpc import InferenceServiceServicer
 from heedful_model.options import check_ids
 from heedful_server.engine import Engine
 from heedful_server.errors import Overloaded, Unavailable, UnknownModel
@@ -38,7 +37,7 @@ class Call:
     arrived: float
 
 
-class InferenceService(InferenceServiceServicer):
+class InferenceService:
     """Answers UNAVAILABLE until `open` and after `drain`."""
 
     def __init__(self, metrics: Metrics, max_queue: int) -> None:

@@ -21,8 +21,6 @@ from heedful_model.text.framing import Framing
 from heedful_model.text.pipeline_codec import PipelineCodec
 from tests.tiny import ENGLISH, FAMILIES
 
-pytest_plugins = ["tests.tiny"]
-
 T5_SMALL, BART_CNN = "google-t5/t5-small", "facebook/bart-large-cnn"
 DE = "translate English to German: "
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)

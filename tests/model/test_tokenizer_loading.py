@@ -9,8 +9,6 @@ from heedful_model.errors import LoadError
 from heedful_model.text import load_tokenizer
 from tests.tiny import edit_json, write_original_tokenizer
 
-pytest_plugins = ["tests.tiny"]
-
 OLDER_FILES = [
     ("t5", "spiece.model"),
     ("pegasus", "spiece.model"),

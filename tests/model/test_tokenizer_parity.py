@@ -15,8 +15,6 @@ from transformers import AutoTokenizer
 from heedful_model.text import TOKENIZER_FILES, load_tokenizer
 from tests.tiny import ENGLISH, FAMILIES, FOREIGN, edit_json, write_original_tokenizer
 
-pytest_plugins = ["tests.tiny"]
-
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")
 quick = settings(max_examples=20, derandomize=True, database=None, deadline=None)
 

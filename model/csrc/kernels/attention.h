@@ -40,7 +40,6 @@ void attend_rows(const CachedAttention& a, Width width) {
     if (key + kKeysAhead < keys) prefetch(key + kKeysAhead);
     const Half* k = entry(key);
     Floats scores[Rows] = {};
-    HEEDFUL_UNROLL
     for (int i = 0; i < width; i += kLanes) {
       const Floats part = widen(k + i);
       HEEDFUL_UNROLL
@@ -98,7 +97,8 @@ inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_st
                 const float* b, float* out) {
   constexpr int kMaxRows = 6;
   for (int i = 0; i < i_count; i += kMaxRows) {
-    with_constant<kMaxRows>(i_count - i < kMaxRows ? i_count - i : kMaxRows, [&](auto rows) {
+    with_constant<kMaxRows>(i_count - i < kMaxRows ? i_count - i : kMaxRows, [&](auto count) {
+      constexpr int rows = count;
       Floats sums[rows][kQueryVectors] = {};
       const float* factors = a + size_t(i) * i_stride;
       for (int j = 0; j < j_count; ++j, factors += j_stride) {

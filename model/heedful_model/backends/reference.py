@@ -50,7 +50,7 @@ class Rows:
 
 
 class TorchOps:
-    """`Ops` on tensors. The cache is [layer, slot, 2·heads·d_k]: a token's keys, then its values."""
+    """`Ops` on tensors. The cache is [layer, slot, 2·heads·d_k]: a token's K, then its V."""
 
     def __init__(self, cache: Tensor) -> None:
         self.cache = cache

@@ -1,0 +1,1 @@
+"""Speed, memory and quality, measured through a real server. See docs/performance.md."""

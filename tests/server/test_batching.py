@@ -1,0 +1,153 @@
+"""The continuous batch, stepped by hand."""
+
+import random
+
+import pytest
+
+from heedful_model.errors import InputError
+from heedful_server.scheduler import Scheduler
+from tests.local import Local
+from tests.oracle import assert_same
+from tests.tiny import ENGLISH, FAMILIES
+
+
+def exactly(tokens):
+    return {"min_new_tokens": tokens, "max_new_tokens": tokens}
+
+
+def with_slots(folder, slots, precision="int8", **scheduling):
+    model = Local(folder, precision, threads=2 if precision == "int8" else 1)
+    model.lane.pool.capacity = slots
+    model.lane.scheduler = Scheduler(**scheduling)
+    return model
+
+
+def is_empty(model):
+    return not model.lane.busy and model.lane.pool.free == model.lane.pool.capacity
+
+
+def test_a_short_request_overtakes_a_long_one(tiny, local):
+    model = local(tiny("t5"), "int8")
+    long = model.submit(ENGLISH[0], **exactly(50))
+    for _ in range(5):
+        model.lane.step()
+    model.run(ENGLISH[1], **exactly(3))
+    assert len(long.progress[-1]) == 8
+    assert len(long.result().token_ids) == 50
+
+
+def test_a_long_source_does_not_freeze_running_requests(tiny):
+    model = with_slots(tiny("t5"), 1000, step_tokens=16)
+    running = model.submit([5, 1], **exactly(50))
+    model.lane.step()
+    long = model.submit([9] * 200, **exactly(1))
+    long.result()
+    assert len(running.progress) > 6  # a step for each of the encoder's sublayers
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3, 12])  # waiting, encoding, encoding, decoding
+def test_a_cancelled_request_frees_its_slots_at_once(steps, tiny):
+    model = with_slots(tiny("t5"), 1000, step_tokens=16)
+    request = model.submit([9] * 200, num_beams=3, **exactly(50))
+    for _ in range(steps):
+        model.lane.step()
+    assert (model.lane.pool.free < 1000) == (steps > 0)
+    request.cancel()
+    assert is_empty(model)
+    assert len(model.run([9] * 100, **exactly(2)).token_ids) == 2
+
+
+def test_beams_share_their_source_and_their_history(tiny):
+    model = with_slots(tiny("t5"), 1000)
+    request = model.submit([9] * 20, num_beams=4, **exactly(60))
+    for _ in range(50):
+        model.lane.step()
+    beams = [hypothesis.tokens for hypothesis in request.job.generation.search.live]
+    distinct = {beam[:length] for beam in beams for length in range(1, len(beam))}
+    assert 1000 - model.lane.pool.free == 20 + len(distinct) < 20 + 4 * 50
+
+
+def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
+    model = with_slots(tiny("t5"), 100)
+    requests = [model.submit([9] * n, **exactly(100 - n)) for n in (5, 6, 7, 40)]
+    for n, request in zip((5, 6, 7, 40), requests, strict=True):
+        assert_same(request.result(), local(tiny("t5"), "int8").run([9] * n, **exactly(100 - n)))
+    assert model.preemptions > 0
+    with pytest.raises(InputError, match=r"holds 100 tokens.* needs at least 101"):
+        model.submit([9] * 40, **exactly(61))
+    with pytest.raises(InputError, match=r"holds 100 tokens.* needs more"):
+        model.run([9] * 40, num_beams=8, **exactly(60))
+    assert is_empty(model)
+
+
+def test_a_failed_pass_fails_its_requests_and_not_the_lane(tiny):
+    model = with_slots(tiny("t5"), 100)
+    request = model.submit([5, 1])
+    request.job.generation.task.source[0] = 10**6  # past validation, as only a bug could put it
+    with pytest.raises(ValueError, match="token is unknown"):
+        request.result()
+    assert is_empty(model)
+    assert len(model.run([5, 1], **exactly(2)).token_ids) == 2
+
+
+def random_request(rng, model):
+    """A source, and options that Transformers takes too."""
+    vocabulary = range(4, model.served.limits.vocab_size)
+    source = rng.choices(vocabulary, k=rng.choice([1, 3, 8, 20, 45]))
+    most = rng.randint(1, 20)
+    options = {"max_new_tokens": most}
+    match rng.choice(["greedy", "beam", "beam", "sample", "score"]):
+        case "score":
+            return source, {"target": rng.choices(vocabulary, k=most)}
+        case "beam":
+            options["num_beams"] = rng.randint(2, 5)
+            options["num_return_sequences"] = rng.randint(1, options["num_beams"])
+            options["length_penalty"] = rng.choice([-0.5, 0.0, 0.6, 1.0, 2.0])
+            options["early_stopping"] = rng.choice([False, True, "never"])
+        case "sample":
+            options |= {"do_sample": True, "seed": rng.randrange(99), "top_k": rng.choice([0, 5])}
+            options |= {"top_p": rng.choice([0.8, 1]), "num_return_sequences": rng.randint(1, 3)}
+    likely = model.run(source, max_new_tokens=6).token_ids
+    extras = {
+        "min_new_tokens": rng.randint(0, most),
+        "no_repeat_ngram_size": rng.randint(1, 3),
+        "repetition_penalty": rng.choice([0.8, 1.5]),
+        "bad_words_ids": [likely[1:3] or likely, likely[-1:]],
+        "forced_bos_token_id": rng.choice(vocabulary),
+        "forced_eos_token_id": rng.choice(vocabulary),
+        "target_prefix": rng.choices(vocabulary, k=rng.choice([1, 2, 12])),
+    }
+    return source, options | {name: x for name, x in extras.items() if rng.random() < 0.3}
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_any_mix_equals_its_solo_runs_and_transformers(family, precision, tiny, local, oracle):
+    rng, solo = random.Random(f"{family} {precision}"), local(tiny(family), precision)
+    # With no headroom, requests are often thrown out and recomputed.
+    model = with_slots(tiny(family), 160, precision, step_tokens=16, headroom=0)
+    submitted = []
+    for _ in range(16 if precision == "float32" else 60):
+        source, options = random_request(rng, solo)
+        wanted = {"attention": rng.choice([None, "cross", "all"])}
+        wanted |= {} if "target" in options else {"logprobs": True}
+        submitted.append((model.submit(source, **options, **wanted), source, options, wanted))
+        for _ in range(rng.choice([0, 0, 1, 4])):
+            model.lane.step()
+        if rng.random() < 0.15:
+            submitted.pop(rng.randrange(len(submitted)))[0].cancel()
+
+    for request, source, options, wanted in submitted:
+        result = request.result()
+        assert_same(
+            result, solo.run(source, **options, **wanted), 0 if precision == "int8" else 1e-4
+        )
+        assert all(list(ids) == result.token_ids[: len(ids)] for ids in request.progress)
+        if precision == "int8":
+            continue
+        if "target" in options or "do_sample" in options:
+            oracle(tiny(family)).check_forced(result)
+        else:
+            oracle(tiny(family)).check(result, **options)
+    assert is_empty(model)
+    assert precision == "float32" or model.preemptions > 0

@@ -1,0 +1,130 @@
+"""Starting, falling back and stopping, on real server processes."""
+
+import http.server
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import grpc
+import pytest
+
+from heedful import Client, HeedfulError
+from tests.local import DE
+from tests.process import COMMAND, Server, eventually
+from tests.tiny import ENGLISH
+
+WITHOUT_EXTENSION = [
+    sys.executable,
+    "-c",
+    "import sys; sys.modules['heedful_model._native'] = None;"
+    "from heedful_server.cli import main; main()",
+    *COMMAND[3:],
+]
+
+
+def last_words(*flags, env=None, command=COMMAND):
+    """The one line with which the server exits."""
+    done = subprocess.run(
+        [*command, *map(str, flags)], capture_output=True, text=True, env=os.environ | (env or {})
+    )
+    assert done.returncode in (1, 2)
+    [line] = (done.stdout + done.stderr).splitlines()
+    return line
+
+
+@pytest.mark.parametrize(
+    ("flags", "env", "message"),
+    [
+        (["--threads", "0"], {}, "--threads"),
+        (["--precisoin", "int8"], {}, "--precisoin"),
+        (["--model", "name="], {}, "--model"),
+        (["--model", "a=x", "--model", "a=y"], {}, "two models are named a"),
+        (["--precision", "float32", "--require-fast-backend"], {}, "needs int8"),
+        ([], {"HEEDFUL_MAX_QUEUE": "many"}, "--max-queue"),
+        ([], {"HEEDFUL_ISA": "mmx"}, "--isa"),
+        (["--model", "./no/such/folder"], {}, "cannot load ./no/such/folder: there is no such"),
+    ],
+)
+def test_a_bad_flag_ends_the_server_with_one_line(flags, env, message):
+    assert message in last_words(*flags, env=env)
+
+
+@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+def test_a_taken_port_ends_the_server_with_one_line(flag, server):
+    port = (server.target if flag == "--port" else server.http).rpartition(":")[2]
+    line = last_words(flag, port)
+    assert f"127.0.0.1:{port}: Address already in use" in line
+    assert line.endswith(flag)
+
+
+def test_without_the_extension_it_serves_on_torch_and_says_so(tiny):
+    with Server("--model", tiny("t5"), command=WITHOUT_EXTENSION) as server:
+        assert "serving on torch" in server.log[0]
+        assert server.metric("heedful_model_info", backend="torch", precision="float32") == 1
+        with Client(server.target) as client:
+            assert client.generate(ENGLISH[0], max_new_tokens=3).precision == "float32"
+    line = last_words("--require-fast-backend", command=WITHOUT_EXTENSION)
+    assert "the native extension did not load" in line
+
+
+def test_a_private_repository_opens_with_a_token(tiny, tmp_path):
+    commit = "c0ffee" + "0" * 34
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            *_, revision, name = self.path.split("/")
+            path = tiny("marian") / name
+            if self.headers["Authorization"] != "Bearer secret":
+                status, error = 401, "RepoNotFound"
+            elif revision not in ("v2", commit):
+                status, error = 404, "RevisionNotFound"
+            else:
+                status, error = (200, "") if path.exists() else (404, "EntryNotFound")
+            body = b"" if error else path.read_bytes()
+            self.send_response(status)
+            headers = {"X-Repo-Commit": commit, "ETag": name, "X-Error-Code": error}
+            for key, value in {**headers, "Content-Length": len(body)}.items():
+                self.send_header(key, str(value))
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            self.wfile.write(self.do_HEAD())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        env |= {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_TOKEN": ""}
+        assert "set HF_TOKEN" in last_words("--model", "us/private@v2", env=env)
+        env["HF_TOKEN"] = "secret"
+        with Server("--model", "us/private@v2", env=env) as server, Client(server.target) as client:
+            result = client.generate(ENGLISH[0], max_new_tokens=3)
+        hub.shutdown()
+    assert (result.model, result.revision) == ("us/private", commit)
+
+
+def test_several_models_a_tiny_cache_a_full_queue_and_a_clean_stop(tiny, client):
+    env = {"HEEDFUL_MODEL": f"google-t5/t5-small,small={tiny('t5')}", "HEEDFUL_CACHE_MIB": "4"}
+    with Server("--max-queue", 8, env=env) as server, Client(server.target) as cramped:
+        assert [model.name for model in cramped.models()] == ["google-t5/t5-small", "small"]
+        assert cramped.generate("x", model="small", max_new_tokens=2).model == "small"
+
+        texts = [f"{DE}Room {number} is free." for number in range(8)]
+        options = {"min_new_tokens": 40, "max_new_tokens": 40}
+        expected = [result.token_ids for result in client.generate_many(texts, **options)]
+        assert [result.token_ids for result in cramped.generate_many(texts, **options)] == expected
+        assert server.metric("heedful_preemptions_total") > 0
+
+        flood = list(cramped.generate_many(texts * 4, return_errors=True, **options))
+        codes = {one.code for one in flood if isinstance(one, HeedfulError)}
+        assert codes == {grpc.StatusCode.RESOURCE_EXHAUSTED}
+        assert eventually(lambda: server.metric("heedful_cache_usage_ratio") == 0)
+
+        stream = cramped.stream(texts[0], min_new_tokens=150, max_new_tokens=150)
+        next(iter(stream))
+        server.process.send_signal(signal.SIGTERM)
+        list(stream)
+        assert len(stream.result.token_ids) == 150
+        assert server.wait() == 0
