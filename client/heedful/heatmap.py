@@ -1,7 +1,8 @@
-"""Draws an attention map on a terminal: `rich.print(Heatmap(weights, axes))`."""
+"""Draws an attention map on a terminal: `rich.print(Heatmap.cross(result))`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
@@ -10,7 +11,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.style import Style
 from rich.text import Text
 
-from heedful.results import Axes, Weights
+from heedful.results import Axes, Result, Weights
 from heedful.terminal import printable
 
 CELL = 2  # columns to a cell: about square, and room for a wide character above it
@@ -36,15 +37,25 @@ class Heatmap:
 
     weights: Weights  # [layer, head, query, key]
     axes: Axes
+    skip: int = 0  # leading keys to leave out
+
+    @classmethod
+    def cross(cls, result: Result) -> Self:
+        """A result's cross-attention without the prefix, where idle heads park their weight."""
+        maps = result.attention
+        if maps is None or maps.cross is None or maps.cross_axes is None:
+            raise ValueError("this result has no cross-attention; ask for attention='cross'")
+        prefix = next((i for i, span in enumerate(result.source_spans) if span), 0)
+        return cls(maps.cross, maps.cross_axes, prefix)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        weights = self.weights.mean(axis=(0, 1), dtype=np.float32)
+        weights = self.weights[..., self.skip :].mean(axis=(0, 1), dtype=np.float32)
         queries = [_label(token) for token in self.axes.queries]
-        keys = [_label(token) for token in self.axes.keys]
+        keys = [_label(token) for token in self.axes.keys[self.skip :]]
         margin = min(LABEL, max(map(cell_len, queries))) + 1
         band = max(1, (options.max_width - margin - NOTE) // CELL)
         cells = _cells(console)
-        levels = np.rint(weights / weights.max() * (len(cells) - 1)).astype(int)
+        levels = np.rint(weights / (weights.max() or 1) * (len(cells) - 1)).astype(int)
 
         for start in range(0, len(keys), band):
             columns = range(start, min(start + band, len(keys)))
@@ -60,9 +71,14 @@ class Heatmap:
 
         legend = Text(" " * (margin - 2) + "0 ")
         legend.append_tokens(cells[:: max(1, len(cells) // 8)])
-        layers, heads = _count(self.axes.layers, "layer"), _count(self.axes.heads, "head")
-        legend.append(f" {weights.max():.2f}  ").append(f"{layers}, {heads}", "dim")
-        yield legend
+        yield legend.append(f" {weights.max():.2f}  ").append(self._caption(), "dim")
+
+    def _caption(self) -> str:
+        layers, heads = self.axes.layers, self.axes.heads
+        caption = f"{_count(layers, 'layer')}, {_count(heads, 'head')}"
+        if len(layers) * len(heads) > 1:
+            caption = f"mean of {caption}"
+        return f"{caption}; prefix not shown" if self.skip else caption
 
 
 def _cells(console: Console) -> list[tuple[str, Style | None]]:
@@ -113,4 +129,4 @@ def _line(text: Text) -> Text:
 
 
 def _count(indices: list[int], noun: str) -> str:
-    return f"{noun} {indices[0]}" if len(indices) == 1 else f"mean of {len(indices)} {noun}s"
+    return f"{noun} {indices[0]}" if len(indices) == 1 else f"{len(indices)} {noun}s"

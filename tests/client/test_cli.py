@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import stat
 import subprocess
@@ -132,7 +133,8 @@ def test_json_has_a_record_for_each_line(generate):
 def test_a_heatmap_follows_a_text_but_stays_out_of_lines(generate):
     single = generate(STUDENT, "--attention", "--layers", "-1")
     assert single.out.startswith(f"{GERMAN}\n")
-    assert "layer 5, mean of 8 heads" in single.out
+    assert "mean of layer 5, 8 heads; prefix not shown" in single.out
+    assert re.search(r"^ *Student .* student$", single.out, re.MULTILINE)
     many = generate("--attention", lines=STUDENT)
     assert many.out == f"{GERMAN}\n"
     assert "██" in many.err

@@ -46,7 +46,6 @@ class _Commands(click.Group):
     show_default=True,
     help="How long each call may take.",
 )
-@click.version_option(package_name="heedful")
 @click.pass_context
 def main(ctx: click.Context, target: str, timeout: float) -> None:
     """Talk to a Heedful server. Start one with `heedful-server`."""

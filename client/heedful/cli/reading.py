@@ -24,10 +24,13 @@ codecs.register_error("heedful.mark", lambda error: (_BAD, error.end))
 
 
 class EncodingError(click.ClickException):
-    def __init__(self, line: int, encoding: str) -> None:
+    def __init__(self, line: int, suspect: str, encoding: str) -> None:
+        if suspect == "\0":
+            fault, examples = "has a NUL byte", "utf-16-le, or utf-8 if the NUL belongs there"
+        else:
+            fault, examples = f"is not {encoding} text", "cp1252, cp949 or utf-16-le"
         super().__init__(
-            f"line {line} is not {encoding} text. Name the input's encoding with --encoding, "
-            "such as cp1252, cp949 or utf-16-le."
+            f"line {line} {fault}. Name its encoding with --encoding, such as {examples}."
         )
 
 
@@ -69,9 +72,9 @@ def bursts(data: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
     number = 1
     for lines in _split(_decode(chain([head], data), encoding)):
         for i, line in enumerate(lines):
-            if suspect.search(line):
+            if found := suspect.search(line):
                 yield lines[:i]
-                raise EncodingError(number + i, encoding)
+                raise EncodingError(number + i, found[0], encoding)
         number += len(lines)
         yield lines
 

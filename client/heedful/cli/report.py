@@ -37,11 +37,10 @@ class Report:
         """What goes with an output: warnings, and its heatmap if it has a map."""
         for warning in _warnings(source, result):
             note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
-        maps = result.attention
-        if not self.as_json and maps and maps.cross is not None and maps.cross_axes:
+        if result.attention and not self.as_json:
             # Among lines, standard output is kept line for line with the input.
             console = Console(stderr=line is not None)
-            console.print("", Heatmap(maps.cross, maps.cross_axes), "")
+            console.print("", Heatmap.cross(result), "")
 
     def failure(self, error: HeedfulError, line: int) -> None:
         self.output.failures += 1
