@@ -45,7 +45,7 @@ def sentences(data: Path | None) -> Corpus:
 
 def articles(data: Path) -> Corpus:
     rows = [json.loads(line) for line in _lines(data / "cnndm/articles.jsonl")]
-    return Corpus([row["article"] for row in rows], [row["highlights"] for row in rows], "ROUGE-L")
+    return Corpus([row["article"] for row in rows], [row["summary"] for row in rows], "ROUGE-L")
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Our float32 against Transformers on real data, as published and as Transformers saves it again."""
+"""Our float32 against Transformers on real data, from published and from re-saved checkpoints."""
 
 import tempfile
 from collections.abc import Iterator, Sequence

@@ -1,0 +1,110 @@
+"""Heedful through gRPC, beside CTranslate2 and Transformers in-process, on the same cores."""
+
+import asyncio
+import os
+import platform
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+import click
+
+from benchmarks import corpora
+from benchmarks.ceiling import Machine
+from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
+from benchmarks.footprint import report_footprint
+from benchmarks.load import report_load
+from benchmarks.quality import float32_outputs
+from benchmarks.speed import Track, race, track
+from benchmarks.work import Timing, Work
+from heedful_model import _native
+from heedful_server.cores import usable_cores
+
+PARTS = ("single", "batch", "beam", "float32", "bart", "footprint", "load")
+
+
+@click.command(help=__doc__)
+@click.option("--data", type=FOLDER, help=DATA_HELP + " Without it, a few sentences of our own.")
+@click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+def main(data: Path | None, only: tuple[str, ...], rounds: int) -> None:
+    parts, cores = only or PARTS, usable_cores()
+    isa = os.environ.get("HEEDFUL_ISA") or _native.supported_isas()[0]
+    machine = Machine.measure(isa, cores)
+    versions = ", ".join(
+        f"{name} {version(name)}" for name in ("ctranslate2", "transformers", "torch")
+    )
+    click.echo(
+        f"{cores} cores of {_processor()}, {isa}: {machine.bytes_per_second / 1e9:.1f} GB/s,"
+        f" {machine.products_per_second / 1e9:.0f} G 8-bit multiply-adds/s. {versions}."
+    )
+    corpus = corpora.sentences(data)
+    with asyncio.Runner() as runner:
+        with track(runner, cores) as contenders:
+            _t5(contenders, corpus, parts, rounds, machine)
+        if "bart" in parts and data:
+            with track(runner, cores) as contenders:
+                work = Work(BART, corpora.articles(data).first(2), clients=1, beams=None)
+                entries = [contenders.rival(work, "int8"), contenders.heedful(work)]
+                race("bart-large-cnn, one client, its defaults", work, entries, rounds, machine)
+        if "footprint" in parts:
+            report_footprint()
+        if "load" in parts:
+            runner.run(report_load(corpus.sources, BUILD / "latency.png"))
+    if not data:
+        click.echo(
+            "\nBLEU, full batches and BART need the public test sets: see docs/performance.md."
+        )
+
+
+def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: Machine) -> None:
+    one = Work(T5, corpus.first(24), clients=1, beams=1)
+    many = Work(T5, corpus.first(256), clients=64, beams=1)
+
+    def duel(title: str, work: Work) -> None:
+        race(f"t5-small, {title}", work, [t.rival(work, "int8"), t.heedful(work)], rounds, machine)
+
+    if "single" in parts:
+        duel("one client, greedy", one)
+        duel("one client, beam 4", replace(one, beams=4))
+    if "batch" in parts:
+        entries = [
+            t.rival(many, "int8"),
+            t.heedful(many),
+            t.heedful(many, ", all cross-attention", attention="cross"),
+            t.heedful(many, ", streaming", stream=True),
+            t.heedful(replace(many, clients=32), ", 32 clients"),
+        ]
+        theirs, ours, *_ = race("t5-small, 64 clients, greedy", many, entries, rounds, machine)
+        exact = float32_outputs(T5, many.corpus)
+        click.echo(
+            f"\nIdentical to float32: {_identical(ours, exact):.1%} of Heedful's sentences,"
+            f" and {_identical(theirs, exact):.1%} of CTranslate2's."
+        )
+    if "beam" in parts:
+        duel("64 clients, beam 4", replace(many, beams=4))
+    if "float32" in parts:
+        for title, work in (
+            ("one client", replace(one, corpus=corpus.first(8))),
+            ("32 clients", replace(many, corpus=corpus.first(48), clients=32)),
+        ):
+            entries = [t.rival(work, "transformers"), t.heedful(work)]
+            entries += [t.heedful(work, precision="float32"), t.rival(work, "float32")]
+            race(f"t5-small beside float32, {title}, greedy", work, entries, rounds, machine)
+
+
+def _identical(timing: Timing, exact: list[str]) -> float:
+    return sum(one.text == text for one, text in zip(timing.answers, exact, strict=True)) / len(
+        exact
+    )
+
+
+def _processor() -> str:
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+if __name__ == "__main__":
+    main()

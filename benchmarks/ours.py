@@ -1,0 +1,65 @@
+"""Heedful, timed from outside: a server process, and SDK clients that share its cores."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.work import Answer, Timing, Work, peak_bytes, reset_peak
+from heedful import AsyncClient, Client, Result
+from tests.process import Server
+
+_TIMEOUT = 3600
+
+
+def time_heedful(
+    runner: asyncio.Runner, server: Server, work: Work, *, stream: bool = False, **options: Any
+) -> Timing:
+    options |= {"num_beams": work.beams, "truncate": True}
+    reset_peak(server.process.pid)
+    if work.clients == 1:
+        answers, seconds = _one_client(server, work, options)
+    else:
+        answers, seconds = runner.run(_many_clients(server, work, stream, options))
+    return Timing(answers, seconds, peak_bytes(server.process.pid))
+
+
+def _answer(result: Result, began: float) -> Answer:
+    seconds = time.perf_counter() - began
+    return Answer(result.text, len(result.source_token_ids), len(result.token_ids), seconds)
+
+
+def _one_client(server: Server, work: Work, options: dict[str, Any]) -> tuple[list[Answer], float]:
+    answers = []
+    with Client(server.target, timeout=_TIMEOUT) as client:
+        client.models()  # connects
+        for source in work.corpus.sources:
+            began = time.perf_counter()
+            answers.append(_answer(client.generate(source, **options), began))
+    return answers, sum(answer.seconds for answer in answers)
+
+
+async def _many_clients(
+    server: Server, work: Work, stream: bool, options: dict[str, Any]
+) -> tuple[list[Answer], float]:
+    """Each client takes the next line of the file as soon as it has its answer."""
+    answers: dict[int, Answer] = {}
+
+    async def one_client(client: AsyncClient, lines: Iterator[tuple[int, str]]) -> None:
+        for index, source in lines:
+            began = time.perf_counter()
+            if stream:
+                pieces = client.stream(source, **options)
+                async for _ in pieces:
+                    pass
+                result = pieces.result
+            else:
+                result = await client.generate(source, **options)
+            answers[index] = _answer(result, began)
+
+    async with AsyncClient(server.target, timeout=_TIMEOUT) as client:
+        await client.models()
+        lines, began = enumerate(work.corpus.sources), time.perf_counter()
+        await asyncio.gather(*(one_client(client, lines) for _ in range(work.clients)))
+        seconds = time.perf_counter() - began
+    return [answers[index] for index in sorted(answers)], seconds

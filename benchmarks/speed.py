@@ -1,0 +1,93 @@
+"""Throughput and latency beside the rivals, in alternating rounds."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from statistics import median
+from typing import Any, NamedTuple
+
+import click
+import numpy as np
+
+from benchmarks.ceiling import Machine
+from benchmarks.ours import time_heedful
+from benchmarks.rivals import Rival
+from benchmarks.work import Timing, Work
+from tests.process import Server
+
+_RIVALS = {
+    "int8": "CTranslate2 int8",
+    "float32": "CTranslate2 float32",
+    "transformers": "Transformers",
+}
+
+
+class Entry(NamedTuple):
+    name: str
+    run: Callable[[], Timing]
+
+
+class Track:
+    """Starts each contender for one model when it is first entered."""
+
+    def __init__(self, stack: ExitStack, runner: asyncio.Runner, cores: int) -> None:
+        self._stack, self._runner, self._cores = stack, runner, cores
+        self._servers: dict[str, Server] = {}
+        self._rivals: dict[str, Rival] = {}
+
+    def heedful(self, work: Work, note: str = "", precision: str = "int8", **options: Any) -> Entry:
+        if precision not in self._servers:
+            server = Server("--model", work.model, "--precision", precision)
+            self._servers[precision] = self._stack.enter_context(server)
+        run = partial(time_heedful, self._runner, self._servers[precision], **options)
+        run(replace(work, corpus=replace(work.corpus, sources=["Warm up."])))
+        return Entry(f"Heedful {precision}{note}", partial(run, work))
+
+    def rival(self, work: Work, engine: str) -> Entry:
+        if engine not in self._rivals:
+            self._rivals[engine] = self._stack.enter_context(closing(Rival(engine, work.model)))
+        rival = self._rivals[engine]
+        setting = rival.tune(work, self._cores)
+        return Entry(f"{_RIVALS[engine]} ({setting})", partial(rival.time, work, setting))
+
+
+@contextmanager
+def track(runner: asyncio.Runner, cores: int) -> Iterator[Track]:
+    with ExitStack() as stack:
+        yield Track(stack, runner, cores)
+
+
+def race(
+    title: str, work: Work, entries: list[Entry], rounds: int, machine: Machine
+) -> list[Timing]:
+    """Prints a table. Ratios are to the first entry, taken within each round; then the median."""
+    timings: dict[str, list[Timing]] = {entry.name: [] for entry in entries}
+    for number in range(rounds):
+        for entry in entries[:: -1 if number % 2 else 1]:
+            timings[entry.name].append(entry.run())
+
+    baseline, ours = timings[entries[0].name], timings[entries[1].name]
+    click.echo(f"\n### {title}, {len(work.corpus.sources)} sources\n")
+    click.echo(f"| | Tokens/s | Ratio (range) | p50 ms | p99 ms | Peak MB | {work.corpus.metric} |")
+    click.echo("| --- |" + " ---: |" * 6)
+    for name, runs in timings.items():
+        ratios = [run.rate / base.rate for run, base in zip(runs, baseline, strict=True)]
+        waits = [1000 * answer.seconds for run in runs for answer in run.answers]
+        quality = work.corpus.judge([answer.text for answer in runs[0].answers])
+        cells = [
+            name,
+            f"{median(run.rate for run in runs):.1f}",
+            f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
+            if runs is not baseline
+            else "1",
+            *(f"{wait:.0f}" for wait in np.percentile(waits, [50, 99])),
+            f"{max(run.peak_bytes for run in runs) / 1e6:.0f}",
+            "" if quality is None else f"{quality:.1f}",
+        ]
+        click.echo(f"| {' | '.join(cells)} |")
+    ceiling = machine.ceiling(work, ours[0])
+    ratio = ceiling / median(run.rate for run in baseline)
+    click.echo(f"| Ceiling | {ceiling:.1f} | {ratio:.2f} | | | | |")
+    return [runs[0] for runs in timings.values()]
