@@ -25,14 +25,18 @@ struct Block {
 
 enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu };
 
+// A panel is a few columns of Wᵀ, in the order in which a tile reads them: their codes, as
+// [block, kBlock / 4, column, 4], then their scales, then their biases.
+constexpr size_t panel_bytes(int columns, int blocks) {
+  return columns * (size_t(blocks) * kBlock + 2 * sizeof(float));
+}
+
 // out = activation(x Wᵀ + bias) · times + plus
 struct Product {
   const Block* x;      // [row, block]
   const float* units;  // [row]
   int blocks;
-  const uint8_t* weights;  // [panel, block, kBlock / 4, column of the panel, 4]
-  const float* scales;     // [column], padded to whole panels
-  const float* bias;       // likewise
+  const uint8_t* panels;
   int columns;
   Activation activation;
   const float* times;  // [row, column], or null
@@ -77,8 +81,8 @@ struct Kernels {
   int row_tile;    // rows that `multiply` takes at a time
   int query_tile;  // queries in a TileAttention
 
-  // Quantizes one row of W into `column` of a panel, and returns its scale.
-  float (*pack)(const float* weights, int n, uint8_t* panel, int column);
+  // Quantizes one row of W into `column` of a panel.
+  void (*pack)(const float* weights, int n, float bias, uint8_t* panel, int column);
   // Quantizes one row of activations, and returns its unit: NaN unless they are finite.
   float (*quantize)(const float* x, int n, Block* out);
   void (*multiply)(const Product&, int row_begin, int row_end, int panel_begin, int panel_end);

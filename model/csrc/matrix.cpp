@@ -10,25 +10,19 @@ constexpr int kTasksPerThread = 4;      // at least, so that threads finish toge
 
 }  // namespace
 
-Matrix::Matrix(Runtime& runtime, const float* weight, int outputs, int inputs,
-               std::span<const float> bias)
-    : runtime(runtime), outputs(outputs), inputs(inputs) {
+Matrix::Matrix(Runtime& runtime, const float* weight, int outputs, int inputs, std::vector<float> biases)
+    : runtime(runtime), outputs(outputs), inputs(inputs), bias_(std::move(biases)) {
   require(outputs > 0 && inputs > 0 && inputs <= kMaxInputs, "a matrix is empty or too wide");
-  require(bias.empty() || bias.size() == size_t(outputs), "the bias does not match the matrix");
+  require(bias_.empty() || bias_.size() == size_t(outputs), "the bias does not match the matrix");
   const Kernels& kernels = runtime.kernels;
-  const int columns = round_up(outputs, kernels.panel);
-  const size_t depth = round_up(inputs, kBlock);
-  panels_ = runtime.weights.allocate<uint8_t>(columns * depth);
-  scales_ = runtime.weights.allocate<float>(columns);
-  bias_ = runtime.weights.allocate<float>(columns);
-  std::copy(bias.begin(), bias.end(), bias_.get());
-  runtime.pool.run(columns / kernels.panel, [&](int panel, int) {
-    const int first = panel * kernels.panel;
-    for (int column = first; column < first + kernels.panel; ++column) {
+  const int panels = ceil_div(outputs, kernels.panel);
+  const size_t bytes = panel_bytes(kernels.panel, ceil_div(inputs, kBlock));
+  panels_ = runtime.weights.allocate<uint8_t>(panels * bytes);
+  runtime.pool.run(panels, [&](int panel, int) {
+    for (int column = 0; column < kernels.panel; ++column) {
       // The last panel is filled up with copies, whose results are dropped.
-      const float* row = weight + size_t(std::min(column, outputs - 1)) * inputs;
-      scales_.get()[column] =
-          kernels.pack(row, inputs, panels_.get() + first * depth, column - first);
+      const int output = std::min(panel * kernels.panel + column, outputs - 1);
+      kernels.pack(weight + size_t(output) * inputs, inputs, bias(output), panels_.get() + panel * bytes, column);
     }
   });
 }
@@ -43,7 +37,7 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue) c
   });
 
   const Product product{quantized,      units,         blocks,  panels_.get(),
-                        scales_.get(),  bias_.get(),   outputs, epilogue.activation,
+                           outputs, epilogue.activation,
                         epilogue.times, epilogue.plus, out};
   const int chunks = ceil_div(rows, ceil_div(kChunkBytes, blocks * sizeof(Block)));
   const int chunk = round_up(ceil_div(rows, chunks), kernels.row_tile);

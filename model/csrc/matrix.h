@@ -2,7 +2,7 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <vector>
 
 #include "runtime.h"
 
@@ -18,19 +18,19 @@ struct Epilogue {
 class Matrix {
  public:
   // `weight` is [outputs, inputs]. `bias` may be empty.
-  Matrix(Runtime&, const float* weight, int outputs, int inputs, std::span<const float> bias);
+  Matrix(Runtime&, const float* weight, int outputs, int inputs, std::vector<float> bias);
 
   // From x, [rows, inputs], to out, [rows, outputs].
   void multiply(const float* x, int rows, float* out, Epilogue = {}) const;
 
-  float bias(int output) const { return bias_.get()[output]; }
+  float bias(int output) const { return bias_.empty() ? 0 : bias_[output]; }
 
   Runtime& runtime;  // whose instruction set the packing suits
   const int outputs, inputs;
 
  private:
   std::shared_ptr<uint8_t> panels_;
-  std::shared_ptr<float> scales_, bias_;
+  std::vector<float> bias_;
 };
 
 class Table {

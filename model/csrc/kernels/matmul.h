@@ -6,7 +6,6 @@
 namespace heedful {
 namespace {
 
-constexpr int kPanel = kLanes * kTileVectors;
 constexpr int kPrefetchBytes = 1024;
 
 inline Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
@@ -83,12 +82,12 @@ __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* w
 
 // Turns one row's totals for a panel into `columns` outputs.
 template <typename Count>
-inline void finish(const Product& p, const Ints* totals, int row, int column, Count columns) {
+inline void finish(const Product& p, const Ints* totals, const float* scales, int row, int column, Count columns) {
   const Floats unit = splat(p.units[row]);
   const size_t first = size_t(row) * p.columns + column;
   for_vectors(columns, [&](int i, auto count) {
     const Floats total = __builtin_convertvector(totals[i / kLanes], Floats);
-    Floats y = fma(total, load(p.scales + column + i) * unit, load(p.bias + column + i));
+    Floats y = fma(total, load(scales + i) * unit, load(scales + kPanel + i));
     y = activate(y, p.activation);
     if (p.times) y *= load(p.times + first + i, count);
     if (p.plus) y += load(p.plus + first + i, count);
@@ -100,7 +99,8 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
   const Product p = product;  // a copy, which stores to `out` cannot alias
   for (int panel = panel_begin; panel < panel_end; ++panel) {
     const int column = panel * kPanel;
-    const uint8_t* weights = p.weights + size_t(column) * p.blocks * kBlock;
+    const uint8_t* weights = p.panels + panel * panel_bytes(kPanel, p.blocks);
+    const auto* scales = reinterpret_cast<const float*>(weights + kPanel * p.blocks * kBlock);
     for (int row = row_begin; row < row_end; row += kTileRows) {
       const int rows = row_end - row < kTileRows ? row_end - row : kTileRows;
       Ints totals[kTileRows][kTileVectors];
@@ -108,9 +108,9 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
           rows, [&](auto n) { tile<n>(p.x + size_t(row) * p.blocks, p.blocks, weights, totals); });
       for (int r = 0; r < rows; ++r) {
         if (column + kPanel <= p.columns) {
-          finish(p, totals[r], row + r, column, Constant<kPanel>());
+          finish(p, totals[r], scales, row + r, column, Constant<kPanel>());
         } else {
-          finish(p, totals[r], row + r, column, p.columns - column);
+          finish(p, totals[r], scales, row + r, column, p.columns - column);
         }
       }
     }

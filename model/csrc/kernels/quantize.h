@@ -65,8 +65,7 @@ constexpr float kLeastScale = 1e-18f;
 
 inline float greater(float a, float b) { return a > b || a != a ? a : b; }  // NaN wins
 
-float pack(const float* weights, int n, uint8_t* panel, int column) {
-  constexpr int kStride = 4 * kLanes * kTileVectors;
+void pack(const float* weights, int n, float bias, uint8_t* panel, int column) {
   float spare[kBlock];
   float scale = kLeastScale;
   for (int i = 0; i < n; i += kBlock) {
@@ -77,12 +76,14 @@ float pack(const float* weights, int n, uint8_t* panel, int column) {
   uint8_t* out = panel + 4 * column;
   for (int i = 0; i < n; i += kBlock) {
     const float* block = whole_block(weights, i, n, spare);
-    for (int j = 0; j < kBlock; j += 4, out += kStride) {
+    for (int j = 0; j < kBlock; j += 4, out += 4 * kPanel) {
       const Ints4 codes = (finite ? round4(block + j, 1 / scale) : Ints4{}) + kWeightOffset;
       for (int k = 0; k < 4; ++k) out[k] = uint8_t(codes[k]);
     }
   }
-  return finite ? scale : NAN;
+  if (!finite) scale = NAN;
+  std::memcpy(out, &scale, sizeof scale);
+  std::memcpy(out + kPanel * sizeof scale, &bias, sizeof bias);
 }
 
 float quantize(const float* x, int n, Block* out) {

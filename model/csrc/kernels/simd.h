@@ -21,6 +21,8 @@
 namespace heedful {
 namespace {
 
+constexpr int kPanel = kLanes * kTileVectors;
+
 using Floats4 = float __attribute__((vector_size(16)));
 
 template <int N>
