@@ -168,6 +168,7 @@ NB_MODULE(_native, m) {
              new (self) Runtime(**found, threads);
            })
       .def_prop_ro("isa", [](const Runtime& self) { return self.kernels.isa; })
+      .def("bypass_caches", [](Runtime& self, bool bypass) { self.bypass_caches = bypass; })
       .def("spin", [](Runtime& self, int rounds) {
         return exclusively(self, [&] {
           std::atomic<int64_t> total = 0;

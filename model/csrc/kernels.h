@@ -38,6 +38,7 @@ struct Product {
   int blocks;
   const uint8_t* panels;
   int columns;
+  bool bypass_caches;  // with weights that are read once; see Runtime
   Activation activation;
   const float* times;  // [row, column], or null
   const float* plus;   // likewise

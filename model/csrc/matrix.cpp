@@ -10,7 +10,8 @@ constexpr int kTasksPerThread = 4;      // at least, so that threads finish toge
 
 }  // namespace
 
-Matrix::Matrix(Runtime& runtime, const float* weight, int outputs, int inputs, std::vector<float> biases)
+Matrix::Matrix(Runtime& runtime, const float* weight, int outputs, int inputs,
+               std::vector<float> biases)
     : runtime(runtime), outputs(outputs), inputs(inputs), bias_(std::move(biases)) {
   require(outputs > 0 && inputs > 0 && inputs <= kMaxInputs, "a matrix is empty or too wide");
   require(bias_.empty() || bias_.size() == size_t(outputs), "the bias does not match the matrix");
@@ -22,7 +23,8 @@ Matrix::Matrix(Runtime& runtime, const float* weight, int outputs, int inputs, s
     for (int column = 0; column < kernels.panel; ++column) {
       // The last panel is filled up with copies, whose results are dropped.
       const int output = std::min(panel * kernels.panel + column, outputs - 1);
-      kernels.pack(weight + size_t(output) * inputs, inputs, bias(output), panels_.get() + panel * bytes, column);
+      kernels.pack(weight + size_t(output) * inputs, inputs, bias(output),
+                   panels_.get() + panel * bytes, column);
     }
   });
 }
@@ -36,9 +38,16 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue) c
     units[row] = kernels.quantize(x + row * inputs, inputs, quantized + row * blocks);
   });
 
-  const Product product{quantized,      units,         blocks,  panels_.get(),
-                           outputs, epilogue.activation,
-                        epilogue.times, epilogue.plus, out};
+  const Product product{.x = quantized,
+                        .units = units,
+                        .blocks = blocks,
+                        .panels = panels_.get(),
+                        .columns = outputs,
+                        .bypass_caches = runtime.bypass_caches,
+                        .activation = epilogue.activation,
+                        .times = epilogue.times,
+                        .plus = epilogue.plus,
+                        .out = out};
   const int chunks = ceil_div(rows, ceil_div(kChunkBytes, blocks * sizeof(Block)));
   const int chunk = round_up(ceil_div(rows, chunks), kernels.row_tile);
   const int panels = ceil_div(outputs, kernels.panel);

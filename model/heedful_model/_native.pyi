@@ -26,6 +26,8 @@ class Runtime:
     def __init__(self, isa: str, threads: int, /) -> None: ...
     @property
     def isa(self) -> str: ...
+    def bypass_caches(self, bypass: bool, /) -> None:
+        """Whether weights that are read once stay out of the CPU's caches. No result changes."""
     def spin(self, rounds: int, /) -> int:
         """Keeps all threads at 8-bit multiply-adds in registers, and returns how many they did."""
 

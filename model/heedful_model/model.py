@@ -37,4 +37,5 @@ def load_model(source: str, selection: Selection, cache_bytes: int) -> Model:
     weights.check_all_read()
     if backend.slots < 2:
         raise LoadError(f"a cache of {cache_bytes} bytes is too small for any request")
+    backend.prepare()
     return Model(checkpoint.revision, architecture, tokenizer, defaults, backend)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from heedful_model.backends.selection import Selection
-from heedful_model.batch import Batch, Query
 from heedful_model.decoding import Limits
 from heedful_model.errors import LoadError
 from heedful_model.model import Model, load_model
@@ -33,7 +32,6 @@ def serve_model(
         model = load_model(which.source, selection, config.cache_mib * MIB // len(config.model))
     except LoadError as error:
         raise LoadError(f"cannot load {which.source}: {error}") from error
-    _warm_up(model)
 
     def limit(asked: int | None, fallback: int) -> int:
         table = model.architecture.max_positions
@@ -50,14 +48,3 @@ def serve_model(
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
         max_attention_bytes=config.max_attention_mib * MIB,
     )
-
-
-def _warm_up(model: Model) -> None:
-    """Runs one token through every layer, so that the first request pays for no set-up."""
-    source, step = Batch(), Batch()
-    source.add([model.defaults.start], [0])
-    step.add([model.defaults.start], [1])
-    step.add_source(1, [0])
-    for _ in model.backend.encode(source):
-        pass
-    model.backend.decode(step, [Query(0)])

@@ -6,7 +6,7 @@
 namespace heedful {
 namespace {
 
-constexpr int kPrefetchBytes = 1024;
+constexpr int kPrefetchBytes = 512;
 
 inline Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
 
@@ -40,7 +40,7 @@ inline Floats activate(Floats x, Activation activation) {
 }
 
 // The exact integer products of `Rows` rows with one panel.
-template <int Rows>
+template <int Rows, bool Bypass>
 __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* weights,
                                     Ints (*__restrict totals)[kTileVectors]) {
   std::memset(totals, 0, Rows * sizeof *totals);
@@ -57,7 +57,7 @@ __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* w
       HEEDFUL_UNROLL
       for (int v = 0; v < kTileVectors; ++v) {
         if (v * sizeof(Ints) % 64 == 0) {
-          __builtin_prefetch(weights + v * sizeof(Ints) + kPrefetchBytes);
+          __builtin_prefetch(weights + v * sizeof(Ints) + kPrefetchBytes, 0, Bypass ? 0 : 3);
         }
         w[v] = load<Ints>(weights + v * sizeof(Ints));
       }
@@ -82,7 +82,8 @@ __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* w
 
 // Turns one row's totals for a panel into `columns` outputs.
 template <typename Count>
-inline void finish(const Product& p, const Ints* totals, const float* scales, int row, int column, Count columns) {
+inline void finish(const Product& p, const Ints* totals, const float* scales, int row, int column,
+                   Count columns) {
   const Floats unit = splat(p.units[row]);
   const size_t first = size_t(row) * p.columns + column;
   for_vectors(columns, [&](int i, auto count) {
@@ -97,6 +98,7 @@ inline void finish(const Product& p, const Ints* totals, const float* scales, in
 
 void multiply(const Product& product, int row_begin, int row_end, int panel_begin, int panel_end) {
   const Product p = product;  // a copy, which stores to `out` cannot alias
+  const bool bypass = p.bypass_caches && row_end - row_begin <= kTileRows;
   for (int panel = panel_begin; panel < panel_end; ++panel) {
     const int column = panel * kPanel;
     const uint8_t* weights = p.panels + panel * panel_bytes(kPanel, p.blocks);
@@ -104,8 +106,10 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
     for (int row = row_begin; row < row_end; row += kTileRows) {
       const int rows = row_end - row < kTileRows ? row_end - row : kTileRows;
       Ints totals[kTileRows][kTileVectors];
-      with_constant<kTileRows>(
-          rows, [&](auto n) { tile<n>(p.x + size_t(row) * p.blocks, p.blocks, weights, totals); });
+      with_constant<kTileRows>(rows, [&](auto n) {
+        (bypass ? tile<n, true> : tile<n, false>)(p.x + size_t(row) * p.blocks, p.blocks, weights,
+                                                  totals);
+      });
       for (int r = 0; r < rows; ++r) {
         if (column + kPanel <= p.columns) {
           finish(p, totals[r], scales, row + r, column, Constant<kPanel>());

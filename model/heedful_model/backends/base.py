@@ -1,5 +1,6 @@
 """What the engine asks of a back end."""
 
+import timeit
 from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol, TypeVar
 from weakref import ref
@@ -20,11 +21,25 @@ class Backend(Protocol):
     isa: str  # the instruction set of the native kernels, or empty
     slots: int  # how many tokens the cache holds
 
+    def prepare(self) -> None:
+        """Warms up and tunes itself, so that the first request pays for no set-up."""
+
     def encode(self, batch: Batch) -> Iterator[None]:
         """Caches the sources' keys and values, pausing after each sublayer. Others may run then."""
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
         """Runs the decoder, caching each row's keys and values, and answers the queries."""
+
+
+def warm_up(backend: Backend, steps: int = 1) -> float:
+    """Runs a token through every layer of an idle back end. Returns its best step's seconds."""
+    source, step = Batch(), Batch()
+    source.add([0], [0])
+    step.add([0], [1])
+    step.add_source(1, [0])
+    for _ in backend.encode(source):
+        pass
+    return min(timeit.repeat(lambda: backend.decode(step, [Query(0)]), number=1, repeat=steps))
 
 
 def once_per_tensor(convert: Callable[[Tensor], T]) -> Callable[[Tensor], T]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
 from heedful_model.architecture import Activation
-from heedful_model.backends.base import once_per_tensor
+from heedful_model.backends.base import once_per_tensor, warm_up
 from heedful_model.batch import Batch, Candidates, Query
 from heedful_model.network import Transformer
 from heedful_model.ops import Heads, Linear
@@ -103,6 +103,16 @@ class NativeBackend:
         self._decoder = network.decode(Program(runtime, 0)).program
         weight, bias = weights.output()
         self._output = _native.Output(ops.matrix(weight, bias), ops.table(weight))
+        self._runtime = runtime
+
+    def prepare(self) -> None:
+        """Whether weights should bypass the CPU's caches depends on the CPU, so try both."""
+
+        def seconds(bypass: bool) -> float:
+            self._runtime.bypass_caches(bypass)
+            return warm_up(self, steps=4)
+
+        self._runtime.bypass_caches(min([False, True] * 3, key=seconds))
 
     def encode(self, batch: Batch) -> Iterator[None]:
         rows = checked(batch)

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from heedful_model.architecture import Activation
 from heedful_model.attention import attention
-from heedful_model.backends.base import once_per_tensor
+from heedful_model.backends.base import once_per_tensor, warm_up
 from heedful_model.batch import Batch, Candidates, Probe, Query, Run, Scoring
 from heedful_model.network import Transformer
 from heedful_model.ops import Heads, Linear
@@ -208,6 +208,9 @@ class TorchBackend:
         self._network = Transformer(ops, weights)
         weight, bias = weights.output()
         self._output = ops.share(weight), None if bias is None else ops.keep(bias)
+
+    def prepare(self) -> None:
+        warm_up(self)
 
     def encode(self, batch: Batch) -> Iterator[None]:
         rows = Rows.of(batch, torch.device(self.device))
