@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?=
+WITH_DATA := $(if $(DATA),--data $(DATA))
+NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/csrc/*/*.*)
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
+	--config-settings build-dir=build/editable --editable
+
+.PHONY: demo serve setup test test-large test-kernels lint format protos bench parity quality
+
+demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
+	$(BIN)/python scripts/demo.py
+
+serve: .venv/server ## Keep a server running; pass flags in ARGS
+	$(BIN)/heedful-server $(ARGS)
+
+setup: .venv/dev ## Install the project, its extension, and all that tests and benchmarks need
+
+test: setup
+	$(BIN)/pytest -q $(ARGS)
+
+test-large: setup ## The big checkpoints: 3.5 GB of downloads
+	$(BIN)/pytest -q -m large $(ARGS)
+
+test-kernels: setup ## Every instruction set, under sanitizers
+	scripts/test-kernels.sh
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(filter model/csrc/%,$(NATIVE))
+	$(BIN)/mypy
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(filter model/csrc/%,$(NATIVE))
+
+protos: ## Write the Python stubs again
+	PYTHON=$(PYTHON) scripts/protos.sh
+
+bench: setup ## Speed and memory beside CTranslate2 and Transformers
+	$(BIN)/python -m benchmarks $(WITH_DATA) $(ARGS)
+
+parity quality: setup ## float32 against Transformers; int8 against float32. Both need DATA.
+	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# These two files mark what is installed, so that a change to the C++ rebuilds the extension.
+.venv/server: $(NATIVE) constraints.txt | $(BIN)/pip
+	@echo "Installing the server and compiling its kernels. The first time takes a few minutes."
+	$(INSTALL) ".[server]"
+	@touch $@
+
+.venv/dev: $(NATIVE) constraints.txt | $(BIN)/pip
+	@echo "Installing the project and compiling its kernels. The first time takes a few minutes."
+	$(INSTALL) ".[server,dev]"
+	@touch .venv/server $@
