@@ -1,8 +1,11 @@
 """From a hub id or a folder to a folder of files."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from heedful_model.errors import LoadError
 from heedful_model.families import family_of
@@ -33,27 +36,12 @@ def locate(source: str) -> Checkpoint:
 
 def _download(repo: str, revision: str | None) -> Checkpoint:
     """Fetches only the files that we read: a repository often holds its weights in five formats."""
-    from huggingface_hub import errors, hf_hub_download
-
-    def fetch(name: str, revision: str | None) -> Path:
-        return Path(hf_hub_download(repo, name, revision=revision))
-
-    def fetch_if_present(name: str) -> bool:
-        try:
-            # Given a commit, the library answers from its cache, for absent files too.
-            return (folder / name).exists() or fetch(name, folder.name).exists()
-        except errors.EntryNotFoundError:
-            return False
-
     try:
-        config = fetch("config.json", revision)
-        folder = config.parent
+        config = Path(hf_hub_download(repo, "config.json", revision=revision))
         family_of(Settings.read(config))  # refuse before gigabytes have been fetched
-        for name in ("generation_config.json", *TOKENIZER_FILES):
-            fetch_if_present(name)
-        if weights := next(filter(fetch_if_present, WEIGHT_FILES), None):
-            for shard in shards_of(folder / weights):
-                fetch_if_present(shard.name)
+        _fetch_the_rest(repo, config.parent)
+    except LoadError:
+        raise
     except errors.RevisionNotFoundError as error:
         raise LoadError(f"the hub has no revision {revision} of {repo}") from error
     except errors.RepositoryNotFoundError as error:
@@ -66,6 +54,28 @@ def _download(repo: str, revision: str | None) -> Checkpoint:
         raise LoadError(
             f"there is no such folder or cached model, and the hub did not provide it ({cause})"
         ) from error
-    except (OSError, ValueError) as error:
-        raise LoadError(f"the download failed: {' '.join(str(error).split())}") from error
-    return Checkpoint(folder, revision=folder.name)
+    except Exception as error:  # the library lets its HTTP client's errors through
+        raise LoadError(f"the download failed: {error}") from error
+    return Checkpoint(config.parent, revision=config.parent.name)
+
+
+def _fetch_the_rest(repo: str, snapshot: Path) -> None:
+    """Once a commit has been fetched, this asks the hub nothing."""
+
+    def fetch(name: str) -> bool:
+        # The cache also remembers which files a commit does not have.
+        if try_to_load_from_cache(repo, name, revision=snapshot.name) is None:
+            with suppress(errors.RemoteEntryNotFoundError):
+                hf_hub_download(repo, name, revision=snapshot.name)
+        return (snapshot / name).exists()
+
+    try:
+        for name in ("generation_config.json", *TOKENIZER_FILES):
+            fetch(name)
+        if weights := next(filter(fetch, WEIGHT_FILES), None):
+            for shard in shards_of(snapshot / weights):
+                fetch(shard.name)
+    except errors.LocalEntryNotFoundError:
+        # The hub is out of reach. A cache that another library filled may still be enough.
+        if not any((snapshot / name).exists() for name in WEIGHT_FILES):
+            raise

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from heedful_model.errors import InputError
+from heedful_model.errors import InputError, NonFiniteError
 from tests.local import BART, DE, FLAN_T5, T5, Local
 from tests.oracle import assert_same
 
@@ -93,13 +93,23 @@ def test_spare_rows_never_break_decoding(precision, local):
     assert all(len(one.tokens) == 5 and "unused" not in one.text for one in wild.hypotheses)
 
 
+def test_flan_t5_in_float16_answers_well_or_fails_clearly(local):
+    exact = local(FLAN_T5).run(SENTENCES[0])
+    try:
+        outcome = Local(FLAN_T5, "float16").run(SENTENCES[0]).text
+    except NonFiniteError as error:
+        outcome = str(error)
+    assert outcome == exact.text or "try serving it in float32" in outcome
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("name", ["google-t5/t5-base", "google/flan-t5-base"])
 def test_base_models_equal_transformers(name, oracle):
     options = {"num_beams": 4, "max_new_tokens": 64}
-    oracle(name).check(
-        Local(name).run(BICYCLE, attention="all", logprobs=True, **options), **options
-    )
+    exact = Local(name).run(BICYCLE, attention="all", logprobs=True, **options)
+    oracle(name).check(exact, **options)
+    fast = Local(name, "int8").run(BICYCLE, exact.token_ids)
+    assert np.abs(np.subtract(fast.logprobs, exact.logprobs)).mean() < 0.05
 
 
 @pytest.mark.large

@@ -1,5 +1,6 @@
 """Starting, falling back and stopping, on real server processes."""
 
+import hashlib
 import http.server
 import os
 import signal
@@ -69,8 +70,8 @@ def test_without_the_extension_it_serves_on_torch_and_says_so(tiny):
     assert "the native extension did not load" in line
 
 
-def test_a_private_repository_opens_with_a_token(tiny, tmp_path):
-    commit = "c0ffee" + "0" * 34
+def test_a_private_repository_opens_with_a_token_and_then_from_the_cache(tiny, tmp_path):
+    commit, asked = "c0ffee" + "0" * 34, []
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -83,8 +84,10 @@ def test_a_private_repository_opens_with_a_token(tiny, tmp_path):
             else:
                 status, error = (200, "") if path.exists() else (404, "EntryNotFound")
             body = b"" if error else path.read_bytes()
+            etag = hashlib.sha1(body).hexdigest()
+            asked.append(name)
             self.send_response(status)
-            headers = {"X-Repo-Commit": commit, "ETag": name, "X-Error-Code": error}
+            headers = {"X-Repo-Commit": commit, "ETag": etag, "X-Error-Code": error}
             for key, value in {**headers, "Content-Length": len(body)}.items():
                 self.send_header(key, str(value))
             self.end_headers()
@@ -101,6 +104,9 @@ def test_a_private_repository_opens_with_a_token(tiny, tmp_path):
         env["HF_TOKEN"] = "secret"
         with Server("--model", "us/private@v2", env=env) as server, Client(server.target) as client:
             result = client.generate(ENGLISH[0], max_new_tokens=3)
+        asked.clear()
+        with Server("--model", f"us/private@{commit}", env=env):
+            assert not asked  # a pinned commit starts from the cache alone
         hub.shutdown()
     assert (result.model, result.revision) == ("us/private", commit)
 
