@@ -13,9 +13,11 @@ _TIMEOUT = 3600
 
 
 def time_heedful(
-    runner: asyncio.Runner, server: Server, work: Work, *, stream: bool = False, **options: Any
+    runner: asyncio.Runner, server: Server, options: dict[str, Any], work: Work
 ) -> Timing:
-    options |= {"num_beams": work.beams, "truncate": True}
+    """`options` are those of `generate`, and "stream"."""
+    options = options | {"num_beams": work.beams, "truncate": True}
+    stream = options.pop("stream", False)
     reset_peak(server.process.pid)
     if work.clients == 1:
         answers, seconds = _one_client(server, work, options)

@@ -16,11 +16,16 @@ from tests.oracle import KINDS, Oracle
 from tests.process import Server
 
 # For each model: how many sources get which options, and whether their maps are compared.
-_T5_CASES: list[tuple[int, dict[str, Any], bool]] = [
+_Case = tuple[int, dict[str, Any], bool]
+_T5_CASES: list[_Case] = [
     (200, {"max_new_tokens": 256}, True),
     (100, {"max_new_tokens": 256, "num_beams": 4}, False),
 ]
-CASES = {T5: _T5_CASES, "google/flan-t5-small": _T5_CASES, BART: [(10, {}, False)]}
+CASES: dict[str, list[_Case]] = {
+    T5: _T5_CASES,
+    "google/flan-t5-small": _T5_CASES,
+    BART: [(10, {}, False)],
+}
 
 
 @dataclass(frozen=True)

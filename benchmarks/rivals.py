@@ -114,7 +114,8 @@ def _load(engine: str, model: str, folder: Path, workers: int, threads: int) -> 
 def _ctranslate2(
     model: str, folder: Path, compute_type: str, workers: int, threads: int
 ) -> _Translate:
-    sys.modules.update(dict.fromkeys(["torch", "transformers"]))  # only its converters need them
+    for name in ("torch", "transformers"):  # only its converters need them, and they take memory
+        sys.modules[name] = None  # type: ignore[assignment]
     import ctranslate2
 
     from heedful_model.text import load_tokenizer

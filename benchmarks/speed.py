@@ -41,7 +41,7 @@ class Track:
         if precision not in self._servers:
             server = Server("--model", work.model, "--precision", precision)
             self._servers[precision] = self._stack.enter_context(server)
-        run = partial(time_heedful, self._runner, self._servers[precision], **options)
+        run = partial(time_heedful, self._runner, self._servers[precision], options)
         run(replace(work, corpus=replace(work.corpus, sources=["Warm up."])))
         return Entry(f"Heedful {precision}{note}", partial(run, work))
 

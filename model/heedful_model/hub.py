@@ -37,7 +37,7 @@ def locate(source: str) -> Checkpoint:
 def _download(repo: str, revision: str | None) -> Checkpoint:
     """Fetches only the files that we read: a repository often holds its weights in five formats."""
     try:
-        config = Path(hf_hub_download(repo, "config.json", revision=revision))
+        config = _fetch_config(repo, revision)
         family_of(Settings.read(config))  # refuse before gigabytes have been fetched
         _fetch_the_rest(repo, config.parent)
     except LoadError:
@@ -57,6 +57,14 @@ def _download(repo: str, revision: str | None) -> Checkpoint:
     except Exception as error:  # the library lets its HTTP client's errors through
         raise LoadError(f"the download failed: {error}") from error
     return Checkpoint(config.parent, revision=config.parent.name)
+
+
+def _fetch_config(repo: str, revision: str | None) -> Path:
+    """Its folder is named after the commit. A branch may have moved, but a commit cannot."""
+    cached = try_to_load_from_cache(repo, "config.json", revision=revision)
+    if isinstance(cached, str) and Path(cached).parent.name == revision:
+        return Path(cached)
+    return Path(hf_hub_download(repo, "config.json", revision=revision))
 
 
 def _fetch_the_rest(repo: str, snapshot: Path) -> None:

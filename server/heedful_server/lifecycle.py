@@ -46,7 +46,7 @@ async def serve(config: Config) -> None:
     metrics = Metrics()
     service = InferenceService(metrics, config.max_queue)
     checks = health.aio.HealthServicer()
-    await _announce(checks, health_pb2.HealthCheckResponse.NOT_SERVING)
+    await _announce(checks, serving=False)
     server = grpc.aio.server(options=_GRPC_OPTIONS)
     # The stubs' types know only streams that yield, and ours write to their context.
     add_InferenceServiceServicer_to_server(service, server)  # type: ignore[arg-type]
@@ -79,7 +79,7 @@ async def serve(config: Config) -> None:
             models = loading.result()
             engine = Engine([served.lane for served in models], on_crash)
             service.open(models, engine)
-            await _announce(checks, health_pb2.HealthCheckResponse.SERVING)
+            await _announce(checks, serving=True)
             log.info(
                 "ready: grpc=%s metrics=%s",
                 _address(config.host, port),
@@ -131,11 +131,10 @@ def _in_background(work: Callable[[], T]) -> asyncio.Future[T]:
     return asyncio.wrap_future(future)
 
 
-async def _announce(
-    checks: health.aio.HealthServicer, status: health_pb2.HealthCheckResponse.ServingStatus
-) -> None:
+async def _announce(checks: health.aio.HealthServicer, *, serving: bool) -> None:
+    statuses = health_pb2.HealthCheckResponse
     for name in (health.OVERALL_HEALTH, SERVICE.full_name):
-        await checks.set(name, status)
+        await checks.set(name, statuses.SERVING if serving else statuses.NOT_SERVING)
 
 
 @contextmanager

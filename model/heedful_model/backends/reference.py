@@ -86,7 +86,8 @@ class TorchOps:
     def linear(
         self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
     ) -> Linear[Tensor]:
-        weight, bias = self.keep(weight), None if bias is None else self.keep(bias)
+        weight = self.keep(weight.T.contiguous()).T  # this layout is faster with few rows
+        bias = None if bias is None else self.keep(bias)
 
         def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
             y = _ACTIVATIONS[activation](functional.linear(x, weight, bias))
