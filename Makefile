@@ -6,7 +6,7 @@ NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/cs
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup test test-large test-kernels lint format protos bench parity quality
+.PHONY: demo serve setup test test-large test-kernels test-install lint format protos bench parity quality
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
 	$(BIN)/python scripts/demo.py
@@ -24,6 +24,9 @@ test-large: setup ## The big checkpoints: 3.5 GB of downloads
 
 test-kernels: setup ## Every instruction set, under sanitizers
 	scripts/test-kernels.sh
+
+test-install: setup ## A wheel and a git URL, each in a fresh environment
+	scripts/test-install.sh
 
 lint: setup
 	$(BIN)/ruff check

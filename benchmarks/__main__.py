@@ -15,7 +15,7 @@ from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
 from benchmarks.footprint import report_footprint
 from benchmarks.load import report_load
 from benchmarks.quality import float32_outputs
-from benchmarks.speed import Track, race, track
+from benchmarks.speed import Track, race, ratio, track
 from benchmarks.work import Timing, Work
 from heedful_model import _native
 from heedful_server.cores import usable_cores
@@ -27,7 +27,15 @@ PARTS = ("single", "batch", "beam", "float32", "bart", "footprint", "load")
 @click.option("--data", type=FOLDER, help=DATA_HELP + " Without it, a few sentences of our own.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
-def main(data: Path | None, only: tuple[str, ...], rounds: int) -> None:
+@click.option(
+    "--lines",
+    type=click.IntRange(1),
+    default=256,
+    show_default=True,
+    help="Sentences for many clients.",
+)
+@click.option("--articles", type=click.IntRange(1), default=3, show_default=True, help="For BART.")
+def main(data: Path | None, only: tuple[str, ...], rounds: int, lines: int, articles: int) -> None:
     parts, cores = only or PARTS, usable_cores()
     isa = os.environ.get("HEEDFUL_ISA") or _native.supported_isas()[0]
     machine = Machine.measure(isa, cores)
@@ -38,13 +46,13 @@ def main(data: Path | None, only: tuple[str, ...], rounds: int) -> None:
         f"{cores} cores of {_processor()}, {isa}: {machine.bytes_per_second / 1e9:.1f} GB/s,"
         f" {machine.products_per_second / 1e9:.0f} G 8-bit multiply-adds/s. {versions}."
     )
-    corpus = corpora.sentences(data)
+    corpus = corpora.sentences(data).first(lines)
     with asyncio.Runner() as runner:
         with track(runner, cores) as contenders:
             _t5(contenders, corpus, parts, rounds, machine)
         if "bart" in parts and data:
             with track(runner, cores) as contenders:
-                work = Work(BART, corpora.articles(data).first(2), clients=1, beams=None)
+                work = Work(BART, corpora.articles(data).first(articles), clients=1, beams=None)
                 entries = [contenders.rival(work, "int8"), contenders.heedful(work)]
                 race("bart-large-cnn, one client, its defaults", work, entries, rounds, machine)
         if "footprint" in parts:
@@ -59,7 +67,7 @@ def main(data: Path | None, only: tuple[str, ...], rounds: int) -> None:
 
 def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: Machine) -> None:
     one = Work(T5, corpus.first(24), clients=1, beams=1)
-    many = Work(T5, corpus.first(256), clients=64, beams=1)
+    many = Work(T5, corpus, clients=64, beams=1)
 
     def duel(title: str, work: Work) -> None:
         race(f"t5-small, {title}", work, [t.rival(work, "int8"), t.heedful(work)], rounds, machine)
@@ -75,11 +83,15 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
             t.heedful(many, ", streaming", stream=True),
             t.heedful(replace(many, clients=32), ", 32 clients"),
         ]
-        theirs, ours, *_ = race("t5-small, 64 clients, greedy", many, entries, rounds, machine)
+        theirs, ours, maps, streams, _ = race(
+            "t5-small, 64 clients, greedy", many, entries, rounds, machine
+        )
         exact = float32_outputs(T5, many.corpus)
         click.echo(
-            f"\nIdentical to float32: {_identical(ours, exact):.1%} of Heedful's sentences,"
-            f" and {_identical(theirs, exact):.1%} of CTranslate2's."
+            f"\nOf our plain throughput, maps keep {ratio(maps, ours)} and streaming"
+            f" {ratio(streams, ours)}.\n"
+            f"Identical to float32: {_identical(ours[0], exact):.1%} of Heedful's sentences,"
+            f" and {_identical(theirs[0], exact):.1%} of CTranslate2's."
         )
     if "beam" in parts:
         duel("64 clients, beam 4", replace(many, beams=4))
@@ -94,9 +106,8 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
 
 
 def _identical(timing: Timing, exact: list[str]) -> float:
-    return sum(one.text == text for one, text in zip(timing.answers, exact, strict=True)) / len(
-        exact
-    )
+    pairs = zip(timing.answers, exact, strict=True)
+    return sum(answer.text == text for answer, text in pairs) / len(exact)
 
 
 def _processor() -> str:

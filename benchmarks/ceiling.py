@@ -57,4 +57,4 @@ def _best_rate(work: Callable[[], int]) -> float:
         began = time.perf_counter()
         return work() / (time.perf_counter() - began)
 
-    return max(rate() for _ in range(20))
+    return max(rate() for _ in range(100))

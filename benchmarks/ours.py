@@ -35,10 +35,11 @@ def _one_client(server: Server, work: Work, options: dict[str, Any]) -> tuple[li
     answers = []
     with Client(server.target, timeout=_TIMEOUT) as client:
         client.models()  # connects
+        start = time.perf_counter()
         for source in work.corpus.sources:
             began = time.perf_counter()
             answers.append(_answer(client.generate(source, **options), began))
-    return answers, sum(answer.seconds for answer in answers)
+        return answers, time.perf_counter() - start
 
 
 async def _many_clients(

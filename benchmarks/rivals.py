@@ -100,7 +100,8 @@ def _time(engine: str, folder: Path, work: Work, setting: Setting) -> Timing:
     for texts in [[source] for source in sources] if work.clients == 1 else [sources]:
         began = time.perf_counter()
         outputs = translate(texts, work, setting.batch)
-        answers += [Answer(*output, time.perf_counter() - began) for output in outputs]
+        seconds = time.perf_counter() - began if work.clients == 1 else None
+        answers += [Answer(*output, seconds) for output in outputs]
     return Timing(answers, time.perf_counter() - start, peak_bytes(os.getpid()))
 
 

@@ -39,7 +39,8 @@ class Track:
 
     def heedful(self, work: Work, note: str = "", precision: str = "int8", **options: Any) -> Entry:
         if precision not in self._servers:
-            server = Server("--model", work.model, "--precision", precision)
+            env = {} if precision == "int8" else {"HEEDFUL_ISA": ""}
+            server = Server("--model", work.model, "--precision", precision, env=env)
             self._servers[precision] = self._stack.enter_context(server)
         run = partial(time_heedful, self._runner, self._servers[precision], options)
         run(replace(work, corpus=replace(work.corpus, sources=["Warm up."])))
@@ -61,33 +62,36 @@ def track(runner: asyncio.Runner, cores: int) -> Iterator[Track]:
 
 def race(
     title: str, work: Work, entries: list[Entry], rounds: int, machine: Machine
-) -> list[Timing]:
-    """Prints a table. Ratios are to the first entry, taken within each round; then the median."""
+) -> list[list[Timing]]:
+    """Prints a table, and returns the timings. The first entry is the baseline, the second ours."""
     timings: dict[str, list[Timing]] = {entry.name: [] for entry in entries}
     for number in range(rounds):
         for entry in entries[:: -1 if number % 2 else 1]:
             timings[entry.name].append(entry.run())
 
-    baseline, ours = timings[entries[0].name], timings[entries[1].name]
+    baseline, ours, *_ = timings.values()
     click.echo(f"\n### {title}, {len(work.corpus.sources)} sources\n")
     click.echo(f"| | Tokens/s | Ratio (range) | p50 ms | p99 ms | Peak MB | {work.corpus.metric} |")
     click.echo("| --- |" + " ---: |" * 6)
     for name, runs in timings.items():
-        ratios = [run.rate / base.rate for run, base in zip(runs, baseline, strict=True)]
-        waits = [1000 * answer.seconds for run in runs for answer in run.answers]
+        waits = [1000 * one.seconds for run in runs for one in run.answers if one.seconds]
         quality = work.corpus.judge([answer.text for answer in runs[0].answers])
         cells = [
             name,
             f"{median(run.rate for run in runs):.1f}",
-            f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
-            if runs is not baseline
-            else "1",
-            *(f"{wait:.0f}" for wait in np.percentile(waits, [50, 99])),
+            "1" if runs is baseline else ratio(runs, baseline),
+            *(f"{np.percentile(waits, rank):.0f}" if waits else "" for rank in (50, 99)),
             f"{max(run.peak_bytes for run in runs) / 1e6:.0f}",
             "" if quality is None else f"{quality:.1f}",
         ]
         click.echo(f"| {' | '.join(cells)} |")
     ceiling = machine.ceiling(work, ours[0])
-    ratio = ceiling / median(run.rate for run in baseline)
-    click.echo(f"| Ceiling | {ceiling:.1f} | {ratio:.2f} | | | | |")
-    return [runs[0] for runs in timings.values()]
+    headroom = ceiling / median(run.rate for run in baseline)
+    click.echo(f"| Ceiling | {ceiling:.1f} | {headroom:.2f} | | | | |")
+    return list(timings.values())
+
+
+def ratio(runs: list[Timing], baseline: list[Timing]) -> str:
+    """Taken within each round, since the machine's speed drifts: the median, and the range."""
+    ratios = [run.rate / base.rate for run, base in zip(runs, baseline, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"

@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     text: str
     source_tokens: int
     tokens: int
-    seconds: float
+    seconds: float | None  # None where all sources are handed over at once
 
 
 @dataclass(frozen=True)

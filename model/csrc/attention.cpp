@@ -68,10 +68,12 @@ Cache::Cache(int layers, int heads, int d_k, size_t bytes)
       d_k(d_k),
       width(round_up(d_k, kMaxLanes)),
       slots(slots_in(bytes, layers, heads, width)),
-      data_(map_pages(bytes)) {}
+      page_stride_(size_t(layers) * heads * Plane::kPageSlots * 2 * width),
+      data_(map_pages((slots / Plane::kPageSlots + 1) * page_stride_ * sizeof(Half))) {}
 
-Half* Cache::plane(int layer, int head) const {
-  return reinterpret_cast<Half*>(data_.get()) + size_t(layer * heads + head) * slots * 2 * width;
+Plane Cache::plane(int layer, int head) const {
+  const size_t offset = size_t(layer * heads + head) * Plane::kPageSlots * 2 * width;
+  return {reinterpret_cast<Half*>(data_.get()) + offset, page_stride_};
 }
 
 void remember(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
@@ -80,7 +82,7 @@ void remember(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& b
   runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
     for (int head = 0; head < heads.count; ++head) {
       const float* k = kv + row * stride + head * heads.d_k;
-      Half* entry = cache.plane(heads.layer, head) + size_t(batch.own_slots[row]) * 2 * cache.width;
+      Half* entry = cache.plane(heads.layer, head).entry(batch.own_slots[row], cache.width);
       runtime.kernels.to_halves(k, heads.d_k, entry);
       runtime.kernels.to_halves(k + heads.width(), heads.d_k, entry + cache.width);
     }

@@ -20,17 +20,17 @@ struct Heads {
   PositionBias bias_of(int head) const;
 };
 
-// [layer, head, slot, key or value, width] in float16. One head's entries for neighbouring slots
-// are neighbours, so a source is read as one stream.
+// Keys and values in float16, laid out as Plane describes.
 class Cache {
  public:
   Cache(int layers, int heads, int d_k, size_t bytes);
 
-  Half* plane(int layer, int head) const;
+  Plane plane(int layer, int head) const;
 
   const int layers, heads, d_k, width, slots;
 
  private:
+  const size_t page_stride_;
   std::shared_ptr<std::byte> data_;
 };
 

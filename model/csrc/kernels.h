@@ -51,13 +51,25 @@ struct PositionBias {
   int reach = 0;                  // offsets are clamped to ±reach
 };
 
+// One layer's head in the key-value cache, which comes in pages of [layer, head, slot, K or V,
+// width]. So a head's neighbouring slots are one stream, and low slots need only low memory.
+struct Plane {
+  static constexpr int kPageSlots = 64;
+  Half* first;
+  size_t page_stride;
+
+  [[gnu::always_inline]] Half* entry(uint32_t slot, int width) const {
+    return first + slot / kPageSlots * page_stride + slot % kPageSlots * 2 * width;
+  }
+};
+
 // One head of a few queries, over keys and values in the cache.
 struct CachedAttention {
   static constexpr int kMaxRows = 4;
   int rows, keys;
   int width;             // d_k, padded with zeros to kMaxLanes
   const float* queries;  // [row, width], already scaled
-  const Half* cache;     // [slot, key or value, width]
+  Plane cache;
   const int32_t* slots;  // [key]
   PositionBias bias;     // for one query, whose own key is the last
   float* weights;        // out: [row, keys rounded up to kMaxLanes]

@@ -111,7 +111,8 @@ def _search(asked: Options, inherited: Options, max_beams: int) -> tuple[bool, i
             f"do_sample is true and num_beams is {asked.num_beams}; choose sampling or beam search"
         )
     results = asked.num_return_sequences or min(inherited.num_return_sequences or 1, max_beams)
-    if inherited.do_sample and not wants_beams if asked.do_sample is None else asked.do_sample:
+    inherits_sampling = asked.do_sample is None and inherited.do_sample and not wants_beams
+    if asked.do_sample or inherits_sampling:
         return True, 1, results
 
     for name, neutral in _NEUTRAL_SAMPLING.items():

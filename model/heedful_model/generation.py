@@ -11,7 +11,7 @@ from heedful_model.batch import Batch, Candidates, Probe, Query
 from heedful_model.cache import History, SlotPool, Slots, shared_beginnings
 from heedful_model.decoding import Decoding
 from heedful_model.errors import NonFiniteError
-from heedful_model.maps import Map, MapRequest, StepMaps, View
+from heedful_model.maps import Map, MapRequest, Planes, StepMaps, View
 from heedful_model.search import Hypothesis, start_search
 
 
@@ -66,7 +66,7 @@ class Generation:
         self._prompt_is_scored = len(task.decoding.prompt) == 1
         self._views = (task.maps.decoder, task.maps.cross) if task.maps else (None, None)
         self._encoder_probe: Probe | None = None
-        self._step_maps: list[StepMaps] | None = None
+        self._probes: tuple[list[Probe | None], Probe | None] | None = None  # decoder, cross
 
     @property
     def done(self) -> bool:
@@ -140,8 +140,8 @@ class Generation:
         if not self._prompt_is_scored:
             self._record_prompt(candidates)
             return 0
-        self._history.follow(self.search.advance(candidates, self._step_maps))
-        if self._step_maps:
+        self._history.follow(self.search.advance(candidates, self._step_maps()))
+        if self._probes:
             self._limit_maps()
         return 1
 
@@ -174,31 +174,38 @@ class Generation:
         source = cross.probe(rows * len(runs), len(self._source)) if cross else None
         batch.add_source(rows * len(runs), self._source, source)
 
-        self._step_maps = None
-        if decoder or cross:
-            self._step_maps = [
-                StepMaps(
-                    probe.out if probe else None,
-                    source.out[:, i * rows : (i + 1) * rows] if source else None,
-                )
-                for i, probe in enumerate(own)
-            ]
+        self._probes = (own, source) if decoder or cross else None
+
+    def _step_maps(self) -> list[StepMaps] | None:
+        """What the last pass saw, by hypothesis. Copies, so that a dead beam's rows are freed."""
+        if not self._probes:
+            return None
+        own, source = self._probes
+        crosses: Sequence[Planes | None] = [source.out if source else None] * len(own)
+        if source and len(own) > 1:
+            crosses = [source.out[:, row : row + 1].copy() for row in range(len(own))]
+        pairs = zip(own, crosses, strict=True)
+        return [StepMaps(probe.out if probe else None, cross) for probe, cross in pairs]
 
     def _record_prompt(self, candidates: Candidates) -> None:
         tokens, logprobs, maps, _ = self._prompt
         logprobs += tuple(candidates.logprobs.tolist())
-        self._prompt = Hypothesis(tokens, logprobs, (*maps, *(self._step_maps or ())))
+        self._prompt = Hypothesis(tokens, logprobs, (*maps, *(self._step_maps() or ())))
         self._prompt_is_scored = len(logprobs) == len(tokens) - 1
 
     def _limit_maps(self) -> None:
         """Stops gathering maps that have grown too large to return."""
         maps, search, source = self.task.maps, self.search, len(self.task.source)
-        if maps and search.live:
-            next_length = [len(search.live[0].tokens)]
-            if not search.finished:  # then nothing shorter can be the result
-                maps.check_size(source, next_length)
-            elif maps.size(source, next_length) > maps.max_bytes:
-                self._views = (None, None)
+        if not (maps and search.live):
+            return
+        growing = [len(hypothesis.tokens) for hypothesis in search.live]  # after one more step
+        ended = [len(hypothesis.tokens) - 1 for hypothesis in search.finished]
+        # Live hypotheses must make up for the results that have not finished.
+        shortest = (ended + growing)[: self.task.decoding.results]
+        if len(ended) < len(shortest):
+            maps.check_size(source, shortest)
+        elif maps.size(source, growing[:1]) > maps.max_bytes:
+            self._views = (None, None)  # `outcome` refuses, if one of them wins after all
 
     def _output(self, result: Hypothesis) -> Output:
         decoding, maps = self.task.decoding, self.task.maps

@@ -70,9 +70,12 @@ def _fetch_config(repo: str, revision: str | None) -> Path:
 def _fetch_the_rest(repo: str, snapshot: Path) -> None:
     """Once a commit has been fetched, this asks the hub nothing."""
 
+    def is_known(name: str) -> bool:
+        """The cache also remembers which files a commit does not have."""
+        return try_to_load_from_cache(repo, name, revision=snapshot.name) is not None
+
     def fetch(name: str) -> bool:
-        # The cache also remembers which files a commit does not have.
-        if try_to_load_from_cache(repo, name, revision=snapshot.name) is None:
+        if not is_known(name):
             with suppress(errors.RemoteEntryNotFoundError):
                 hf_hub_download(repo, name, revision=snapshot.name)
         return (snapshot / name).exists()
@@ -85,5 +88,6 @@ def _fetch_the_rest(repo: str, snapshot: Path) -> None:
                 fetch(shard.name)
     except errors.LocalEntryNotFoundError:
         # The hub is out of reach. A cache that another library filled may still be enough.
-        if not any((snapshot / name).exists() for name in WEIGHT_FILES):
+        has_weights = any((snapshot / name).exists() for name in WEIGHT_FILES)
+        if not (has_weights and is_known("generation_config.json")):
             raise

@@ -12,9 +12,8 @@ from heedful_model.architecture import Side, Stack
 from heedful_model.batch import Probe
 from heedful_model.errors import InputError
 
-Planes: TypeAlias = NDArray[
-    np.float32
-]  # [plane, query, key], a plane being a layer's head or a mean
+# [plane, query, key]. A plane is one head of one layer, or a mean of several.
+Planes: TypeAlias = NDArray[np.float32]
 
 
 class StepMaps(NamedTuple):
@@ -41,9 +40,8 @@ class View:
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return 1 if self.mean_layers else len(self.layers), 1 if self.mean_heads else len(
-            self.heads
-        )
+        layers = 1 if self.mean_layers else len(self.layers)
+        return layers, 1 if self.mean_heads else len(self.heads)
 
     @cached_property
     def planes(self) -> int:

@@ -17,6 +17,8 @@ from heedful_model.decoding import Decoding, Sampling
 from heedful_model.errors import InputError
 from heedful_model.maps import StepMaps
 
+_SCORE = attrgetter("score")
+
 
 class Hypothesis(NamedTuple):
     tokens: tuple[int, ...]  # from the start token on
@@ -70,9 +72,6 @@ class Search:
         return tokens[:known]
 
 
-_SCORE = attrgetter("score")
-
-
 class IndependentSearch(Search):
     """Each hypothesis takes its best token or draws one. Its score is its log-probability."""
 
@@ -121,10 +120,13 @@ class Sampler:
         if best == -math.inf:
             return 0
         weights = np.exp((scores.astype(np.float64) - best) / self._temperature)
-        order = np.argsort(-weights, kind="stable") if self._top_p < 1 else np.arange(len(weights))
-        mass = weights[order].cumsum()
-        kept = mass[mass.searchsorted(self._top_p * mass[-1])]  # the fewest that hold top_p
-        return int(order[mass.searchsorted(self._random.random() * kept, side="right")])
+        if self._top_p < 1:
+            # Sorting values is many times faster than sorting indices, over a whole vocabulary.
+            ranked = np.sort(weights)[::-1]
+            mass = ranked.cumsum()
+            weights[weights < ranked[mass.searchsorted(self._top_p * mass[-1])]] = 0
+        mass = weights.cumsum()
+        return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
 
 
 class BeamSearch(Search):

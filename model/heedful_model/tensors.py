@@ -1,4 +1,4 @@
-"""A checkpoint's tensors, read one at a time so that a float copy of the model never exists."""
+"""A checkpoint's tensors, read one at a time where the format allows it, to spare memory."""
 
 import pickle
 import zipfile

@@ -107,7 +107,8 @@ class Weights:
     @cached_property
     def _shared(self) -> Tensor:
         # Tied tensors are stored once, under any one of their names.
-        name = next((name for name in _EMBEDDINGS if name in self._stored), _EMBEDDINGS[0])
+        names = (*_EMBEDDINGS, "lm_head.weight") if self.architecture.tied else _EMBEDDINGS
+        name = next((name for name in names if name in self._stored), names[0])
         return self._read(name, self.architecture.vocab_size, self.architecture.d_model)
 
     def _own_or_shared(self, name: str) -> Tensor:

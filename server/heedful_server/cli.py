@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import sys
-from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -23,8 +22,10 @@ class _ModelSource(click.ParamType[ModelSource]):
     ) -> ModelSource:
         text = value.strip()
         name, named, source = text.partition("=")
-        if not named or Path(text).is_dir():
-            name, source = text if Path(text).is_dir() else text.partition("@")[0], text
+        if os.path.isdir(text):  # noqa: PTH112 (Path.is_dir raises where it has no permission)
+            name = source = text
+        elif not named:
+            name, source = text.partition("@")[0], text
         if not name or not source:
             self.fail(f"{value!r} is not {self.name}", param, ctx)
         return ModelSource(name, source)
@@ -54,7 +55,13 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
 @click.option(
     "--metrics-port", **_count(0, 65535), default=9464, help="For /metrics, /healthz and /readyz."
 )
-@click.option("--device", type=click.Choice(["auto", "cpu"]), default="auto", help="Where to run.")
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu"]),
+    default="auto",
+    expose_value=False,
+    help="Where to run. Both mean the CPU.",
+)
 @click.option(
     "--threads",
     **_count(1, 1024),

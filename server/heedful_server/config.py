@@ -18,7 +18,6 @@ class Config:
     host: str
     port: int
     metrics_port: int
-    device: Literal["auto", "cpu"]
     threads: int
     precision: Literal["auto", "int8", "float32", "bfloat16", "float16"]
     isa: str | None

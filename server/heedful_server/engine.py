@@ -20,13 +20,13 @@ class Engine:
         self._on_crash = on_crash
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._running = True
-        self._stopped = threading.Lock()  # held while `_running` is read or cleared
+        self._lock = threading.Lock()  # held while `_running` is read or cleared
         self._thread = threading.Thread(target=self._run, name="engine", daemon=True)
         self._thread.start()
 
     def submit(self, lane: Lane, job: Job) -> None:
         """The job will get Finished, unless it is cancelled."""
-        with self._stopped:
+        with self._lock:
             if self._running:
                 self._inbox.put(partial(self._add, lane, job))
                 return
@@ -69,7 +69,7 @@ class Engine:
         lane.add(job)
 
     def _halt(self) -> None:
-        with self._stopped:
+        with self._lock:
             self._running = False
 
 

@@ -111,12 +111,13 @@ class Lane:
         queries: list[Query] = []
         fed: list[tuple[Job, int]] = []  # with how many candidates each will get
         for job in self.scheduler.running:
-            generation = job.generation
-            if not job.encoded or ((catching_up := generation.catching_up) and backlog == 0):
+            catching_up = job.generation.catching_up
+            if not job.encoded or (catching_up and backlog == 0):
                 continue
-            rows = len(batch.tokens)
-            asked = generation.feed(batch, backlog)
-            backlog -= len(batch.tokens) - rows if catching_up else 0
+            rows_before = len(batch.tokens)
+            asked = job.generation.feed(batch, backlog)
+            if catching_up:
+                backlog -= len(batch.tokens) - rows_before
             queries += asked
             fed.append((job, len(asked) * asked[0].k if asked else 0))
         if not fed:

@@ -105,7 +105,7 @@ def _load(config: Config, metrics: Metrics) -> list[ServedModel]:
         if selection.fallback:
             log.warning("serving on torch in float32, which is slower: %s", selection.fallback)
         models = [serve_model(which, selection, config, metrics) for which in config.model]
-    except LoadError as error:
+    except (LoadError, RuntimeError) as error:  # the latter if threads cannot be started
         raise ServerError(str(error)) from error
     for served in models:
         backend = served.model.backend

@@ -30,7 +30,7 @@ def serve_model(
 ) -> ServedModel:
     try:
         model = load_model(which.source, selection, config.cache_mib * MIB // len(config.model))
-    except LoadError as error:
+    except (LoadError, OSError, MemoryError, RuntimeError) as error:  # torch's and C++'s too
         raise LoadError(f"cannot load {which.source}: {error}") from error
 
     def limit(asked: int | None, fallback: int) -> int:

@@ -51,11 +51,14 @@ def to_shards(folder):
     "convert",
     [
         to_shards,
+        lambda folder: edit_tensors(
+            folder, lambda t: t.update({"lm_head.weight": t.pop("model.shared.weight")})
+        ),
         to_pickle,
         lambda folder: to_pickle(folder, _use_new_zipfile_serialization=False),
         lambda folder: to_pickle(folder, shards=3),
     ],
-    ids=["sharded", "pickle", "old pickle", "sharded pickle"],
+    ids=["sharded", "tied as lm_head", "pickle", "old pickle", "sharded pickle"],
 )
 def test_every_layout_gives_the_same_result(convert, copy, tiny, local):
     convert(folder := copy("marian"))

@@ -94,3 +94,24 @@ def test_maps_are_held_to_their_real_size(tiny):
     with pytest.raises(InputError, match="the limit is 1 MiB"):
         run(33, attention="cross", num_beams=2, num_return_sequences=2)
     assert model.lane.pool.free == model.lane.pool.capacity
+
+
+def test_samples_are_refused_as_soon_as_their_maps_together_pass_the_limit(tiny):
+    model = Local(tiny("t5"), "int8", max_attention_mib=1)
+    bans = [[token, 1] for token in range(model.served.limits.vocab_size)]
+    request = model.submit(
+        [9] * 511 + [1],
+        attention="cross",
+        do_sample=True,
+        num_return_sequences=16,
+        bad_words_ids=bans,
+    )
+    with pytest.raises(InputError, match="the limit is 1 MiB"):
+        request.result()
+    assert len(request.job.generation.search.live[0].maps) == 64 // 16
+
+
+def test_a_beam_keeps_no_other_beams_rows_alive(tiny, local):
+    request = local(tiny("t5"), "int8").submit(ENGLISH[1], attention="cross", num_beams=4)
+    request.result()
+    assert all(step.cross.base is None for step in request.job.generation.search.finished[0].maps)

@@ -44,6 +44,7 @@ def last_words(*flags, env=None, command=COMMAND):
         (["--model", "a=x", "--model", "a=y"], {}, "two models are named a"),
         (["--precision", "float32", "--require-fast-backend"], {}, "needs int8"),
         ([], {"HEEDFUL_MAX_QUEUE": "many"}, "--max-queue"),
+        (["--model", "~no-such-user/model"], {}, "cannot load ~no-such-user/model"),
         ([], {"HEEDFUL_ISA": "mmx"}, "--isa"),
         (["--model", "./no/such/folder"], {}, "cannot load ./no/such/folder: there is no such"),
     ],

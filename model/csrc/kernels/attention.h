@@ -30,7 +30,7 @@ template <int Rows, typename Width>
 void attend_rows(const CachedAttention& a, Width width) {
   constexpr int kKeysAhead = 6;
   const int keys = a.keys, stride = round_up(keys, kMaxLanes);
-  auto entry = [&](int key) { return a.cache + size_t(a.slots[key]) * 2 * width; };
+  auto entry = [&](int key) { return a.cache.entry(a.slots[key], width); };
   auto prefetch = [&](int key) {
     for (int i = 0; i < 2 * width; i += 32) __builtin_prefetch(entry(key) + i);
   };
