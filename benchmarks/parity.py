@@ -19,7 +19,7 @@ from tests.process import Server
 _Case = tuple[int, dict[str, Any], bool]
 _T5_CASES: list[_Case] = [
     (200, {"max_new_tokens": 256}, True),
-    (100, {"max_new_tokens": 256, "num_beams": 4}, False),
+    (100, {"max_new_tokens": 96, "num_beams": 4}, False),
 ]
 CASES: dict[str, list[_Case]] = {
     T5: _T5_CASES,

@@ -16,11 +16,9 @@ install() {
 for source in "file://$(echo "$scratch"/*.whl)" "git+file://$checkout"; do
   rm -rf env
   "$checkout/.venv/bin/python" -m venv env
-  if [[ $source == *.whl ]]; then # first the SDK alone, which must work without torch
-    install "heedful @ $source"
-    env/bin/python -c "import heedful.cli, importlib.util; assert not importlib.util.find_spec('torch')"
-  fi
-  install "heedful[server] @ $source"
+  install "$source"
+  env/bin/python -c "import heedful.cli, importlib.util; assert not importlib.util.find_spec('torch')"
+  install "heedful[server]" # the extra of what was just installed
 
   : >log
   env/bin/heedful-server --require-fast-backend --port 0 --metrics-port 0 2>>log &
