@@ -1,9 +1,13 @@
+import signal
 from functools import cache
 
 import pytest
 
 from heedful import Client
 from tests.process import Server
+
+# A shell's background jobs ignore Ctrl-C, and the processes that we test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
