@@ -32,7 +32,7 @@ PARTS = ("single", "batch", "beam", "float32", "bart", "footprint", "load")
     type=click.IntRange(1),
     default=256,
     show_default=True,
-    help="Sentences for many clients.",
+    help="Sentences for many clients; half as many with beams.",
 )
 @click.option("--articles", type=click.IntRange(1), default=3, show_default=True, help="For BART.")
 def main(data: Path | None, only: tuple[str, ...], rounds: int, lines: int, articles: int) -> None:
@@ -94,7 +94,10 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
             f" and {_identical(theirs[0], exact):.1%} of CTranslate2's."
         )
     if "beam" in parts:
-        duel("64 clients, beam 4", replace(many, beams=4))
+        duel(
+            "64 clients, beam 4",
+            replace(many, corpus=corpus.first(-(-len(corpus.sources) // 2)), beams=4),
+        )
     if "float32" in parts:
         for title, work in (
             ("one client", replace(one, corpus=corpus.first(8))),
