@@ -23,6 +23,10 @@ class Task:
     decoding: Decoding
     maps: MapRequest | None = None
 
+    def map_bytes(self, outputs: Sequence[int]) -> int:
+        """The memory that attention weights take, for hypotheses of these lengths."""
+        return 4 * self.maps.items(len(self.source), outputs) if self.maps else 0
+
 
 @dataclass(frozen=True)
 class Output:

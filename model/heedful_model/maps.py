@@ -101,13 +101,16 @@ class MapRequest:
     item_bytes: int
     max_bytes: int
 
-    def size(self, source: int, outputs: Sequence[int]) -> int:
-        """The bytes of maps in a result with a source and hypotheses of these lengths."""
+    def items(self, source: int, outputs: Sequence[int]) -> int:
+        """The weights in a result with a source and hypotheses of these lengths."""
         items = self.encoder.planes * source**2 if self.encoder else 0
         for output in outputs:
             items += self.decoder.planes * output**2 if self.decoder else 0
             items += self.cross.planes * output * source if self.cross else 0
-        return items * self.item_bytes
+        return items
+
+    def size(self, source: int, outputs: Sequence[int]) -> int:
+        return self.items(source, outputs) * self.item_bytes
 
     def check_size(self, source: int, outputs: Sequence[int]) -> None:
         if (size := self.size(source, outputs)) > self.max_bytes:
