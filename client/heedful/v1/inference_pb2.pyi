@@ -394,6 +394,110 @@ class StreamScoreResponse(google.protobuf.message.Message):
 global___StreamScoreResponse = StreamScoreResponse
 
 @typing.final
+class GenerateDocumentRequest(google.protobuf.message.Message):
+    """A text of any number of sentences. The options apply to each sentence."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    DECODING_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    text: builtins.str
+    """Plain text. It may be empty."""
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read each sentence. One that passes the limit is split further, never truncated."""
+
+    @property
+    def output(self) -> global___OutputOptions:
+        """What to return for each sentence besides the tokens."""
+
+    @property
+    def decoding(self) -> global___DecodingOptions:
+        """How to choose tokens."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        text: builtins.str = ...,
+        input: global___InputOptions | None = ...,
+        output: global___OutputOptions | None = ...,
+        decoding: global___DecodingOptions | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "text", b"text"]) -> None: ...
+
+global___GenerateDocumentRequest = GenerateDocumentRequest
+
+@typing.final
+class GenerateDocumentResponse(google.protobuf.message.Message):
+    """The answer to GenerateDocument."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    SENTENCES_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """The document, with the best output in the place of each sentence."""
+    request_id: builtins.str
+    """Names this call in the server's log."""
+    @property
+    def sentences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Sentence]:
+        """In order. Text with nothing to generate from is copied, and is not listed here."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        sentences: collections.abc.Iterable[global___Sentence] | None = ...,
+        request_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "sentences", b"sentences", "text", b"text"]) -> None: ...
+
+global___GenerateDocumentResponse = GenerateDocumentResponse
+
+@typing.final
+class Sentence(google.protobuf.message.Message):
+    """One sentence of a document."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: builtins.int
+    TARGET_FIELD_NUMBER: builtins.int
+    RESULT_FIELD_NUMBER: builtins.int
+    @property
+    def source(self) -> global___Span:
+        """Its place in the request's text."""
+
+    @property
+    def target(self) -> global___Span:
+        """The place of its output in the response's text."""
+
+    @property
+    def result(self) -> global___Result:
+        """All of its spans count from the start of the whole text: the request's on the source side, the
+        response's on the target side. A runner-up's count as if it stood in the best output's place.
+        """
+
+    def __init__(
+        self,
+        *,
+        source: global___Span | None = ...,
+        target: global___Span | None = ...,
+        result: global___Result | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["result", b"result", "source", b"source", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["result", b"result", "source", b"source", "target", b"target"]) -> None: ...
+
+global___Sentence = Sentence
+
+@typing.final
 class TokenizeRequest(google.protobuf.message.Message):
     """A text to tokenize. It may be longer than the model's source limit."""
 
@@ -614,8 +718,11 @@ class OutputOptions(google.protobuf.message.Message):
 
     LOGPROBS_FIELD_NUMBER: builtins.int
     ATTENTION_FIELD_NUMBER: builtins.int
+    ALIGN_FIELD_NUMBER: builtins.int
     logprobs: builtins.bool
     """Return each token's log-probability."""
+    align: builtins.bool
+    """Return which source word became which output word. The source must be a text."""
     @property
     def attention(self) -> global___AttentionSpec:
         """Return these attention maps."""
@@ -625,9 +732,10 @@ class OutputOptions(google.protobuf.message.Message):
         *,
         logprobs: builtins.bool = ...,
         attention: global___AttentionSpec | None = ...,
+        align: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["attention", b"attention"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attention", b"attention", "logprobs", b"logprobs"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["align", b"align", "attention", b"attention", "logprobs", b"logprobs"]) -> None: ...
 
 global___OutputOptions = OutputOptions
 
@@ -953,6 +1061,57 @@ class Span(google.protobuf.message.Message):
 global___Span = Span
 
 @typing.final
+class Link(google.protobuf.message.Message):
+    """A source word, and an output word that was made of it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: builtins.int
+    TARGET_FIELD_NUMBER: builtins.int
+    WEIGHT_FIELD_NUMBER: builtins.int
+    weight: builtins.float
+    """How strongly the two words prefer each other, from 0 to 1."""
+    @property
+    def source(self) -> global___Span:
+        """In the source's text."""
+
+    @property
+    def target(self) -> global___Span:
+        """In Hypothesis.text."""
+
+    def __init__(
+        self,
+        *,
+        source: global___Span | None = ...,
+        target: global___Span | None = ...,
+        weight: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["source", b"source", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["source", b"source", "target", b"target", "weight", b"weight"]) -> None: ...
+
+global___Link = Link
+
+@typing.final
+class Alignment(google.protobuf.message.Message):
+    """Which source word became which output word. A word may have several links, or none."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LINKS_FIELD_NUMBER: builtins.int
+    @property
+    def links(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Link]:
+        """In order of source, then of target."""
+
+    def __init__(
+        self,
+        *,
+        links: collections.abc.Iterable[global___Link] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["links", b"links"]) -> None: ...
+
+global___Alignment = Alignment
+
+@typing.final
 class Hypothesis(google.protobuf.message.Message):
     """One output."""
 
@@ -966,8 +1125,10 @@ class Hypothesis(google.protobuf.message.Message):
     SCORE_FIELD_NUMBER: builtins.int
     DECODER_ATTENTION_FIELD_NUMBER: builtins.int
     CROSS_ATTENTION_FIELD_NUMBER: builtins.int
+    ALIGNMENT_FIELD_NUMBER: builtins.int
+    SPANS_FIELD_NUMBER: builtins.int
     text: builtins.str
-    """The text, without special tokens."""
+    """The text, without special tokens. With `align`, Score repeats target_text exactly."""
     finish_reason: global___FinishReason.ValueType
     """Why it ended."""
     score: builtins.float
@@ -992,6 +1153,14 @@ class Hypothesis(google.protobuf.message.Message):
     def cross_attention(self) -> global___AttentionMap:
         """If asked for."""
 
+    @property
+    def alignment(self) -> global___Alignment:
+        """If asked for."""
+
+    @property
+    def spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]:
+        """With `align`: where each token is in `text`."""
+
     def __init__(
         self,
         *,
@@ -1003,9 +1172,11 @@ class Hypothesis(google.protobuf.message.Message):
         score: builtins.float | None = ...,
         decoder_attention: global___AttentionMap | None = ...,
         cross_attention: global___AttentionMap | None = ...,
+        alignment: global___Alignment | None = ...,
+        spans: collections.abc.Iterable[global___Span] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_score", b"_score", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "score", b"score"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_score", b"_score", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "finish_reason", b"finish_reason", "logprobs", b"logprobs", "score", b"score", "text", b"text", "token_ids", b"token_ids", "tokens", b"tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "score", b"score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "finish_reason", b"finish_reason", "logprobs", b"logprobs", "score", b"score", "spans", b"spans", "text", b"text", "token_ids", b"token_ids", "tokens", b"tokens"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
 
 global___Hypothesis = Hypothesis
@@ -1134,6 +1305,7 @@ class Model(google.protobuf.message.Message):
     DECODER_HEADS_FIELD_NUMBER: builtins.int
     LANGUAGES_FIELD_NUMBER: builtins.int
     LIMITS_FIELD_NUMBER: builtins.int
+    CALIBRATED_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What to put in a request's `model`."""
     revision: builtins.str
@@ -1145,9 +1317,11 @@ class Model(google.protobuf.message.Message):
     precision: builtins.str
     """"int8", "float32", "bfloat16" or "float16"."""
     backend: builtins.str
-    """What runs it: "native" or "torch"."""
+    """What runs it: "native", "cuda" or "torch"."""
     isa: builtins.str
-    """The native back end's instruction set: "avx2", "avx512-vnni" or "neon-dot". Otherwise empty."""
+    """The native back end's instruction set: "avx2", "avx512-bw", "avx512-vnni" or "neon-dot".
+    Otherwise empty.
+    """
     vocab_size: builtins.int
     """Ids run from 0 to one less than this."""
     d_model: builtins.int
@@ -1156,6 +1330,8 @@ class Model(google.protobuf.message.Message):
     decoder_layers: builtins.int
     encoder_heads: builtins.int
     decoder_heads: builtins.int
+    calibrated: builtins.bool
+    """Whether `align` uses heads that were chosen for this model, or else a much rougher default."""
     @property
     def languages(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The codes that source_language and target_language take. Empty for most models."""
@@ -1182,9 +1358,10 @@ class Model(google.protobuf.message.Message):
         decoder_heads: builtins.int = ...,
         languages: collections.abc.Iterable[builtins.str] | None = ...,
         limits: global___Limits | None = ...,
+        calibrated: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["backend", b"backend", "d_model", b"d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["backend", b"backend", "calibrated", b"calibrated", "d_model", b"d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
 
 global___Model = Model
 

@@ -58,6 +58,11 @@ class InferenceServiceStub(object):
                 request_serializer=heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.SerializeToString,
                 response_deserializer=heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.FromString,
                 _registered_method=True)
+        self.GenerateDocument = channel.unary_unary(
+                '/heedful.v1.InferenceService/GenerateDocument',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.FromString,
+                _registered_method=True)
         self.Tokenize = channel.unary_unary(
                 '/heedful.v1.InferenceService/Tokenize',
                 request_serializer=heedful_dot_v1_dot_inference__pb2.TokenizeRequest.SerializeToString,
@@ -111,6 +116,13 @@ class InferenceServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GenerateDocument(self, request, context):
+        """Splits a text into sentences, generates from each, and joins the outputs in the text's layout.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Tokenize(self, request, context):
         """Turns a text into the ids that Generate would give the encoder.
         """
@@ -154,6 +166,11 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.StreamScore,
                     request_deserializer=heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.FromString,
                     response_serializer=heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.SerializeToString,
+            ),
+            'GenerateDocument': grpc.unary_unary_rpc_method_handler(
+                    servicer.GenerateDocument,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.SerializeToString,
             ),
             'Tokenize': grpc.unary_unary_rpc_method_handler(
                     servicer.Tokenize,
@@ -283,6 +300,33 @@ class InferenceService(object):
             '/heedful.v1.InferenceService/StreamScore',
             heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.SerializeToString,
             heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GenerateDocument(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/heedful.v1.InferenceService/GenerateDocument',
+            heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.FromString,
             options,
             channel_credentials,
             insecure,

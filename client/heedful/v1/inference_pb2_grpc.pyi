@@ -51,6 +51,12 @@ class InferenceServiceStub:
     ]
     """Scores, sending the result and then its maps. No message passes 4 MiB."""
 
+    GenerateDocument: grpc.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.GenerateDocumentRequest,
+        heedful.v1.inference_pb2.GenerateDocumentResponse,
+    ]
+    """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
+
     Tokenize: grpc.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.TokenizeRequest,
         heedful.v1.inference_pb2.TokenizeResponse,
@@ -101,6 +107,12 @@ class InferenceServiceAsyncStub:
         heedful.v1.inference_pb2.StreamScoreResponse,
     ]
     """Scores, sending the result and then its maps. No message passes 4 MiB."""
+
+    GenerateDocument: grpc.aio.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.GenerateDocumentRequest,
+        heedful.v1.inference_pb2.GenerateDocumentResponse,
+    ]
+    """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
 
     Tokenize: grpc.aio.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.TokenizeRequest,
@@ -160,6 +172,14 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.StreamScoreResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.StreamScoreResponse]]:
         """Scores, sending the result and then its maps. No message passes 4 MiB."""
+
+    @abc.abstractmethod
+    def GenerateDocument(
+        self,
+        request: heedful.v1.inference_pb2.GenerateDocumentRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[heedful.v1.inference_pb2.GenerateDocumentResponse, collections.abc.Awaitable[heedful.v1.inference_pb2.GenerateDocumentResponse]]:
+        """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
 
     @abc.abstractmethod
     def Tokenize(
