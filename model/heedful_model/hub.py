@@ -1,7 +1,6 @@
 """From a hub id or a folder to a folder of files."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,8 +75,11 @@ def _fetch_the_rest(repo: str, snapshot: Path) -> None:
 
     def fetch(name: str) -> bool:
         if not is_known(name):
-            with suppress(errors.RemoteEntryNotFoundError):
+            try:
                 hf_hub_download(repo, name, revision=snapshot.name)
+            except errors.EntryNotFoundError as error:
+                if not _is_absent(error):
+                    raise
         return (snapshot / name).exists()
 
     try:
@@ -91,3 +93,9 @@ def _fetch_the_rest(repo: str, snapshot: Path) -> None:
         has_weights = any((snapshot / name).exists() for name in WEIGHT_FILES)
         if not (has_weights and is_known("generation_config.json")):
             raise
+
+
+def _is_absent(error: errors.EntryNotFoundError) -> bool:
+    """A mirror may answer with a bare 404, which the library takes for an outage."""
+    answer = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+    return isinstance(answer, errors.HfHubHTTPError) and answer.response.status_code == 404
