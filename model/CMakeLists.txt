@@ -35,11 +35,14 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   add_kernels(avx2 ${avx2})
   if(HEEDFUL_EMULATE)
     target_compile_definitions(_native PRIVATE HEEDFUL_EMULATE)
-    add_kernels(avx512 ${avx2} -DHEEDFUL_EMULATE)
-    add_kernels(neon ${avx2} -DHEEDFUL_EMULATE)
+    foreach(isa avx512_bw avx512_vnni neon)
+      add_kernels(${isa} ${avx2} -DHEEDFUL_EMULATE)
+    endforeach()
   else()
-    add_kernels(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl
       -Wno-uninitialized)  # GCC 12 warns about its own headers
+    add_kernels(avx512_bw ${avx512})
+    add_kernels(avx512_vnni ${avx512} -mavx512vnni)
   endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   add_kernels(neon -march=armv8.2-a+dotprod)

@@ -20,7 +20,7 @@ import heedful_model, pytest
 spec = importlib.util.spec_from_file_location("heedful_model._native", sys.argv[1])
 heedful_model._native = sys.modules[spec.name] = native = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(native)
-assert native.supported_isas() == ["avx2", "avx512-vnni", "neon-dot"], native.supported_isas()
+assert native.supported_isas() == ["avx2", "avx512-bw", "avx512-vnni", "neon-dot"]
 sys.exit(pytest.main(["-q", "--capture=sys", "tests/model/test_kernels.py"]))
 PYTHON
 

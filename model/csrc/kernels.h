@@ -118,6 +118,6 @@ struct Kernels {
   int64_t (*spin)(int64_t rounds);
 };
 
-extern const Kernels kAvx2Kernels, kAvx512Kernels, kNeonKernels;
+extern const Kernels kAvx2Kernels, kAvx512BwKernels, kAvx512VnniKernels, kNeonKernels;
 
 }  // namespace heedful

@@ -77,7 +77,7 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
 )
 @click.option(
     "--isa",
-    type=click.Choice(["avx2", "avx512-vnni", "neon-dot"]),
+    type=click.Choice(["avx2", "avx512-bw", "avx512-vnni", "neon-dot"]),
     help="Use these native kernels instead of the fastest.",
 )
 @click.option("--require-fast-backend", is_flag=True, help="Exit instead of falling back to torch.")

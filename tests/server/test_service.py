@@ -64,7 +64,7 @@ def test_tokenize_and_detokenize_undo_each_other(stub):
 def test_list_models_publishes_sizes_limits_and_the_back_end(stub):
     [model] = stub.ListModels(pb.ListModelsRequest()).models
     assert (model.name, model.backend, model.d_model, model.decoder_heads) == (T5, "native", 512, 8)
-    assert model.isa in ("avx2", "avx512-vnni", "neon-dot")
+    assert model.isa in ("avx2", "avx512-bw", "avx512-vnni", "neon-dot")
     limits = model.limits
     assert (limits.max_source_tokens, limits.max_new_tokens, limits.max_beams) == (4096, 1024, 16)
 

@@ -1,4 +1,4 @@
-// AVX-512 with VNNI: Intel from Cascade Lake on, and AMD from Zen 4 on.
+// AVX-512: with VNNI on Intel from Cascade Lake on and on AMD from Zen 4 on; without it on Skylake.
 #pragma once
 
 #ifdef HEEDFUL_EMULATE
@@ -7,12 +7,9 @@
 #include <immintrin.h>
 #endif
 
-#define HEEDFUL_KERNELS kAvx512Kernels
-
 namespace heedful {
 namespace {
 
-constexpr char kIsa[] = "avx512-vnni";
 constexpr int kLanes = 16;
 constexpr int kTileRows = 6, kTileVectors = 2;
 constexpr uint8_t kWeightOffset = 128;
@@ -31,6 +28,10 @@ inline void narrow(Floats x, Half* p) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+#ifdef HEEDFUL_AVX512_VNNI
+#define HEEDFUL_KERNELS kAvx512VnniKernels
+constexpr char kIsa[] = "avx512-vnni";
+
 // Adds four products of a weight and a code to each lane.
 inline Ints dot4(Ints sum, Ints weights, Ints codes) {
   return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(codes)));
@@ -42,5 +43,23 @@ inline void seal(Block& block, int low, int high, int multiplier) {
   block.multiplier = multiplier;
 }
 
+#else
+#define HEEDFUL_KERNELS kAvx512BwKernels
+constexpr char kIsa[] = "avx512-bw";
+
+using Shorts = uint16_t __attribute__((vector_size(64)));
+
+inline Shorts multiply_bytes(Ints a, Ints b) {
+  return Shorts(_mm512_maddubs_epi16(__m512i(a), __m512i(b)));
+}
+inline Ints multiply_shorts(Ints a, Ints b) {
+  return Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+}
+#endif
+
 }  // namespace
 }  // namespace heedful
+
+#ifdef HEEDFUL_AVX512_BW
+#include "short_sums.h"
+#endif

@@ -9,7 +9,7 @@
 
 #if defined(HEEDFUL_AVX2)
 #include "avx2.h"
-#elif defined(HEEDFUL_AVX512)
+#elif defined(HEEDFUL_AVX512_BW) || defined(HEEDFUL_AVX512_VNNI)
 #include "avx512.h"
 #elif defined(HEEDFUL_NEON)
 #include "neon.h"
