@@ -12,6 +12,7 @@ from heedful_model.generation import Task
 from heedful_model.maps import MapRequest, View, choose_indices
 from heedful_model.options import EarlyStopping, Options, check_ids, invalid_option
 from heedful_model.text import Source
+from heedful_server.config import MIB
 from heedful_server.lane import outgrew_cache
 from heedful_server.served import ServedModel
 
@@ -36,9 +37,20 @@ class Order:
     logprobs: bool
     generates: bool  # or else it only scores
 
+    def is_heavy(self, outputs: Sequence[int]) -> bool:
+        """Whether the result, with hypotheses of these lengths, is worth writing on a thread."""
+        return self.task.map_bytes(outputs) > MIB
+
 
 def read_generate(served: ServedModel, request: GenerateRequest) -> Order:
     source = _source(served, request)
+    task = read_task(served, source, read_decoding(served, request), request.output)
+    return Order(task, source, request.output.logprobs, generates=True)
+
+
+def read_decoding(
+    served: ServedModel, request: GenerateRequest | pb.GenerateDocumentRequest
+) -> Decoding:
     options, start = _options(request.decoding), None
     match served.model.tokenizer.target_language_token(request.input.target_language):
         case ("start", token):
@@ -51,9 +63,7 @@ def read_generate(served: ServedModel, request: GenerateRequest) -> Order:
                 )
             options = replace(options, forced_bos_token_id=token)
     prefix = _target_prefix(served, request.decoding)
-    decoding = settle(options, served.model.defaults, served.limits, prefix, start)
-    task = _task(served, source, decoding, request.output)
-    return Order(task, source, request.output.logprobs, generates=True)
+    return settle(options, served.model.defaults, served.limits, prefix, start)
 
 
 def read_score(served: ServedModel, request: ScoreRequest) -> Order:
@@ -74,7 +84,7 @@ def read_score(served: ServedModel, request: ScoreRequest) -> Order:
         case _:
             raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
     check_ids("the target", target, limits.vocab_size)
-    task = _task(served, source, given(served.model.defaults, target, start), request.output)
+    task = read_task(served, source, given(served.model.defaults, target, start), request.output)
     return Order(task, source, logprobs=True, generates=False)
 
 
@@ -140,7 +150,7 @@ def _target_ids(served: ServedModel, field: str, ids: Sequence[int]) -> list[int
     return list(ids)
 
 
-def _task(
+def read_task(
     served: ServedModel, source: Source, decoding: Decoding, output: pb.OutputOptions
 ) -> Task:
     """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""

@@ -23,6 +23,7 @@ class ServedModel:
     limits: Limits
     max_source_tokens: int
     max_attention_bytes: int
+    max_queue: int
 
 
 def serve_model(
@@ -47,4 +48,5 @@ def serve_model(
         limits=Limits(model.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
         max_attention_bytes=config.max_attention_mib * MIB,
+        max_queue=config.max_queue,
     )

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from heedful_model.errors import InputError
 from heedful_model.text.clean_up import clean_up, clean_up_so_far
 from heedful_model.text.codec import Codec, Span
-from heedful_model.text.framing import Framing
+from heedful_model.text.framing import Framing, leading_tag
 
 # A text of up to this many characters, plus 16 for each token allowed, is always read whole.
 _FIRST_WINDOW = 16384
@@ -111,6 +111,11 @@ class Tokenizer:
             return None
         token = self._framing.language_id("target_language", code)
         return (self._framing.decoder_role, token) if token in self._language_ids else None
+
+    def language_tag(self, text: str) -> str:
+        """The `>>fr<<` with which a text asks this model for a language, if it does."""
+        tag = leading_tag(text) if self._framing.language_place == "tag" else ""
+        return tag if tag[2:-2] in self._framing.languages else ""
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of an output, without special tokens."""

@@ -1,0 +1,192 @@
+"""A document: split into sentences, run a few at a time, and put together again."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.decoding import Decoding
+from heedful_model.errors import InputError
+from heedful_model.options import check_ids
+from heedful_model.text import Source
+from heedful_model.text.codec import Span
+from heedful_model.text.layout import Passage, has_words, passages
+from heedful_model.text.scripts import space_between
+from heedful_model.text.sentences import halves, sentences
+from heedful_server.config import MIB
+from heedful_server.requests import Order, read_decoding, read_task, read_text
+from heedful_server.served import ServedModel
+
+MAX_SENTENCES = 50_000
+MAX_REPLY_BYTES = 128 * MIB
+_MAX_PLACES, _QUEUE_SHARE = 32, 4
+_SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
+_LONGEST_TOKEN = 32  # characters
+
+
+class Sentence(NamedTuple):
+    passage: Passage
+    start: int  # in the passage
+    end: int
+    order: Order
+
+    def locate(self, start: int, end: int) -> Span:
+        """From a place in the sentence to its place in the document."""
+        return self.passage.locate(self.start + start, self.start + end)
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    sentences: list[Sentence]
+    places: int  # its share of the queue: how many sentences may be in the engine at once
+
+
+def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> Document:
+    """Splits and validates. It takes time, so call it off the event loop."""
+    text, decoding = request.text, read_decoding(served, request)
+    is_seeded = request.decoding.HasField("seed")
+    found: list[Sentence] = []
+    map_bytes = 0
+    for passage, (start, end), source in _Splitter(served, request.input).split(text):
+        if len(found) == MAX_SENTENCES:
+            raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
+        check_ids("the tokenized text", source.ids, served.limits.vocab_size)
+        own = decoding if is_seeded else _reseeded(decoding, len(found))
+        task = read_task(served, source, own, request.output)
+        if task.maps:
+            map_bytes += task.maps.size(len(source.ids), [1] * decoding.results)
+            _check_size(served, map_bytes, has_maps=True)
+        order = Order(task, source, request.output.logprobs, generates=True)
+        found.append(Sentence(passage, start, end, order))
+        time.sleep(0)  # lets the engine have the GIL
+    share = min(_MAX_PLACES, max(1, served.max_queue // _QUEUE_SHARE))
+    return Document(text, found, min(len(found), share))
+
+
+async def answer_document(
+    served: ServedModel,
+    document: Document,
+    response: pb.GenerateDocumentResponse,
+    run: Callable[[Order, pb.Result], Awaitable[None]],
+) -> None:
+    """`run` takes one sentence through the engine. If one fails, the others are cancelled."""
+    waiting, size = iter(document.sentences), 0
+
+    async def work() -> None:
+        nonlocal size
+        for sentence in waiting:
+            result = response.sentences.add().result
+            await run(sentence.order, result)
+            size += result.ByteSize()
+            _check_size(served, size, has_maps=bool(sentence.order.task.maps))
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(document.places):
+                group.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    await asyncio.to_thread(_join, document, response)
+
+
+class _Splitter:
+    def __init__(self, served: ServedModel, how: pb.InputOptions) -> None:
+        self._tokenizer, self._how = served.model.tokenizer, how
+        self._tag = ""  # Marian's >>fr<<, which holds until the next
+        frame = read_text(served, "", how, served.max_source_tokens)
+        self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
+
+    def split(self, document: str) -> Iterator[tuple[Passage, Span, Source]]:
+        language = self._how.source_language.partition("_")[0] or "en"
+        for passage in passages(document):
+            for sentence in sentences(passage.text, language):
+                for span, source in self._fit(passage.text, *sentence):
+                    yield passage, span, source
+
+    def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source]]:
+        """The sentence, or else its parts, each within the limit."""
+        sentence = text[start:end]
+        tag = self._tokenizer.language_tag(sentence)
+        self._tag = f"{tag} " if tag else self._tag
+        if not has_words(sentence[len(tag) :]):
+            return
+        source = self._read(sentence, self._how.prefix or ("" if tag else self._tag))
+        if not source:
+            for half in halves(text, start, end):
+                yield from self._fit(text, *half)
+        elif any(source.spans):
+            yield (start, end), source
+
+    def _read(self, sentence: str, prefix: str) -> Source | None:
+        """None if it is too long, and can be split."""
+        if len(sentence) > _LONGEST_TOKEN * self._limit:
+            return None
+        try:
+            return self._tokenizer.encode_source(
+                sentence,
+                prefix=prefix,
+                source_language=self._how.source_language,
+                target_language=self._how.target_language,
+                limit=self._limit,
+            )
+        except InputError as error:
+            if error.reason == "SOURCE_TOO_LONG" and len(sentence) > 1:
+                return None
+            raise
+
+
+def _reseeded(decoding: Decoding, index: int) -> Decoding:
+    """Gives each sentence its own draws."""
+    if not (sampling := decoding.sampling):
+        return decoding
+    return replace(decoding, sampling=sampling._replace(seed=sampling.seed + index))
+
+
+def _join(document: Document, response: pb.GenerateDocumentResponse) -> None:
+    parts: list[str] = []
+    read = written = 0
+    for sentence, message in zip(document.sentences, response.sentences, strict=True):
+        start, end = sentence.locate(0, sentence.end - sentence.start)
+        output = message.result.hypotheses[0].text
+        # Chinese sentences have no space between them, but their translations may need one.
+        gap = document.text[read:start] or space_between(parts[-1] if parts else "", output)
+        parts += gap, output
+        written += len(gap)
+        message.source.start, message.source.end = start, end
+        message.target.start, message.target.end = written, written + len(output)
+        _move_spans(message.result, sentence, written)
+        read, written = end, written + len(output)
+        time.sleep(0)
+    response.text = "".join(parts) + document.text[read:]
+
+
+def _move_spans(result: pb.Result, sentence: Sentence, output_start: int) -> None:
+    links = [link for output in result.hypotheses for link in output.alignment.links]
+    for span in _set(result.source_spans, result.unknown_spans, (link.source for link in links)):
+        span.start, span.end = sentence.locate(span.start, span.end)
+    tokens = (output.spans for output in result.hypotheses)
+    for span in _set(*tokens, (link.target for link in links)):
+        span.start += output_start
+        span.end += output_start
+
+
+def _set(*groups: Iterable[pb.Span]) -> Iterator[pb.Span]:
+    return (span for spans in groups for span in spans if span.HasField("end"))
+
+
+def _check_size(served: ServedModel, size: int, *, has_maps: bool) -> None:
+    if has_maps and size > (limit := min(MAX_REPLY_BYTES, served.max_attention_bytes)):
+        raise InputError(
+            "ATTENTION_TOO_LARGE",
+            f"with its attention maps, the document's reply passes the limit of {limit / MIB:g}"
+            " MiB; send it in parts, or ask for align, mean_layers or mean_heads",
+        )
+    if size > MAX_REPLY_BYTES:
+        raise _too_long(f"the document's reply passes the limit of {MAX_REPLY_BYTES // MIB} MiB")
+
+
+def _too_long(message: str) -> InputError:
+    return InputError("DOCUMENT_TOO_LONG", f"{message}; send it in parts")
