@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import sys
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -29,6 +30,19 @@ class _ModelSource(click.ParamType[ModelSource]):
         if not name or not source:
             self.fail(f"{value!r} is not {self.name}", param, ctx)
         return ModelSource(name, source)
+
+
+class _NamedFile(click.ParamType[tuple[str | None, Path]]):
+    name = "[NAME=]FILE"
+    envvar_list_splitter = ","
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str | None, Path]:
+        text = value.strip()
+        name, named, path = text.partition("=")
+        is_file = os.path.isfile(text)  # noqa: PTH113 (as above)
+        return (name, Path(path)) if named and not is_file else (None, Path(text))
 
 
 def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
@@ -105,6 +119,12 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     default=30,
     help="How long accepted calls may go on after SIGTERM.",
 )
+@click.option(
+    "--alignment",
+    type=_NamedFile(),
+    multiple=True,
+    help="Heads from `heedful calibrate`, for the default model or the one named.",
+)
 @click.version_option(package_name="heedful")
 def command(**flags: Any) -> None:
     """Serve encoder-decoder Transformers, and their attention, over gRPC.
@@ -115,6 +135,10 @@ def command(**flags: Any) -> None:
     names = [name for name, _ in config.model]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise click.UsageError(f"two models are named {twice}; give one as NAME={twice}")
+    if unknown := next((name for name, _ in config.alignment if name not in (None, *names)), None):
+        raise click.UsageError(
+            f"--alignment names {unknown}, but the models are {', '.join(names)}"
+        )
     if config.precision not in ("auto", "int8") and (config.require_fast_backend or config.isa):
         flag = "--isa" if config.isa else "--require-fast-backend"
         raise click.UsageError(f"{flag} needs int8, but --precision is {config.precision}")

@@ -1,6 +1,7 @@
 """The server's settings, as cli.py has checked them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 MIB = 1 << 20
@@ -28,4 +29,5 @@ class Config:
     max_beams: int
     max_attention_mib: int
     cache_mib: int
+    alignment: tuple[tuple[str | None, Path], ...]  # None names the default model
     drain_seconds: float

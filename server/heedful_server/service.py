@@ -104,6 +104,9 @@ class InferenceService:
             for chunk in reply.chunks():
                 await context.write(pb.StreamScoreResponse(chunk=chunk))
 
+    async def GenerateDocument(self, request: Any, context: Context) -> Any:
+        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "documents are not served")
+
     async def Tokenize(self, request: pb.TokenizeRequest, context: Context) -> pb.TokenizeResponse:
         async with self._call("Tokenize", request.model, context) as call:
             return await _read(_tokenize, call, request)

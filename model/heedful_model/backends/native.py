@@ -84,6 +84,7 @@ class NativeBackend:
     name = "native"
     device = "cpu"
     precision = "int8"
+    fallback = ""
 
     def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
         stack, d_model = weights.architecture.decoder, weights.architecture.d_model
@@ -113,6 +114,9 @@ class NativeBackend:
             return warm_up(self, steps=4)
 
         self._runtime.bypass_caches(min([False, True] * 3, key=seconds))
+
+    def memory_bytes(self) -> int:
+        return 0
 
     def encode(self, batch: Batch) -> Iterator[None]:
         rows = checked(batch)
