@@ -16,7 +16,19 @@ from heedful.errors import (
     UnimplementedError,
 )
 from heedful.options import AttentionSpec, GenerateOptions, ScoreOptions
-from heedful.results import Attention, Axes, Hypothesis, Limits, Model, Piece, Result, Timings
+from heedful.results import (
+    Attention,
+    Axes,
+    Document,
+    Hypothesis,
+    Limits,
+    Link,
+    Model,
+    Piece,
+    Result,
+    Sentence,
+    Timings,
+)
 from heedful.streams import AsyncStream, Stream
 
 __all__ = [
@@ -28,12 +40,14 @@ __all__ = [
     "CancelledError",
     "Client",
     "DeadlineExceededError",
+    "Document",
     "GenerateOptions",
     "HeedfulError",
     "Hypothesis",
     "InternalError",
     "InvalidArgumentError",
     "Limits",
+    "Link",
     "Model",
     "NotFoundError",
     "PermissionDeniedError",
@@ -41,6 +55,7 @@ __all__ = [
     "ResourceExhaustedError",
     "Result",
     "ScoreOptions",
+    "Sentence",
     "Stream",
     "Timings",
     "UnauthenticatedError",

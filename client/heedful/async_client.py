@@ -23,7 +23,7 @@ from heedful.options import (
     TextOrIds,
     TokenizeOptions,
 )
-from heedful.results import Model, Result
+from heedful.results import Document, Model, Result
 from heedful.streams import AsyncStream
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
@@ -57,7 +57,10 @@ class AsyncClient:
 
     def stream(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> AsyncStream:
         call = calls.stream(source, options)
-        return AsyncStream(self._start(call), self._endpoint.target)
+        return AsyncStream(call, self._start(call), self._endpoint.target)
+
+    async def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
+        return await self._send(calls.document(text, options))
 
     @overload
     def generate_many(

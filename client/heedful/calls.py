@@ -17,7 +17,7 @@ from heedful.options import (
     ScoreOptions,
     TokenizeOptions,
 )
-from heedful.results import Model, Result
+from heedful.results import Document, Model, Result
 from heedful.v1 import inference_pb2 as pb
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ def generate(options: GenerateOptions) -> Callable[[object], Call[Result]]:
 
     def call(source: object) -> Call[Result]:
         request = pb.GenerateRequest(**fields, **_source(source))
-        return Call("Generate", request, timeout, replies.unary_result)
+        return Call("Generate", request, timeout, partial(replies.unary_result, source))
 
     return call
 
@@ -52,15 +52,23 @@ def score(options: ScoreOptions) -> Callable[[object], Call[Result]]:
             raise values.invalid(f"each pair must be (source, target), not {len(items)} items")
         target = _text_or_ids("target", items[1], "target_text", "target_token_ids")
         request = pb.ScoreRequest(**fields, **_source(items[0]), **target)
-        return Call("Score", request, timeout, replies.unary_result)
+        return Call("Score", request, timeout, partial(replies.unary_result, items[0]))
 
     return call
 
 
-def stream(source: object, options: GenerateOptions) -> Call[pb.StreamGenerateResponse]:
+def stream(source: object, options: GenerateOptions) -> Call[Result]:
+    """Its `read` takes the result's message together with the chunks of its maps."""
     fields, timeout = _fields(options, GenerateOptions)
     request = pb.StreamGenerateRequest(**fields, **_source(source))
-    return Call("StreamGenerate", request, timeout, lambda event: event)
+    return Call("StreamGenerate", request, timeout, lambda parts: replies.result(source, *parts))
+
+
+def document(text: object, options: GenerateOptions) -> Call[Document]:
+    fields, timeout = _fields(options, GenerateOptions)
+    source = values.text("text", text)
+    request = pb.GenerateDocumentRequest(**fields, text=source)
+    return Call("GenerateDocument", request, timeout, partial(replies.document, source))
 
 
 def tokenize(text: object, options: TokenizeOptions) -> Call[list[int]]:

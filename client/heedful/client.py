@@ -21,7 +21,7 @@ from heedful.options import (
     TextOrIds,
     TokenizeOptions,
 )
-from heedful.results import Model, Result
+from heedful.results import Document, Model, Result
 from heedful.streams import Stream
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
@@ -55,7 +55,11 @@ class Client:
         """As `generate`, yielding pieces of the output as they become certain."""
         call = calls.stream(source, options)
         rpc = self._stub.StreamGenerate(call.request, **self._endpoint.settings(call))
-        return Stream(rpc, self._endpoint.target)
+        return Stream(call, rpc, self._endpoint.target)
+
+    def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
+        """Generates from each sentence of a text, and joins the outputs in the text's layout."""
+        return self._send(calls.document(text, options))
 
     @overload
     def generate_many(

@@ -56,6 +56,7 @@ class ScoreOptions(TokenizeOptions, total=False):
 
     logprobs: bool | None
     attention: Literal["cross", "all"] | AttentionSpec | None
+    align: bool | None
 
 
 class GenerateOptions(ScoreOptions, total=False):

@@ -1,13 +1,26 @@
 """From the server's messages to plain results."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf.message import Message
 
-from heedful.results import Attention, Axes, Hypothesis, Limits, Model, Result, Timings, Weights
+from heedful.results import (
+    Attention,
+    Axes,
+    Document,
+    Hypothesis,
+    Limits,
+    Link,
+    Model,
+    Result,
+    Sentence,
+    Span,
+    Timings,
+    Weights,
+)
 from heedful.v1 import inference_pb2 as pb
 
 # The bytes of streamed maps, by kind and hypothesis.
@@ -16,11 +29,23 @@ Chunks: TypeAlias = Mapping[tuple[int, int], bytearray]
 _DTYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT16: "<f2"}
 
 
-def unary_result(reply: pb.GenerateResponse | pb.ScoreResponse) -> Result:
-    return result(reply.result, {})
+def unary_result(source: object, reply: pb.GenerateResponse | pb.ScoreResponse) -> Result:
+    return result(source, reply.result, {})
 
 
-def result(message: pb.Result, chunks: Chunks) -> Result:
+def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
+    sentences = [
+        Sentence(
+            **vars(result(source, sentence.result, {})),
+            source_span=_span(sentence.source),
+            target_span=_span(sentence.target),
+        )
+        for sentence in reply.sentences
+    ]
+    return Document(reply.text, sentences, reply.request_id)
+
+
+def result(source: object, message: pb.Result, chunks: Chunks) -> Result:
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
@@ -33,13 +58,12 @@ def result(message: pb.Result, chunks: Chunks) -> Result:
     return Result(
         **vars(hypotheses[0]),
         hypotheses=hypotheses,
+        source_text=source if isinstance(source, str) else None,
         source_token_ids=list(message.source_token_ids),
         source_tokens=list(message.source_tokens),
-        source_spans=[
-            (s.start, s.end) if s.HasField("end") else None for s in message.source_spans
-        ],
+        source_spans=_token_spans(message.source_spans),
         truncated=message.truncated,
-        unknown_spans=[(s.start, s.end) for s in message.unknown_spans],
+        unknown_spans=[_span(span) for span in message.unknown_spans],
         model=message.model,
         revision=message.revision,
         precision=message.precision,
@@ -57,7 +81,21 @@ def _hypothesis(message: pb.Hypothesis, attention: Attention | None) -> Hypothes
         logprobs=list(message.logprobs) or None,
         score=message.score if message.HasField("score") else None,
         attention=attention,
+        alignment=_links(message.alignment) if message.HasField("alignment") else None,
+        spans=_token_spans(message.spans) or None,
     )
+
+
+def _links(message: pb.Alignment) -> list[Link]:
+    return [Link(_span(link.source), _span(link.target), link.weight) for link in message.links]
+
+
+def _span(message: pb.Span) -> Span:
+    return message.start, message.end
+
+
+def _token_spans(messages: Iterable[pb.Span]) -> list[Span | None]:
+    return [(span.start, span.end) if span.HasField("end") else None for span in messages]
 
 
 def _map(message: pb.AttentionMap, data: bytearray | None) -> tuple[Weights | None, Axes | None]:

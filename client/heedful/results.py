@@ -42,6 +42,15 @@ class Attention:
 
 
 @dataclass(frozen=True)
+class Link:
+    """A source word, and an output word that was made of it."""
+
+    source: Span
+    target: Span
+    weight: float  # how strongly the two prefer each other, from 0 to 1
+
+
+@dataclass(frozen=True)
 class Hypothesis:
     """One output."""
 
@@ -52,6 +61,8 @@ class Hypothesis:
     logprobs: list[float] | None  # the model's own, before any penalty or ban
     score: float | None  # a beam's score, or else the sum of `logprobs`
     attention: Attention | None
+    alignment: list[Link] | None
+    spans: list[Span | None] | None  # with `align`: each token's place in `text`, if it has one
 
 
 @dataclass(frozen=True)
@@ -68,6 +79,7 @@ class Result(Hypothesis):
     """All that the model made of one source. Its own output is that of `hypotheses[0]`."""
 
     hypotheses: list[Hypothesis] = field(repr=False)  # best first
+    source_text: str | None = field(repr=False)  # without the prefix; None if it was ids
     source_token_ids: list[int]
     source_tokens: list[str]
     source_spans: list[Span | None]  # None for prefix and special tokens
@@ -78,6 +90,32 @@ class Result(Hypothesis):
     precision: str
     request_id: str
     timings: Timings
+
+
+@dataclass(frozen=True)
+class Sentence(Result):
+    """One sentence of a document. All of its spans count from the start of the whole texts."""
+
+    source_span: Span  # in `source_text`, which is the whole document
+    target_span: Span  # where `text` is in the document's `text`
+
+
+@dataclass(frozen=True)
+class Document:
+    """A text with each sentence's output in its place."""
+
+    text: str
+    sentences: list[Sentence] = field(repr=False)  # without those that were only copied
+    request_id: str
+
+    @property
+    def alignment(self) -> list[Link]:
+        """The links of all the sentences. Empty unless `align` was asked for."""
+        return [link for sentence in self.sentences for link in sentence.alignment or ()]
+
+    @property
+    def unknown_spans(self) -> list[Span]:
+        return [span for sentence in self.sentences for span in sentence.unknown_spans]
 
 
 @dataclass(frozen=True)
@@ -120,3 +158,4 @@ class Model:
     decoder_heads: int
     languages: list[str]
     limits: Limits
+    calibrated: bool  # whether `align` uses heads chosen for this model, or a rough default

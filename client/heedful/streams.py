@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-from heedful import replies
+from heedful.calls import Call
 from heedful.errors import CancelledError, HeedfulError, translated
 from heedful.results import Piece, Result
 from heedful.v1 import inference_pb2 as pb
 
 
 class _BaseStream:
-    def __init__(self, rpc: Any, target: str) -> None:
+    def __init__(self, call: Call[Result], rpc: Any, target: str) -> None:
+        self._call = call
         self._rpc = rpc
         self._target = target
         self._message = pb.Result()
@@ -38,7 +39,7 @@ class _BaseStream:
     def _take(self, event: pb.StreamGenerateResponse | None) -> Piece | None:
         """Records an event, or with None the end, and returns the piece if it is one."""
         if event is None:
-            self._outcome = self._outcome or replies.result(self._message, self._chunks)
+            self._outcome = self._outcome or self._call.read((self._message, self._chunks))
         elif event.HasField("piece"):
             return Piece(event.piece.text, list(event.piece.token_ids))
         elif event.HasField("result"):

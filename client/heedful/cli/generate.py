@@ -4,13 +4,13 @@ import io
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
 from heedful.cli import flags, reading
 from heedful.cli.report import Report
-from heedful.cli.writing import is_same_file, note, open_output
+from heedful.cli.writing import note, open_output
 from heedful.client import Client
 from heedful.errors import (
     DeadlineExceededError,
@@ -45,8 +45,10 @@ _LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedEr
 @click.option(
     "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
 )
+@click.option("--document", is_flag=True, help="Split into sentences, and keep the layout.")
 @click.option("--json", "as_json", is_flag=True, help="Write whole results, one to a line.")
 @click.option("--logprobs", is_flag=True, help="With --json, include log-probabilities.")
+@click.option("--align", is_flag=True, help="With --json, include the word alignment.")
 @click.option("--attention", is_flag=True, help="Draw cross-attention; with --json, include it.")
 @click.option("--layers", type=flags.indices, metavar="N,...", help="Only these layers' attention.")
 @click.option("--heads", type=flags.indices, metavar="N,...", help="Only these heads' attention.")
@@ -60,6 +62,7 @@ def generate(
     path: Path | None,
     encoding: str | None,
     concurrency: int,
+    document: bool,
     as_json: bool,
     attention: bool,
     layers: list[int] | None,
@@ -68,12 +71,13 @@ def generate(
 ) -> None:
     """Generate the output for TEXT, or for each line of --input or standard input.
 
+    With --document, the input is prose instead, and each of its sentences is a source.
+
     Decoding options that are left out take the checkpoint's values.
     """
-    if text is not None and file is not None:
-        raise click.UsageError("Give TEXT or --input, not both.")
-    if options["logprobs"] and not as_json:
-        raise click.UsageError("--logprobs needs --json.")
+    for name in ("logprobs", "align"):
+        if options[name] and not as_json:
+            raise click.UsageError(f"--{name} needs --json.")
     if attention:
         # A heatmap shows the mean, so only that need travel.
         options["attention"] = AttentionSpec(
@@ -82,22 +86,31 @@ def generate(
     elif layers or heads:
         raise click.UsageError("--layers and --heads need --attention.")
 
-    if text is not None and text != "-":
-        with open_output(path) as output:
-            _one_text(client, text, Report(output, as_json), options)
-        return
+    source = reading.text_or_file(text, file, path)
+    one_text = isinstance(source, str) and not document
+    if (options["num_return_sequences"] or 1) > 1 and not (one_text or as_json):
+        raise click.UsageError("Several outputs for each line or sentence need --json.")
 
-    file = file or cast(io.BufferedReader, sys.stdin.buffer)
-    if is_same_file(path, file):
-        raise click.UsageError("--output is the input file; name another.")
-    if (options["num_return_sequences"] or 1) > 1 and not as_json:
-        raise click.UsageError("Several outputs for each line need --json.")
     with open_output(path) as output:
-        options["concurrency"] = concurrency
-        _each_line(client, file, encoding, Report(output, as_json), options)
+        report = Report(output, as_json)
+        if document:
+            text = _document(source, encoding)
+            report.document(text, client.generate_document(text, **options))
+        elif isinstance(source, str):
+            _one_text(client, source, report, options)
+        else:
+            _each_line(client, source, encoding, report, options | {"concurrency": concurrency})
     if output.failures:
         lines = output.failures + output.results
         raise click.ClickException(f"{output.failures} of {lines} lines failed.")
+
+
+def _document(source: str | io.BufferedReader, encoding: str | None) -> str:
+    if isinstance(source, str):  # Like any other output, its own should end a line.
+        return source if source.endswith("\n") else source + "\n"
+    if source.isatty():
+        note("Type the document. Ctrl-D ends.")
+    return reading.whole(source, encoding)
 
 
 def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]) -> None:

@@ -3,10 +3,15 @@
 import codecs
 import io
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from pathlib import Path
+from typing import cast
 
 import click
+
+from heedful.cli.writing import is_same_file
 
 _BOMS = {
     codecs.BOM_UTF8: "utf-8",
@@ -43,6 +48,20 @@ def text_encoding(name: str) -> str:
     return name
 
 
+def text_or_file(
+    text: str | None, file: io.BufferedReader | None, output: Path | None
+) -> str | io.BufferedReader:
+    """A command's input: TEXT, --input, or else standard input."""
+    if text is not None and file is not None:
+        raise click.UsageError("Give TEXT or --input, not both.")
+    if text is not None and text != "-":
+        return text
+    file = file or cast(io.BufferedReader, sys.stdin.buffer)
+    if is_same_file(output, file):
+        raise click.UsageError("--output is the input file; name another.")
+    return file
+
+
 def chunks(file: io.BufferedReader) -> Iterator[bytes]:
     """What the file has ready, a piece at a time, waiting only when it has nothing."""
     return iter(lambda: file.read1(2**20), b"")
@@ -65,7 +84,7 @@ def bursts(data: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
     """
     data = iter(data)
     head = _head(data)
-    known = next((name for bom, name in _BOMS.items() if head.startswith(bom)), encoding)
+    known = _marked(head) or encoding
     encoding = known or _guess(head)
     # NUL is valid UTF-8, but far more often a sign of a wider encoding.
     suspect = re.compile(_BAD if known else f"[{_BAD}\0]")
@@ -79,6 +98,14 @@ def bursts(data: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
         yield lines
 
 
+def whole(file: io.BufferedReader, encoding: str | None) -> str:
+    """All of a file's text, decoded as its lines would be, but with their ends as they are."""
+    data = file.read()
+    for _ in bursts([data], encoding):  # It names the first line that cannot be read.
+        pass
+    return data.decode(_marked(data) or encoding or _guess(data)).lstrip("\ufeff")
+
+
 def _head(data: Iterator[bytes]) -> bytes:
     """Enough of the data to tell whether it starts with a byte-order mark."""
     head = b""
@@ -87,6 +114,10 @@ def _head(data: Iterator[bytes]) -> bytes:
         if not any(bom.startswith(head) and bom != head for bom in _BOMS):
             break
     return head
+
+
+def _marked(head: bytes) -> str | None:
+    return next((name for bom, name in _BOMS.items() if head.startswith(bom)), None)
 
 
 def _guess(head: bytes) -> str:

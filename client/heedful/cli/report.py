@@ -1,6 +1,8 @@
 """Presents outcomes: text or JSON on the output, and warnings beside it."""
 
 import json
+import re
+from bisect import bisect
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from rich.console import Console
 from heedful.cli.writing import Output, note
 from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
-from heedful.results import Result
+from heedful.results import Document, Result
 from heedful.terminal import CONTROLS
 
 _MOST_UNKNOWNS = 5
@@ -32,6 +34,17 @@ class Report:
             for hypothesis in result.hypotheses:
                 self.output.write(hypothesis.text)
         self.remarks(source, result, line)
+
+    def document(self, source: str, document: Document) -> None:
+        self.output.results += 1
+        if self.as_json:
+            sentences = [_record(sentence) for sentence in document.sentences]
+            self._write_json(None, vars(document) | {"sentences": sentences})
+        else:
+            self.output.write_document(document.text)
+        line_ends = [match.end() for match in re.finditer(r"\r\n?|\n", source)]
+        for sentence in document.sentences:
+            self.remarks(source, sentence, bisect(line_ends, sentence.source_span[0]) + 1)
 
     def remarks(self, source: str, result: Result, line: int | None = None) -> None:
         """What goes with an output: warnings, and its heatmap if it has a map."""
@@ -81,6 +94,7 @@ def _warnings(source: str, result: Result) -> list[str]:
 
 def _record(result: Result) -> dict[str, Any]:
     record = dict(vars(result))
+    del record["source_text"]  # The caller has it, and each sentence would repeat its document.
     if len(result.hypotheses) == 1:  # It would only repeat the result's own fields and maps.
         del record["hypotheses"]
     return record

@@ -1,5 +1,6 @@
 """Writes results without putting at risk either an existing file or finished work."""
 
+import io
 import os
 import shutil
 import sys
@@ -34,6 +35,15 @@ class Output:
         text = text.translate(_ONE_LINE)
         self._file.write((printable(text) if self.is_terminal else text) + end)
         self._file.flush()
+
+    def write_document(self, text: str) -> None:
+        """A file gets the text exactly as it is."""
+        if self.is_terminal:
+            for line in io.StringIO(text, newline=None):
+                self.write(line.removesuffix("\n"))
+        else:
+            self._file.write(text)
+            self._file.flush()
 
 
 def is_same_file(path: Path | None, file: IO[Any]) -> bool:
