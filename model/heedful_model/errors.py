@@ -21,3 +21,14 @@ class NonFiniteError(ArithmeticError):
 
     def __init__(self) -> None:
         super().__init__("the model's logits were not finite; try serving it in float32")
+
+
+class OutOfDeviceMemory(MemoryError):
+    """One pass did not fit on the GPU. Its requests fail, and the back end is still good."""
+
+    def __init__(self) -> None:
+        super().__init__("the GPU ran out of memory; ask for less, or lower --cache-mib")
+
+
+class DeviceLost(RuntimeError):
+    """The GPU no longer answers, and only a new process can use it again."""

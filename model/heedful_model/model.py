@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from heedful_model.architecture import Architecture
-from heedful_model.backends.base import Backend
+from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.selection import Selection
 from heedful_model.defaults import Defaults, read_defaults
 from heedful_model.errors import LoadError
@@ -24,8 +24,13 @@ class Model:
     backend: Backend
 
 
-def load_model(source: str, selection: Selection, cache_bytes: int) -> Model:
-    """Loads FOLDER or HUB_ID[@REVISION], or raises LoadError."""
+def load_model(
+    source: str, selection: Selection, cache_bytes: int | None = None, models: int = 1
+) -> Model:
+    """Loads FOLDER or HUB_ID[@REVISION], or raises LoadError.
+
+    It is one of `models` that share `cache_bytes` evenly. None leaves that size to the device.
+    """
     checkpoint = locate(source)
     config = Settings.read(checkpoint.folder / "config.json")
     family = family_of(config)
@@ -33,9 +38,9 @@ def load_model(source: str, selection: Selection, cache_bytes: int) -> Model:
     defaults = read_defaults(checkpoint.folder, config, architecture.vocab_size)
     tokenizer = load_tokenizer(checkpoint.folder, architecture.family)
     weights = Weights(architecture, family.names, open_tensors(checkpoint.folder))
-    backend = selection.build(weights, cache_bytes)
+    backend = selection.build(weights, CacheBudget(cache_bytes, models))
     weights.check_all_read()
     if backend.slots < 2:
-        raise LoadError(f"a cache of {cache_bytes} bytes is too small for any request")
+        raise LoadError("its share of the cache is too small for any request")
     backend.prepare()
     return Model(checkpoint.revision, architecture, tokenizer, defaults, backend)

@@ -2,7 +2,7 @@
 
 import timeit
 from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 from weakref import ref
 
 from torch import Tensor
@@ -20,15 +20,29 @@ class Backend(Protocol):
     precision: str
     isa: str  # the instruction set of the native kernels, or empty
     slots: int  # how many tokens the cache holds
+    fallback: str  # why a faster back end is not used, though it was wanted; or empty
+
+    def memory_bytes(self) -> int:
+        """The GPU memory that this model holds; 0 on a CPU. Any thread may ask."""
 
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""
 
     def encode(self, batch: Batch) -> Iterator[None]:
-        """Caches the sources' keys and values, pausing after each sublayer. Others may run then."""
+        """Caches the sources' keys and values, and may pause after a sublayer for others."""
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
         """Runs the decoder, caching each row's keys and values, and answers the queries."""
+
+
+class CacheBudget(NamedTuple):
+    """The bytes of cache that several models share evenly. None leaves it to the device."""
+
+    total: int | None
+    models: int
+
+    def share(self, default_total: int) -> int:
+        return (default_total if self.total is None else self.total) // self.models
 
 
 def warm_up(backend: Backend, steps: int = 1) -> float:

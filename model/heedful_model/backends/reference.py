@@ -200,8 +200,10 @@ class TorchBackend:
     name = "torch"
     isa = ""
 
-    def __init__(self, weights: Weights, device: str, precision: str, cache_bytes: int) -> None:
-        self.device, self.precision = device, precision
+    def __init__(
+        self, weights: Weights, device: str, precision: str, cache_bytes: int, fallback: str = ""
+    ) -> None:
+        self.device, self.precision, self.fallback = device, precision, fallback
         stack, dtype = weights.architecture.decoder, getattr(torch, precision)
         width = 2 * stack.heads * stack.d_k
         self.slots: int = cache_bytes // (stack.layers * width * dtype.itemsize)
@@ -209,6 +211,9 @@ class TorchBackend:
         self._network = Transformer(ops, weights)
         weight, bias = weights.output()
         self._output = ops.share(weight), None if bias is None else ops.keep(bias)
+
+    def memory_bytes(self) -> int:
+        return 0
 
     def prepare(self) -> None:
         warm_up(self)

@@ -6,24 +6,44 @@ from typing import Literal, TypeAlias
 
 import torch
 
-from heedful_model.backends.base import Backend
+from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.reference import TorchBackend
 from heedful_model.errors import LoadError
 from heedful_model.weights import Weights
 
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 Precision: TypeAlias = Literal["auto", "int8", "float32", "bfloat16", "float16"]
+
+_CPU_CACHE_BYTES = 2048 << 20
 
 
 @dataclass(frozen=True)
 class Selection:
-    build: Callable[[Weights, int], Backend]  # from a model's weights and its cache's bytes
-    fallback: str = ""  # why the native back end is not used, though it was wanted
+    build: Callable[[Weights, CacheBudget], Backend]
+    fallback: str = ""  # as `Backend.fallback`, where that is known before any model loads
 
 
-def select_backend(precision: Precision, threads: int, isa: str | None = None) -> Selection:
+def select_backend(
+    precision: Precision, threads: int, isa: str | None = None, device: Device = "auto"
+) -> Selection:
     """All models that are built from the selection share one pool of `threads` threads."""
-    if precision not in ("auto", "int8"):
-        return _torch(precision, threads)
+    cpu_only = "int8" if precision == "int8" else isa
+    if device == "cuda" and cpu_only:
+        raise LoadError(f"the device is cuda, but {cpu_only} is for CPUs only")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise LoadError(f"the device is cuda, but {_why_no_gpu()}")
+    if precision in ("auto", "int8"):
+        return _native_or_torch(precision, threads, isa)
+    return _torch(precision, threads)
+
+
+def _why_no_gpu() -> str:
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA; install a CUDA build"
+    return "torch finds no GPU; check nvidia-smi, the driver's version and CUDA_VISIBLE_DEVICES"
+
+
+def _native_or_torch(precision: Precision, threads: int, isa: str | None) -> Selection:
     try:
         from heedful_model import _native
         from heedful_model.backends.native import NativeBackend
@@ -44,11 +64,17 @@ def select_backend(precision: Precision, threads: int, isa: str | None = None) -
 
     torch.set_num_threads(1)  # torch only reads the weights, and its pool would spin beside ours
     runtime = _native.Runtime(isa or supported[0], threads)
-    return Selection(lambda weights, cache_bytes: NativeBackend(weights, runtime, cache_bytes))
+
+    def build(weights: Weights, budget: CacheBudget) -> Backend:
+        return NativeBackend(weights, runtime, budget.share(_CPU_CACHE_BYTES))
+
+    return Selection(build)
 
 
 def _torch(precision: str, threads: int, fallback: str = "") -> Selection:
     torch.set_num_threads(threads)
-    return Selection(
-        lambda weights, cache_bytes: TorchBackend(weights, "cpu", precision, cache_bytes), fallback
-    )
+
+    def build(weights: Weights, budget: CacheBudget) -> Backend:
+        return TorchBackend(weights, "cpu", precision, budget.share(_CPU_CACHE_BYTES), fallback)
+
+    return Selection(build, fallback)
