@@ -1,5 +1,6 @@
 """Downloads, from a stand-in for the hub on loopback."""
 
+import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -22,7 +23,8 @@ def hub(tiny, tmp_path, monkeypatch):
             file = folder / self.path.rpartition("/")[2]
             data = file.read_bytes() if file.exists() else b""
             self.send_response(200 if data else lacking["status"])
-            headers = {"ETag": file.name, "X-Repo-Commit": COMMIT} if data else lacking["headers"]
+            found = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": COMMIT}
+            headers = found if data else lacking["headers"]
             for name, value in (headers | {"Content-Length": len(data)}).items():
                 self.send_header(name, value)
             self.end_headers()
