@@ -31,7 +31,7 @@ function(add_kernels isa)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx2 -mavx2 -mfma -mf16c -mprfchw)
   add_kernels(avx2 ${avx2})
   if(HEEDFUL_EMULATE)
     target_compile_definitions(_native PRIVATE HEEDFUL_EMULATE)

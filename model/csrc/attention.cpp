@@ -6,7 +6,7 @@
 namespace heedful {
 namespace {
 
-constexpr int kTaskScores = 256;   // a decoder task takes several heads if they have few keys
+constexpr int kTaskScores = 512;   // a decoder task takes several heads if they have few keys
 constexpr int kTaskQueries = 128;  // of the encoder: enough to repay its copy of K and V
 
 struct Task {
@@ -110,10 +110,18 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
         const float* query = q + (first + r) * stride + head * d_k;
         for (int i = 0; i < d_k; ++i) queries[r * width + i] = query[i] * heads.scale;
       }
-      runtime.kernels.attend_cached({task.rows, keys, width, queries,
-                                     cache.plane(heads.layer, head), &batch.slots[run.first_key],
-                                     causal ? heads.bias_of(head) : PositionBias{}, weights,
-                                     mixed});
+      const bool is_last = head + 1 == task.head + task.heads;
+      runtime.kernels.attend_cached({.rows = task.rows,
+                                     .keys = keys,
+                                     .width = width,
+                                     .queries = queries,
+                                     .cache = cache.plane(heads.layer, head),
+                                     .next = is_last ? Plane{} : cache.plane(heads.layer, head + 1),
+                                     .prefetched = head > task.head,
+                                     .slots = &batch.slots[run.first_key],
+                                     .bias = causal ? heads.bias_of(head) : PositionBias{},
+                                     .weights = weights,
+                                     .out = mixed});
       for (int r = 0; r < task.rows; ++r) {
         std::copy_n(mixed + r * width, d_k, out + (first + r) * heads.width() + head * d_k);
         if (float* map = observed(run, heads, head, task.row + r)) {

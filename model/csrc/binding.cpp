@@ -150,6 +150,10 @@ NB_MODULE(_native, m) {
     return names;
   });
 
+  nb::enum_<Prefetch>(m, "Prefetch")
+      .value("near", Prefetch::kNear)
+      .value("far", Prefetch::kFar)
+      .value("once", Prefetch::kOnce);
   nb::enum_<Activation>(m, "Activation")
       .value("none", Activation::kNone)
       .value("relu", Activation::kRelu)
@@ -168,7 +172,7 @@ NB_MODULE(_native, m) {
              new (self) Runtime(**found, threads);
            })
       .def_prop_ro("isa", [](const Runtime& self) { return self.kernels.isa; })
-      .def("bypass_caches", [](Runtime& self, bool bypass) { self.bypass_caches = bypass; })
+      .def("prefetch", [](Runtime& self, Prefetch how) { self.prefetch = how; })
       .def("spin", [](Runtime& self, int rounds) {
         return exclusively(self, [&] {
           std::atomic<int64_t> total = 0;

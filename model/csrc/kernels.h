@@ -31,6 +31,13 @@ constexpr size_t panel_bytes(int columns, int blocks) {
   return columns * (size_t(blocks) * kBlock + 2 * sizeof(float));
 }
 
+// How weights are fetched from memory. Which is fastest depends on the CPU.
+enum class Prefetch {
+  kNear,  // a little ahead, into L1
+  kFar,   // a page ahead, into L2, which can have more misses in flight
+  kOnce,  // past the caches, so that one row's step does not evict all else
+};
+
 // out = activation(x Wᵀ + bias) · times + plus
 struct Product {
   const Block* x;      // [row, block]
@@ -38,7 +45,7 @@ struct Product {
   int blocks;
   const uint8_t* panels;
   int columns;
-  bool bypass_caches;  // with weights that are read once; see Runtime
+  Prefetch prefetch;
   Activation activation;
   const float* times;  // [row, column], or null
   const float* plus;   // likewise
@@ -70,6 +77,8 @@ struct CachedAttention {
   int width;             // d_k, padded with zeros to kMaxLanes
   const float* queries;  // [row, width], already scaled
   Plane cache;
+  Plane next;            // the head that this thread takes next, to prefetch; or none
+  bool prefetched;       // whether this head was the last call's next
   const int32_t* slots;  // [key]
   PositionBias bias;     // for one query, whose own key is the last
   float* weights;        // out: [row, keys rounded up to kMaxLanes]

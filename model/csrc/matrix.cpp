@@ -43,7 +43,7 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue) c
                         .blocks = blocks,
                         .panels = panels_.get(),
                         .columns = outputs,
-                        .bypass_caches = runtime.bypass_caches,
+                        .prefetch = runtime.prefetch,
                         .activation = epilogue.activation,
                         .times = epilogue.times,
                         .plus = epilogue.plus,

@@ -41,9 +41,7 @@ class Runtime {
   const Kernels& kernels;
   Pool pool;
   std::mutex mutex;  // held for each call from Python, which runs without the GIL
-  // With few rows, a step reads each weight once and evicts all else: the key-value cache, and
-  // Python. Non-temporal prefetches spare those, but slow the stream on some CPUs.
-  std::atomic<bool> bypass_caches = false;
+  std::atomic<Prefetch> prefetch = Prefetch::kNear;
   Arena weights;
   Scratch<float> registers, units, logits;
   Scratch<Block> blocks;

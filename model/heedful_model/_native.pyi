@@ -15,6 +15,11 @@ _Floats: TypeAlias = NDArray[np.float32]
 def supported_isas() -> list[str]:
     """The instruction sets that this CPU can run, fastest first."""
 
+class Prefetch(enum.Enum):
+    near = 0
+    far = 1
+    once = 2
+
 class Activation(enum.Enum):
     none = 0
     relu = 1
@@ -26,7 +31,7 @@ class Runtime:
     def __init__(self, isa: str, threads: int, /) -> None: ...
     @property
     def isa(self) -> str: ...
-    def bypass_caches(self, bypass: bool, /) -> None:
+    def prefetch(self, how: Prefetch, /) -> None:
         """Whether weights that are read once stay out of the CPU's caches. No result changes."""
     def spin(self, rounds: int, /) -> int:
         """Keeps all threads at 8-bit multiply-adds in registers, and returns how many they did."""

@@ -28,16 +28,17 @@ inline void softmax(float* x, int n) {
 // Rows share the loads of keys and values, and nothing else: each rounds as it would alone.
 template <int Rows, typename Width>
 void attend_rows(const CachedAttention& a, Width width) {
-  constexpr int kKeysAhead = 6;
   const int keys = a.keys, stride = round_up(keys, kMaxLanes);
   auto entry = [&](int key) { return a.cache.entry(a.slots[key], width); };
-  auto prefetch = [&](int key) {
-    for (int i = 0; i < 2 * width; i += 32) __builtin_prefetch(entry(key) + i);
+  auto prefetch = [&](Plane plane, int key) {
+    const Half* both = plane.entry(a.slots[key], width);
+    for (int i = 0; i < 2 * width; i += kLineBytes / sizeof(Half))
+      __builtin_prefetch(both + i, 0, 2);
   };
 
-  for (int key = 1; key < kKeysAhead && key < keys; ++key) prefetch(key);
+  for (int key = 0; key < keys && !a.prefetched; ++key) prefetch(a.cache, key);
   for (int key = 0; key < keys; ++key) {
-    if (key + kKeysAhead < keys) prefetch(key + kKeysAhead);
+    if (a.next.first) prefetch(a.next, key);
     const Half* k = entry(key);
     Floats scores[Rows] = {};
     for (int i = 0; i < width; i += kLanes) {

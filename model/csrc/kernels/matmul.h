@@ -6,10 +6,6 @@
 namespace heedful {
 namespace {
 
-constexpr int kPrefetchBytes = 512;
-
-inline Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
-
 inline Floats sigmoid(Floats x) {
   const Floats e = exp_negative(-magnitude(x));
   return (x > 0 ? splat(1) : e) / (1.0f + e);
@@ -39,11 +35,20 @@ inline Floats activate(Floats x, Activation activation) {
   return x;
 }
 
+template <Prefetch How>
+inline void prefetch(const uint8_t* weights) {
+  if (How == Prefetch::kFar) return __builtin_prefetch(weights + 4096, 0, 2);
+  __builtin_prefetch(weights + 512, 0, How == Prefetch::kOnce ? 0 : 3);
+}
+
 // The exact integer products of `Rows` rows with one panel.
-template <int Rows, bool Bypass>
+template <int Rows, Prefetch How>
 __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* weights,
                                     Ints (*__restrict totals)[kTileVectors]) {
-  std::memset(totals, 0, Rows * sizeof *totals);
+  Ints zero = {};
+  pin(zero);  // or this would be a memset, which is slow to start
+  HEEDFUL_UNROLL
+  for (int i = 0; i < Rows * kTileVectors; ++i) totals[i / kTileVectors][i % kTileVectors] = zero;
   for (int b = 0; b < blocks; ++b, ++x) {
     Ints sums[Rows][kTileVectors];
     HEEDFUL_UNROLL
@@ -56,9 +61,7 @@ __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* w
       Ints w[kTileVectors];
       HEEDFUL_UNROLL
       for (int v = 0; v < kTileVectors; ++v) {
-        if (v * sizeof(Ints) % 64 == 0) {
-          __builtin_prefetch(weights + v * sizeof(Ints) + kPrefetchBytes, 0, Bypass ? 0 : 3);
-        }
+        if (v * sizeof(Ints) % kLineBytes == 0) prefetch<How>(weights + v * sizeof(Ints));
         w[v] = load<Ints>(weights + v * sizeof(Ints));
       }
       HEEDFUL_UNROLL
@@ -98,17 +101,29 @@ inline void finish(const Product& p, const Ints* totals, const float* scales, in
 
 void multiply(const Product& product, int row_begin, int row_end, int panel_begin, int panel_end) {
   const Product p = product;  // a copy, which stores to `out` cannot alias
-  const bool bypass = p.bypass_caches && row_end - row_begin <= kTileRows;
+  // Only a panel's first tile reads it from memory, and later ones must find it in the cache.
+  const bool reread = row_end - row_begin > kTileRows;
+  const Prefetch first = reread && p.prefetch == Prefetch::kOnce ? Prefetch::kNear : p.prefetch;
   for (int panel = panel_begin; panel < panel_end; ++panel) {
     const int column = panel * kPanel;
     const uint8_t* weights = p.panels + panel * panel_bytes(kPanel, p.blocks);
     const auto* scales = reinterpret_cast<const float*>(weights + kPanel * p.blocks * kBlock);
     for (int row = row_begin; row < row_end; row += kTileRows) {
       const int rows = row_end - row < kTileRows ? row_end - row : kTileRows;
+      for (int r = 0; r < rows; ++r) {
+        const size_t start = size_t(row + r) * p.columns + column;
+        for (int i = 0; i < kPanel; i += kLineFloats) {
+          __builtin_prefetch(p.out + start + i, 1);
+          if (p.plus) __builtin_prefetch(p.plus + start + i);
+        }
+      }
       Ints totals[kTileRows][kTileVectors];
       with_constant<kTileRows>(rows, [&](auto n) {
-        (bypass ? tile<n, true> : tile<n, false>)(p.x + size_t(row) * p.blocks, p.blocks, weights,
-                                                  totals);
+        using enum Prefetch;
+        static constexpr decltype(&tile<n, kNear>) tiles[] = {tile<n, kNear>, tile<n, kFar>,
+                                                              tile<n, kOnce>};
+        tiles[int(row == row_begin ? first : kNear)](p.x + size_t(row) * p.blocks, p.blocks,
+                                                     weights, totals);
       });
       for (int r = 0; r < rows; ++r) {
         if (column + kPanel <= p.columns) {

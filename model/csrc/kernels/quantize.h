@@ -24,13 +24,13 @@ static_assert((kWeightLength + 2) * (kCodeLength + 2) <= 32767);
 // A block's sum is under 2¹⁶, so a row's fits 32 bits if its multipliers add up to under 2¹⁵.
 constexpr int kMultiplierBudget = 32000;
 
+// Scales stay above this, so that their reciprocals are finite and no square underflows unseen.
+constexpr float kLeastScale = 1e-18f;
+
+constexpr int kBlockVectors = kBlock / kLanes;
+
 using Ints4 = int32_t __attribute__((vector_size(16)));
-
-inline Floats4 max4(Floats4 a, Floats4 b) { return a > b ? a : b; }
-
-struct Extent {
-  float single, pair, half;  // the largest magnitude, sum of a pair's, and length of a half
-};
+using Bytes = int8_t __attribute__((vector_size(kLanes)));
 
 // Returns the block that starts at x[i], copied to `spare` and padded with zeros if it is short.
 inline const float* whole_block(const float* x, int i, int n, float (&spare)[kBlock]) {
@@ -40,45 +40,74 @@ inline const float* whole_block(const float* x, int i, int n, float (&spare)[kBl
   return spare;
 }
 
+// Combines a block's values into four lanes, in an order that no vector width changes.
+template <typename V, int N, typename F>
+inline auto fold_block(const V (&parts)[N], F f) {
+  if constexpr (sizeof parts == 16) {
+    return parts[0];
+  } else if constexpr (N > 1) {
+    V folded[N / 2];
+    for (int i = 0; i < N / 2; ++i) folded[i] = f(parts[i], parts[i + N / 2]);
+    return fold_block(folded, f);
+  } else {
+    using Element = std::decay_t<decltype(parts[0][0])>;
+    typedef Element Narrower __attribute__((vector_size(sizeof(V) / 2)));
+    Narrower halves[2];
+    std::memcpy(halves, parts, sizeof halves);
+    return fold_block(halves, f);
+  }
+}
+
+constexpr auto kPlus = [](auto a, auto b) { return a + b; };
+constexpr auto kGreater = [](auto a, auto b) { return a > b ? a : b; };
+
+inline Floats swap_neighbours(Floats x) {
+  using Pairs = uint64_t __attribute__((vector_size(sizeof x)));
+  return Floats(Pairs(x) << 32 | Pairs(x) >> 32);
+}
+
+struct Extent {
+  float single, pair, half;  // the largest magnitude, sum of a pair's, and length of a half
+};
+
 // `half` is not finite if any value is not.
 inline Extent measure(const float* block) {
-  Floats4 single{}, pair{}, squares{};
+  Floats singles[kBlockVectors], pairs[kBlockVectors], squares[kBlockVectors];
   HEEDFUL_UNROLL
-  for (int i = 0; i < kBlock; i += 4) {
-    const Floats4 v = Floats4(load<Ints4>(block + i) & 0x7fffffff);
-    single = max4(single, v);
-    pair = max4(pair, v + Floats4{v[1], v[0], v[3], v[2]});
-    squares += v * v;
+  for (int i = 0; i < kBlockVectors; ++i) {
+    singles[i] = magnitude(load(block + i * kLanes));
+    pairs[i] = singles[i] + swap_neighbours(singles[i]);
+    squares[i] = singles[i] * singles[i];
   }
-  single = max4(single, Floats4{single[1], single[0], single[3], single[2]});
-  const float low = squares[0] + squares[1], high = squares[2] + squares[3];
-  return {single[0] > single[2] ? single[0] : single[2], pair[0] > pair[2] ? pair[0] : pair[2],
-          __builtin_sqrtf(low > high ? low : high) + 0 * (low + high)};
+  const Floats4 single = fold_block(singles, kGreater), pair = fold_block(pairs, kGreater);
+  const Floats4 square = fold_block(squares, kPlus);
+  const float low = square[0] + square[1], high = square[2] + square[3];
+  return {kGreater(kGreater(single[0], single[1]), kGreater(single[2], single[3])),
+          kGreater(pair[0], pair[2]), __builtin_sqrtf(kGreater(low, high)) + 0 * (low + high)};
 }
 
-inline Ints4 round4(const float* x, float factor) {
-  return Ints4(load<Floats4>(x) * factor + kRounder) - Ints4(kRounder - Floats4{});
+inline Ints round(const float* x, float factor) {
+  return Ints(load(x) * factor + kRounder) - Ints(splat(kRounder));
 }
-
-// Scales stay above this, so that their reciprocals are finite and no square underflows unseen.
-constexpr float kLeastScale = 1e-18f;
-
-inline float greater(float a, float b) { return a > b || a != a ? a : b; }  // NaN wins
 
 void pack(const float* weights, int n, float bias, uint8_t* panel, int column) {
   float spare[kBlock];
-  float scale = kLeastScale;
+  float scale = kLeastScale, total = 0;
   for (int i = 0; i < n; i += kBlock) {
     const Extent extent = measure(whole_block(weights, i, n, spare));
-    scale = greater(scale, greater(extent.single / kLargestCode, extent.half / kWeightLength));
+    scale = kGreater(kGreater(extent.single / kLargestCode, extent.half / kWeightLength), scale);
+    total += extent.half;
   }
-  const bool finite = scale < INFINITY;
+  const bool finite = total < INFINITY;
   uint8_t* out = panel + 4 * column;
   for (int i = 0; i < n; i += kBlock) {
     const float* block = whole_block(weights, i, n, spare);
-    for (int j = 0; j < kBlock; j += 4, out += 4 * kPanel) {
-      const Ints4 codes = (finite ? round4(block + j, 1 / scale) : Ints4{}) + kWeightOffset;
-      for (int k = 0; k < 4; ++k) out[k] = uint8_t(codes[k]);
+    for (int j = 0; j < kBlock; j += kLanes) {
+      const Ints codes = (finite ? round(block + j, 1 / scale) : Ints{}) + kWeightOffset;
+      const Bytes bytes = __builtin_convertvector(codes, Bytes);
+      for (int k = 0; k < kLanes; k += 4, out += 4 * kPanel) {
+        std::memcpy(out, reinterpret_cast<const char*>(&bytes) + k, 4);
+      }
     }
   }
   if (!finite) scale = NAN;
@@ -88,11 +117,16 @@ void pack(const float* weights, int n, float bias, uint8_t* panel, int column) {
 
 float quantize(const float* x, int n, Block* out) {
   const int blocks = ceil_div(n, kBlock);
+  // Both are usually in another core's cache.
+  for (int i = 0; i < n; i += kLineFloats) __builtin_prefetch(x + i, 0, 2);
+  for (int b = 0; b < blocks; ++b) __builtin_prefetch(out + b, 1);
+
   float spare[kBlock];
   float total = kLeastScale * kMultiplierBudget;
   for (int b = 0; b < blocks; ++b) {
     const Extent extent = measure(whole_block(x, b * kBlock, n, spare));
-    const float scale = greater(extent.pair * (1 / kLargestCode), extent.half * (1 / kCodeLength));
+    // A NaN in the second place wins.
+    const float scale = kGreater(extent.pair * (1 / kLargestCode), extent.half * (1 / kCodeLength));
     std::memcpy(&out[b].multiplier, &scale, sizeof scale);  // parked until the unit is known
     total += scale;
   }
@@ -105,15 +139,14 @@ float quantize(const float* x, int n, Block* out) {
     const int multiplier = int(load<float>(&out[b].multiplier) * per_unit) + 1;
     const float factor = per_unit / float(multiplier);
     const float* block = whole_block(x, b * kBlock, n, spare);
-    int32_t codes[kBlock];
-    Ints4 sums{};
+    Ints codes[kBlockVectors];
     HEEDFUL_UNROLL
-    for (int i = 0; i < kBlock; i += 4) {
-      const Ints4 rounded = round4(block + i, factor);
-      std::memcpy(codes + i, &rounded, sizeof rounded);
-      sums += rounded;
+    for (int i = 0; i < kBlockVectors; ++i) {
+      codes[i] = round(block + i * kLanes, factor);
+      const Bytes bytes = __builtin_convertvector(codes[i], Bytes);
+      std::memcpy(out[b].codes + i * kLanes, &bytes, kLanes);
     }
-    for (int i = 0; i < kBlock; ++i) out[b].codes[i] = int8_t(codes[i]);
+    const Ints4 sums = fold_block(codes, kPlus);
     seal(out[b], sums[0] + sums[1], sums[2] + sums[3], multiplier);
   }
   return unit;

@@ -22,6 +22,7 @@ namespace heedful {
 namespace {
 
 constexpr int kPanel = kLanes * kTileVectors;
+constexpr int kLineBytes = 64, kLineFloats = kLineBytes / sizeof(float);
 
 using Floats4 = float __attribute__((vector_size(16)));
 
@@ -61,6 +62,7 @@ inline V load(const void* p) {
 }
 
 inline Floats splat(float x) { return x - Floats{}; }
+inline Floats magnitude(Floats x) { return Floats(Ints(x) & 0x7fffffff); }
 inline Ints splat_word(const void* p) { return load<int32_t>(p) + Ints{}; }
 
 inline Floats load(const float* p, Constant<kLanes>, float = 0) { return load(p); }

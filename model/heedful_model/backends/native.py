@@ -107,13 +107,13 @@ class NativeBackend:
         self._runtime = runtime
 
     def prepare(self) -> None:
-        """Whether weights should bypass the CPU's caches depends on the CPU, so try both."""
+        """The best way to prefetch weights depends on the CPU, so try each."""
 
-        def seconds(bypass: bool) -> float:
-            self._runtime.bypass_caches(bypass)
+        def seconds(how: _native.Prefetch) -> float:
+            self._runtime.prefetch(how)
             return warm_up(self, steps=4)
 
-        self._runtime.bypass_caches(min([False, True] * 3, key=seconds))
+        self._runtime.prefetch(min(list(_native.Prefetch) * 3, key=seconds))
 
     def memory_bytes(self) -> int:
         return 0
