@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?=
+IMAGE ?= heedful:dev
+BUILDER ?= docker build
 WITH_DATA := $(if $(DATA),--data $(DATA))
 NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/csrc/*/*.*)
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup test test-large test-kernels test-install lint format protos bench parity quality
+.PHONY: demo serve setup image lint format protos bench soak parity quality \
+	test test-large test-kernels test-install test-deploy
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
 	$(BIN)/python scripts/demo.py
@@ -27,6 +30,13 @@ test-kernels: setup ## Every instruction set, under sanitizers
 
 test-install: setup ## A wheel and a git URL, each in a fresh environment
 	scripts/test-install.sh
+
+test-deploy: setup ## Manifests, alerts and the dashboard on real programs; CRDS names a folder of schemas
+	CRDS="$(CRDS)" $(BIN)/pytest -q -rs -m deploy tests/deploy $(ARGS)
+
+image: ## The container image; docs/deployment.md explains the variables
+	$(BUILDER) --file deploy/Dockerfile --tag $(IMAGE) \
+		$(foreach name,BASE MODEL TORCH_INDEX,$(if $($(name)),--build-arg '$(name)=$($(name))')) $(ARGS) .
 
 lint: setup
 	$(BIN)/ruff check
