@@ -1,0 +1,7 @@
+"""Prints what the server depends on, so that the image can install it before the source."""
+
+import tomllib
+from pathlib import Path
+
+project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
+print(*project["dependencies"], *project["optional-dependencies"]["server"], sep="\n")

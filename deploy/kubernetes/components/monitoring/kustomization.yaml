@@ -1,0 +1,8 @@
+# Needs the Prometheus operator.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+
+resources:
+  - service-monitor.yaml
+  - prometheus-rule.yaml
+  - ../../../grafana

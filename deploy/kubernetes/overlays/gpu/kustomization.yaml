@@ -1,0 +1,21 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: heedful
+
+resources:
+  - ../../base
+
+configMapGenerator:
+  - name: heedful
+    behavior: merge
+    literals:
+      - HEEDFUL_THREADS=2 # with no CPU limit, the default is every core of the node
+
+patches:
+  - path: deployment.yaml
+  - target:
+      kind: Deployment
+    patch: |-
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --device=cuda

@@ -1,0 +1,211 @@
+"""The manifests against a real API server, scheduler and controllers."""
+
+import os
+import re
+import urllib.error
+from collections import Counter
+
+import pytest
+import yaml
+
+from tests.deploy.cluster import Cluster, is_ready, is_unschedulable, node_of
+from tests.deploy.manifests import COMPONENTS, OVERLAYS, render, render_own
+from tests.deploy.programs import DEPLOY, ROOT, Failed
+from tests.process import eventually
+
+pytestmark = pytest.mark.deploy
+
+CUSTOM = {"PrometheusRule", "ScaledObject", "ServiceMonitor"}
+NAMESPACE = "/namespaces/heedful"
+
+
+@pytest.fixture(scope="module")
+def control_plane(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+        cluster.start()
+        cluster.apply([render("cpu").one("Namespace")])
+        yield cluster
+
+
+@pytest.fixture
+def cluster(control_plane):
+    """With no nodes and no pods."""
+    yield control_plane
+    apps = f"/apis/apps/v1{NAMESPACE}"
+    control_plane.api(f"{apps}/deployments", "DELETE")
+    assert eventually(lambda: not control_plane.api(f"{apps}/replicasets")["items"])
+    assert eventually(lambda: not control_plane.act_as_kubelets())
+    control_plane.api("/api/v1/nodes", "DELETE")
+
+
+def install(cluster, overlay):
+    """The command that the docs give."""
+    cluster.kubectl("apply", "-k", DEPLOY / "kubernetes/overlays" / overlay)
+
+
+def change(cluster, **spec):
+    cluster.api(f"/apis/apps/v1{NAMESPACE}/deployments/heedful", "PATCH", {"spec": spec})
+
+
+def settle(cluster, ready, unschedulable=0):
+    """Waits for exactly these pods, and counts the ready ones by node."""
+
+    def is_settled():
+        pods = cluster.act_as_kubelets()
+        counts = sum(map(is_ready, pods)), sum(map(is_unschedulable, pods)), len(pods)
+        return counts == (ready, unschedulable, ready + unschedulable)
+
+    assert eventually(is_settled), [pod["status"] for pod in cluster.pods()]
+    return Counter(node_of(pod) for pod in cluster.pods() if is_ready(pod))
+
+
+def built_in(manifests):
+    return [o for o in manifests if o["kind"] not in CUSTOM]
+
+
+def documented_overlay():
+    page = (ROOT / "docs/deployment.md").read_text()
+    return render_own(yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]))
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_each_component_applies_by_itself(control_plane, component):
+    manifests = render("gpu", component)
+    assert manifests != render("gpu")
+    control_plane.apply(built_in(manifests), "--dry-run=server")
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_pods_with_every_component_pass_restricted_and_get_no_token(cluster, overlay):
+    cluster.apply(built_in(render(overlay, *COMPONENTS)))
+    assert eventually(cluster.pods)  # enforcement would have refused them
+    (pod,) = cluster.pods()  # the autoscaler, not the manifest, sets the number
+    assert all("projected" not in volume for volume in pod["spec"]["volumes"])
+    assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+    secrets = [volume["secret"] for volume in pod["spec"]["volumes"] if "secret" in volume]
+    assert {secret["defaultMode"] for secret in secrets} == {0o440}
+
+
+def test_a_pod_that_breaks_restricted_is_an_error(control_plane):
+    manifests = render("cpu")
+    del manifests.container["securityContext"]["capabilities"]
+    with pytest.raises(Failed, match='would violate PodSecurity "restricted'):
+        control_plane.apply(manifests, "--dry-run=server")
+
+
+def test_gpu_pods_go_only_to_usable_gpus(cluster):
+    cluster.add_node("no-gpu")
+    cluster.add_node("no-driver-yet", labels={"nvidia.com/gpu.family": "ampere"})
+    cluster.add_node("too-old", gpus=4, labels={"nvidia.com/gpu.family": "pascal"})
+    cluster.add_node("labelled", gpus=1, labels={"nvidia.com/gpu.family": "turing"})
+    cluster.add_node("unlabelled", gpus=2)
+    install(cluster, "gpu")
+    change(cluster, replicas=4)
+    assert settle(cluster, ready=3, unschedulable=1) == {"labelled": 1, "unlabelled": 2}
+
+
+def test_cpu_pods_spread_over_nodes_and_leave_gpu_nodes_alone(cluster):
+    for name, gpus in (("a", 0), ("b", 0), ("gpu", 1)):
+        cluster.add_node(name, gpus)
+    install(cluster, "cpu")
+    assert settle(cluster, ready=2) == {"a": 1, "b": 1}
+
+
+@pytest.fixture
+def full(cluster):
+    """The gpu overlay, on every GPU that there is."""
+    cluster.add_node("a", gpus=1)
+    cluster.add_node("b", gpus=1)
+    install(cluster, "gpu")
+    settle(cluster, ready=2)
+    return cluster
+
+
+NEW = {"metadata": {"labels": {"version": "new"}}}
+
+
+def is_new(pod):
+    return "version" in pod["metadata"]["labels"]
+
+
+def test_a_rollout_proceeds_with_every_gpu_taken_and_one_pod_always_ready(full):
+    change(full, template=NEW)
+
+    def is_done():
+        ready = list(filter(is_ready, full.act_as_kubelets()))
+        assert ready
+        return sum(map(is_new, ready)) == 2
+
+    assert eventually(is_done, 60)
+
+
+def test_the_default_strategy_would_stall_there(full):
+    change(full, template=NEW, strategy={"rollingUpdate": None})
+    settle(full, ready=2, unschedulable=1)
+    assert not any(is_new(pod) for pod in full.pods() if is_ready(pod))
+
+
+def test_a_drain_takes_one_pod_at_a_time(full):
+    def evict(pod):
+        name = pod["metadata"]["name"]
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        full.api(f"/api/v1{NAMESPACE}/pods/{name}/eviction", "POST", eviction)
+
+    budget = f"/apis/policy/v1{NAMESPACE}/poddisruptionbudgets/heedful"
+    assert eventually(lambda: full.api(budget)["status"]["disruptionsAllowed"])
+    first, second = full.pods()
+    evict(first)
+    with pytest.raises(urllib.error.HTTPError, match="429"):
+        evict(second)
+
+
+def test_the_services_reach_the_pods_and_only_one_is_scraped(full):
+    def reached():
+        slices = full.api(f"/apis/discovery.k8s.io/v1{NAMESPACE}/endpointslices")["items"]
+        return {
+            (s["metadata"]["labels"]["kubernetes.io/service-name"], port["name"], port["port"])
+            for s in slices
+            for port in s["ports"] or []
+            if sum(endpoint["conditions"]["ready"] for endpoint in s["endpoints"] or []) == 2
+        }
+
+    expected = {
+        ("heedful", "grpc", 50051),
+        ("heedful-headless", "grpc", 50051),
+        ("heedful-headless", "metrics", 9464),
+    }
+    assert eventually(lambda: reached() == expected), reached()
+    monitor = render("gpu", "monitoring").one("ServiceMonitor")["spec"]
+    labels = full.api(f"/api/v1{NAMESPACE}/services/heedful-headless")["metadata"]["labels"]
+    assert monitor["selector"]["matchLabels"].items() <= labels.items()
+    assert [endpoint["port"] for endpoint in monitor["endpoints"]] == ["metrics"]
+    assert labels[monitor["jobLabel"]] == "heedful"
+
+
+def test_the_overlay_in_the_docs_sets_the_image_the_model_and_the_namespace(control_plane):
+    manifests = documented_overlay()
+    assert manifests.container["image"] == "registry.example.com/heedful:0.1.0"
+    assert manifests.environment()["HEEDFUL_MODEL"].startswith("google/flan-t5-base")
+    (trigger,) = manifests.one("ScaledObject")["spec"]["triggers"]
+    assert 'namespace="translation"' in trigger["metadata"]["query"]
+    control_plane.apply([manifests.one("Namespace", "translation")])
+    control_plane.apply(built_in(manifests), "--dry-run=server")
+
+
+# Last, so that all of the above has run on a cluster with no CRDs.
+def test_custom_resources_fit_their_projects_schemas(control_plane):
+    if not (folder := os.environ.get("CRDS")):
+        pytest.skip(f"NOT CHECKED against their schemas, as CRDS is unset: {sorted(CUSTOM)}")
+    control_plane.kubectl("apply", "--server-side", "--warnings-as-errors=false", "-f", folder)
+    control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    for overlay in OVERLAYS:
+        manifests = render(overlay, *COMPONENTS)
+        assert {o["kind"] for o in manifests} >= CUSTOM
+        control_plane.apply(manifests)
+    documented = documented_overlay()
+    control_plane.apply([documented.one("Namespace", "translation")])
+    control_plane.apply(documented, "--dry-run=server")
+
+    manifests.one("ScaledObject")["spec"]["maxReplicas"] = 3
+    with pytest.raises(Failed, match="unknown field"):
+        control_plane.apply(manifests, "--dry-run=server")
