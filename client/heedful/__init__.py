@@ -1,64 +1,20 @@
 """The SDK for a Heedful server: outputs and attention maps of encoder-decoder Transformers."""
 
-from heedful.async_client import AsyncClient
-from heedful.client import Client
-from heedful.errors import (
-    CancelledError,
-    DeadlineExceededError,
-    HeedfulError,
-    InternalError,
-    InvalidArgumentError,
-    NotFoundError,
-    PermissionDeniedError,
-    ResourceExhaustedError,
-    UnauthenticatedError,
-    UnavailableError,
-    UnimplementedError,
-)
-from heedful.options import AttentionSpec, GenerateOptions, ScoreOptions
-from heedful.results import (
-    Attention,
-    Axes,
-    Document,
-    Hypothesis,
-    Limits,
-    Link,
-    Model,
-    Piece,
-    Result,
-    Sentence,
-    Timings,
-)
-from heedful.streams import AsyncStream, Stream
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "AsyncClient",
-    "AsyncStream",
-    "Attention",
-    "AttentionSpec",
-    "Axes",
-    "CancelledError",
-    "Client",
-    "DeadlineExceededError",
-    "Document",
-    "GenerateOptions",
-    "HeedfulError",
-    "Hypothesis",
-    "InternalError",
-    "InvalidArgumentError",
-    "Limits",
-    "Link",
-    "Model",
-    "NotFoundError",
-    "PermissionDeniedError",
-    "Piece",
-    "ResourceExhaustedError",
-    "Result",
-    "ScoreOptions",
-    "Sentence",
-    "Stream",
-    "Timings",
-    "UnauthenticatedError",
-    "UnavailableError",
-    "UnimplementedError",
-]
+# The names load at their first use. gRPC and numpy take a while to import, and the command must be
+# running by then to end quietly on Ctrl-C.
+if TYPE_CHECKING:
+    from heedful.public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name[:1].isupper() or name == "__all__":
+            public = import_module("heedful.public")
+            if hasattr(public, name):
+                return getattr(public, name)
+        raise AttributeError(f"module 'heedful' has no attribute {name!r}")
+
+    def __dir__():
+        return [*globals(), *__getattr__("__all__")]

@@ -1,18 +1,18 @@
 """The asyncio client. Its calls are those of `Client`, which documents them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
-from functools import cached_property
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
 from heedful import calls, window
 from heedful.calls import Call
-from heedful.endpoint import CHANNEL_OPTIONS, DEFAULT_TARGET, DEFAULT_TIMEOUT, Endpoint
-from heedful.errors import HeedfulError, translated
+from heedful.endpoint import DEFAULT_TARGET, Endpoint
+from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
+    ClientOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
@@ -24,8 +24,8 @@ from heedful.options import (
     TokenizeOptions,
 )
 from heedful.results import Document, Model, Result
-from heedful.streams import AsyncStream
-from heedful.v1.inference_pb2_grpc import InferenceServiceStub
+from heedful.retries import Attempts
+from heedful.streams import AsyncStream, own_cancellation
 
 T = TypeVar("T")
 
@@ -34,18 +34,9 @@ class AsyncClient:
     """`Client` for asyncio. It belongs to the event loop that makes its first call."""
 
     def __init__(
-        self, target: str = DEFAULT_TARGET, *, timeout: float | None = DEFAULT_TIMEOUT
+        self, target: str | Sequence[str] = DEFAULT_TARGET, **options: Unpack[ClientOptions]
     ) -> None:
-        self._endpoint = Endpoint(target, timeout)
-
-    # A channel is tied to the loop that it is made in, and there may be none yet in __init__.
-    @cached_property
-    def _channel(self) -> grpc.aio.Channel:
-        return grpc.aio.insecure_channel(self._endpoint.target, CHANNEL_OPTIONS)
-
-    @cached_property
-    def _stub(self) -> Any:
-        return InferenceServiceStub(self._channel)
+        self._endpoint = Endpoint(grpc.aio, target, **options)
 
     async def generate(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Result:
         return await self._send(calls.generate(options)(source))
@@ -56,8 +47,7 @@ class AsyncClient:
         return await self._send(calls.score(options)((source, target)))
 
     def stream(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> AsyncStream:
-        call = calls.stream(source, options)
-        return AsyncStream(call, self._start(call), self._endpoint.target)
+        return AsyncStream(Attempts(self._endpoint, calls.stream(source, options)))
 
     async def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
         return await self._send(calls.document(text, options))
@@ -110,7 +100,8 @@ class AsyncClient:
         return await self._send(calls.models(options))
 
     async def close(self) -> None:
-        await self._channel.close()
+        for channel in self._endpoint.close():
+            await channel.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -118,18 +109,14 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def _start(self, call: Call[Any]) -> Any:
-        return getattr(self._stub, call.method)(call.request, **self._endpoint.settings(call))
-
     async def _send(self, call: Call[T]) -> T:
-        with translated(self._endpoint.target):
-            return call.read(await self._start(call))
+        attempts = Attempts(self._endpoint, call)
+        while True:
+            try:
+                with own_cancellation():
+                    return attempts.read(await attempts.start())
+            except Exception as failure:
+                await asyncio.sleep(attempts.pause_after(failure))
 
     def _many(self, job: window.Job) -> AsyncGenerator[Result | HeedfulError, None]:
-        # Started inside the task, so that a task cancelled before it runs leaves no call behind.
-        async def reply(call: Call[Result]) -> Any:
-            return await self._start(call)
-
-        return window.run_async(
-            job, lambda call: asyncio.create_task(reply(call)), self._endpoint.target
-        )
+        return window.run_async(job, lambda call: asyncio.create_task(self._send(call)))

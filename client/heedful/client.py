@@ -1,16 +1,18 @@
 """The blocking client."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
 from heedful import calls, window
+from heedful.background import BackgroundCall
 from heedful.calls import Call
-from heedful.endpoint import CHANNEL_OPTIONS, DEFAULT_TARGET, DEFAULT_TIMEOUT, Endpoint
-from heedful.errors import HeedfulError, translated
+from heedful.endpoint import DEFAULT_TARGET, Endpoint
+from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
+    ClientOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
@@ -22,24 +24,22 @@ from heedful.options import (
     TokenizeOptions,
 )
 from heedful.results import Document, Model, Result
+from heedful.retries import Attempts
 from heedful.streams import Stream
-from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
 T = TypeVar("T")
 
 
 class Client:
-    """A connection to a Heedful server, made at the first call. Threads may share it.
+    """Connections to a Heedful server or its replicas, made as needed. Threads may share it.
 
-    `timeout` is the seconds that each call may take, or None for no limit.
+    `target` is HOST:PORT, a list of them, or dns:///NAME:PORT for all the replicas behind a name.
     """
 
     def __init__(
-        self, target: str = DEFAULT_TARGET, *, timeout: float | None = DEFAULT_TIMEOUT
+        self, target: str | Sequence[str] = DEFAULT_TARGET, **options: Unpack[ClientOptions]
     ) -> None:
-        self._endpoint = Endpoint(target, timeout)
-        self._channel = grpc.insecure_channel(target, CHANNEL_OPTIONS)
-        self._stub = InferenceServiceStub(self._channel)
+        self._endpoint = Endpoint(grpc, target, **options)
 
     def generate(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Result:
         """The output for a text, or for token ids, which are used exactly as given."""
@@ -53,9 +53,7 @@ class Client:
 
     def stream(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Stream:
         """As `generate`, yielding pieces of the output as they become certain."""
-        call = calls.stream(source, options)
-        rpc = self._stub.StreamGenerate(call.request, **self._endpoint.settings(call))
-        return Stream(call, rpc, self._endpoint.target)
+        return Stream(Attempts(self._endpoint, calls.stream(source, options)))
 
     def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
         """Generates from each sentence of a text, and joins the outputs in the text's layout."""
@@ -114,8 +112,9 @@ class Client:
         return self._send(calls.models(options))
 
     def close(self) -> None:
-        """Closes the connection and cancels the calls that are outstanding."""
-        self._channel.close()
+        """Closes the connections and cancels the calls that are outstanding."""
+        for channel in self._endpoint.close():
+            channel.close()
 
     def __enter__(self) -> Self:
         return self
@@ -124,13 +123,12 @@ class Client:
         self.close()
 
     def _send(self, call: Call[T]) -> T:
-        method = getattr(self._stub, call.method)
-        with translated(self._endpoint.target):
-            return call.read(method(call.request, **self._endpoint.settings(call)))
+        attempts = Attempts(self._endpoint, call)
+        while True:
+            try:
+                return attempts.read(attempts.start())
+            except Exception as failure:
+                self._endpoint.closed.wait(attempts.pause_after(failure))
 
     def _many(self, job: window.Job) -> Generator[Result | HeedfulError, None, None]:
-        def start(call: Call[Result]) -> Any:
-            method = getattr(self._stub, call.method)
-            return method.future(call.request, **self._endpoint.settings(call))
-
-        return window.run(job, start, self._endpoint.target)
+        return window.run(job, lambda call: BackgroundCall(Attempts(self._endpoint, call)))

@@ -1,30 +1,138 @@
-"""Where calls go and how: the settings that the blocking and the asyncio client share."""
+"""Where calls go and how: the connections of one client, blocking or asyncio."""
 
-from typing import Any
+import itertools
+import json
+import threading
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import Any, NamedTuple
 
-from heedful import values
-from heedful.calls import Call
+from heedful import access, values
+from heedful.errors import CancelledError
+from heedful.options import FilePath
+from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
 DEFAULT_TARGET = "localhost:50051"
 # A beam search over a long article, behind a queue of others, takes minutes on a CPU.
 DEFAULT_TIMEOUT = 600.0
 
-CHANNEL_OPTIONS = [
+_CHANNEL_OPTIONS: list[tuple[str, object]] = [
     # The server bounds the size of maps, so the client need not.
     ("grpc.max_receive_message_length", -1),
     # Calls fail at once between attempts to connect, and gRPC's own pause grows to two minutes.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    # Despite its name, this is how long one attempt to connect may take.
+    ("grpc.min_reconnect_backoff_ms", 5000),
+    # gRPC would otherwise keep the addresses of replicas that are gone for 30 s.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A machine that vanishes closes no connection, so only a ping can tell.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
+_BALANCING = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "healthCheckConfig": {"serviceName": "heedful.v1.InferenceService"},
+}
+# gRPC's ways to name several replicas in one address.
+_GROUPS = ("dns:", "ipv4:", "ipv6:")
+
+
+class Route(NamedTuple):
+    """A balanced route spreads calls over the replicas at its address that say they are serving.
+
+    With none serving, it fails without sending anything. A plain one calls whatever listens.
+    """
+
+    address: str
+    balanced: bool
 
 
 class Endpoint:
-    def __init__(self, target: str, timeout: float | None) -> None:
-        self.target = values.text("target", target)
-        if not target or target.startswith(("http://", "https://")):
-            raise values.invalid(f"target must be HOST:PORT, not {target!r}")
-        self._timeout = None if timeout is None else values.seconds("timeout", timeout)
+    """Makes each channel when it is first needed. `api` is `grpc` or `grpc.aio`."""
 
-    def settings(self, call: Call[Any]) -> dict[str, Any]:
-        """The keywords that gRPC takes beside the request."""
-        return {"timeout": self._timeout if call.timeout is None else call.timeout}
+    def __init__(
+        self,
+        api: ModuleType,
+        target: str | Sequence[str],
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        retry: bool = True,
+        api_key: str | None = None,
+        tls: bool = False,
+        tls_ca: FilePath | None = None,
+        tls_cert: FilePath | None = None,
+        tls_key: FilePath | None = None,
+        tls_server_name: str | None = None,
+    ) -> None:
+        addresses = _addresses(target)
+        balanced = len(addresses) > 1 or addresses[0].startswith(_GROUPS)
+        self.target = ", ".join(addresses)
+        self.timeout = None if timeout is None else values.seconds("timeout", timeout)
+        self.retry = values.flag("retry", retry)
+        self.metadata = access.key_metadata(api_key)
+        self.closed = threading.Event()
+        self.answers = False  # whether a server was there when we last looked
+
+        self._api, self._options, self._credentials = api, list(_CHANNEL_OPTIONS), None
+        tls_settings = (tls_ca, tls_cert, tls_key, tls_server_name)
+        if values.flag("tls", tls) or any(setting is not None for setting in tls_settings):
+            self._credentials = access.tls_credentials(tls_ca, tls_cert, tls_key)
+        if tls_server_name is not None:
+            name = values.text("tls_server_name", tls_server_name)
+            self._options.append(("grpc.default_authority", name))
+
+        self._routes = [Route(address, balanced) for address in addresses]
+        self._turns = itertools.cycle(self._routes)
+        self._channels: list[Any] = []
+        self._stubs: dict[Route, Any] = {}
+        self._lock = threading.Lock()
+
+    def next_route(self, tried: Collection[Route]) -> Route | None:
+        """The next in turn that has not been tried."""
+        with self._lock:
+            lap = itertools.islice(self._turns, len(self._routes))
+            return next((route for route in lap if route not in tried), None)
+
+    def plain_route(self, tried: Collection[Route]) -> Route | None:
+        """A way to hear from a replica that is not serving, which may only be loading."""
+        routes = (Route(route.address, balanced=False) for route in self._routes)
+        return next((route for route in routes if route not in tried), None)
+
+    def stub(self, route: Route) -> Any:
+        with self._lock:
+            self.check_open()
+            if route not in self._stubs:
+                self._channels.append(self._channel(route))
+                self._stubs[route] = InferenceServiceStub(self._channels[-1])
+            return self._stubs[route]
+
+    def check_open(self) -> None:
+        if self.closed.is_set():
+            raise CancelledError("the client is closed") from None
+
+    def close(self) -> list[Any]:
+        """Takes no more calls, and hands over the channels for the client to close."""
+        with self._lock:
+            self.closed.set()
+            channels, self._channels = self._channels, []
+            return channels
+
+    def _channel(self, route: Route) -> Any:
+        options = self._options
+        if route.balanced:
+            options = [*options, ("grpc.service_config", json.dumps(_BALANCING))]
+        if self._credentials is None:
+            return self._api.insecure_channel(route.address, options)
+        return self._api.secure_channel(route.address, self._credentials, options)
+
+
+def _addresses(target: object) -> list[str]:
+    if isinstance(target, str):
+        target = [target] if target.startswith(("ipv4:", "ipv6:")) else target.split(",")
+    entries = values.sequence("target", target, "HOST:PORT or a list of them")
+    addresses = [values.text("target", entry).strip() for entry in entries]
+    for address in addresses or [""]:
+        if not address or address.startswith(("http://", "https://")):
+            raise values.invalid(f"target must be HOST:PORT, not {address!r}")
+    return list(dict.fromkeys(addresses))

@@ -1,5 +1,6 @@
-"""The keyword options of every call, declared once. None is the same as leaving one out."""
+"""The keyword options, declared once. For a call, None is the same as leaving one out."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
@@ -14,6 +15,7 @@ class IntegerArray(Protocol):
 Ids: TypeAlias = Sequence[int] | IntegerArray
 TextOrIds: TypeAlias = str | Ids
 Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
+FilePath: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,19 @@ class AttentionSpec:
     mean_layers: bool = False
     mean_heads: bool = False
     dtype: Literal["float32", "float16"] = "float32"
+
+
+class ClientOptions(TypedDict, total=False):
+    """What both clients take. Any of the `tls_` settings turns TLS on."""
+
+    timeout: float | None  # seconds for a call and its retries: 600 unless given; None is no limit
+    retry: bool  # False makes one attempt at each call
+    api_key: str | None
+    tls: bool
+    tls_ca: FilePath | None  # whom to trust, in place of the public authorities
+    tls_cert: FilePath | None  # the client's own, for mutual TLS
+    tls_key: FilePath | None
+    tls_server_name: str | None  # the name in the server's certificate, if not the target's
 
 
 class CallOptions(TypedDict, total=False):

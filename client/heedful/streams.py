@@ -1,25 +1,30 @@
-"""A generation in progress: pieces as they come, then the result with its maps put together."""
+"""A generation in progress: pieces as they come, then the result with its maps put together.
+
+A stream that breaks is run again from its start, and what the caller already has is skipped.
+"""
 
 import asyncio
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self, TypeVar
 
-from heedful.calls import Call
-from heedful.errors import CancelledError, HeedfulError, translated
+from heedful.errors import CancelledError, HeedfulError, UnavailableError
 from heedful.results import Piece, Result
+from heedful.retries import Attempts
 from heedful.v1 import inference_pb2 as pb
+
+Part = TypeVar("Part", str, list[int])
 
 
 class _BaseStream:
-    def __init__(self, call: Call[Result], rpc: Any, target: str) -> None:
-        self._call = call
-        self._rpc = rpc
-        self._target = target
-        self._message = pb.Result()
-        self._chunks: defaultdict[tuple[int, int], bytearray] = defaultdict(bytearray)
+    def __init__(self, attempts: Attempts[Result]) -> None:
+        self._attempts = attempts
         self._outcome: Result | HeedfulError | None = None  # None until the stream ends
+        self._text = ""  # all that the caller has been given
+        self._ids: list[int] = []
+        self._begin()
 
     @property
     def result(self) -> Result:
@@ -36,12 +41,29 @@ class _BaseStream:
             self._outcome = CancelledError("the stream was cancelled")
             self._rpc.cancel()
 
+    def _begin(self) -> None:
+        if self._outcome is not None:
+            return
+        self._message = pb.Result()
+        self._chunks: defaultdict[tuple[int, int], bytearray] = defaultdict(bytearray)
+        self._text_to_skip, self._ids_to_skip = self._text, list(self._ids)
+        self._rpc = self._attempts.start()
+        if self._outcome is not None:  # Another thread has just cancelled the previous attempt.
+            self._rpc.cancel()
+
     def _take(self, event: pb.StreamGenerateResponse | None) -> Piece | None:
-        """Records an event, or with None the end, and returns the piece if it is one."""
+        """Records an event, or with None the end, and returns the piece if it is a new one."""
         if event is None:
-            self._outcome = self._outcome or self._call.read((self._message, self._chunks))
+            if self._text_to_skip or self._ids_to_skip:
+                raise _diverged()
+            self._outcome = self._outcome or self._attempts.read((self._message, self._chunks))
         elif event.HasField("piece"):
-            return Piece(event.piece.text, list(event.piece.token_ids))
+            self._attempts.answered()
+            text, self._text_to_skip = _skip(event.piece.text, self._text_to_skip)
+            ids, self._ids_to_skip = _skip(list(event.piece.token_ids), self._ids_to_skip)
+            self._text += text
+            self._ids += ids
+            return Piece(text, ids) if text or ids else None
         elif event.HasField("result"):
             self._message = event.result
         elif event.HasField("chunk"):
@@ -51,16 +73,37 @@ class _BaseStream:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            with translated(self._target):
-                yield
+            yield
         except HeedfulError as error:
+            self._rpc.cancel()
             if self._outcome is None:  # Otherwise it is the echo of our own cancel().
                 self._outcome = error
                 raise
 
 
+def _skip(part: Part, given: Part) -> tuple[Part, Part]:
+    """What is new in `part`, and what of `given` is yet to come again."""
+    if part[: len(given)] != given[: len(part)]:
+        raise _diverged()
+    return part[len(given) :], given[len(part) :]
+
+
+def _diverged() -> UnavailableError:
+    return UnavailableError(
+        "the stream broke, and a second attempt gave a different output", reason="STREAM_BROKEN"
+    )
+
+
 class Stream(_BaseStream):
     """An iterator of pieces. Leaving a `with` block cancels it."""
+
+    def __init__(self, attempts: Attempts[Result]) -> None:
+        self._cancelled = threading.Event()
+        super().__init__(attempts)
+
+    def cancel(self) -> None:
+        super().cancel()
+        self._cancelled.set()
 
     def __iter__(self) -> Self:
         return self
@@ -68,8 +111,12 @@ class Stream(_BaseStream):
     def __next__(self) -> Piece:
         with self._reading():
             while self._outcome is None:
-                if piece := self._take(next(self._rpc, None)):
-                    return piece
+                try:
+                    if piece := self._take(next(self._rpc, None)):
+                        return piece
+                except Exception as failure:
+                    self._cancelled.wait(self._attempts.pause_after(failure))
+                    self._begin()
         raise StopIteration
 
     def __enter__(self) -> Self:
@@ -89,14 +136,17 @@ class AsyncStream(_BaseStream):
         try:
             with self._reading():
                 while self._outcome is None:
-                    if piece := self._take(await anext(aiter(self._rpc), None)):
-                        return piece
+                    try:
+                        with own_cancellation():
+                            event = await anext(aiter(self._rpc), None)
+                        if piece := self._take(event):
+                            return piece
+                    except Exception as failure:
+                        await asyncio.sleep(self._attempts.pause_after(failure))
+                        self._begin()
         except asyncio.CancelledError:
-            # grpc.aio reports our own cancel() as if the reading task had been cancelled.
-            task = asyncio.current_task()
-            if self._outcome is None or (task and task.cancelling()):
-                self.cancel()
-                raise
+            self.cancel()
+            raise
         raise StopAsyncIteration
 
     async def __aenter__(self) -> Self:
@@ -104,3 +154,15 @@ class AsyncStream(_BaseStream):
 
     async def __aexit__(self, *_: object) -> None:
         self.cancel()
+
+
+@contextmanager
+def own_cancellation() -> Iterator[None]:
+    """grpc.aio reports a cancelled call as if the task that awaits it had been cancelled."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise CancelledError("the call was cancelled") from None

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeAlias
 
 from heedful import values
 from heedful.calls import Call
-from heedful.errors import HeedfulError, translated
+from heedful.errors import HeedfulError
 from heedful.results import Result
 from heedful.terminal import progress_bar
 
@@ -20,10 +20,10 @@ LOOK_AHEAD = 16
 
 
 class Future(Protocol):
-    """What a gRPC future and an asyncio task have in common."""
+    """What a background call and an asyncio task have in common."""
 
     def done(self) -> bool: ...
-    def result(self) -> Any: ...
+    def result(self) -> Result: ...
     def cancel(self) -> bool: ...
     def add_done_callback(self, callback: Callable[[Any], None], /) -> None: ...
 
@@ -58,9 +58,9 @@ Start: TypeAlias = Callable[[Call[Result]], Future]
 class _Window:
     """The calls that have been started and not yet handed over. It never waits."""
 
-    def __init__(self, job: Job, start: Start, target: str, wake: Callable[[], None]) -> None:
-        self._job, self._start, self._target, self._wake = job, start, target, wake
-        self._line: deque[tuple[Call[Result], Future] | HeedfulError] = deque()
+    def __init__(self, job: Job, start: Start, wake: Callable[[], None]) -> None:
+        self._job, self._start, self._wake = job, start, wake
+        self._line: deque[Future | HeedfulError] = deque()
         self._running: set[Future] = set()
         self._end: Exception | None = None
 
@@ -75,7 +75,7 @@ class _Window:
             self._line.append(error)
             return
         future = self._start(call)
-        self._line.append((call, future))
+        self._line.append(future)
         self._running.add(future)
         future.add_done_callback(self._on_done)
 
@@ -98,16 +98,14 @@ class _Window:
         if not self._line:
             return False
         head = self._line[0]
-        return isinstance(head, HeedfulError) or head[1].done()
+        return isinstance(head, HeedfulError) or head.done()
 
     def pop(self) -> Result | HeedfulError:
         head = self._line.popleft()
         try:
             if isinstance(head, HeedfulError):
                 raise head
-            call, future = head
-            with translated(self._target):
-                return call.read(future.result())
+            return head.result()
         except HeedfulError as error:
             if self._job.return_errors:
                 return error
@@ -116,12 +114,12 @@ class _Window:
     def close(self) -> None:
         for entry in self._line:
             if not isinstance(entry, HeedfulError):
-                entry[1].cancel()
+                entry.cancel()
 
 
-def run(job: Job, start: Start, target: str) -> Generator[Result | HeedfulError, None, None]:
+def run(job: Job, start: Start) -> Generator[Result | HeedfulError, None, None]:
     changed = threading.Event()
-    window = _Window(job, start, target, changed.set)
+    window = _Window(job, start, changed.set)
     items = iter(job.items)
     with closing(window), progress_bar(length_hint(job.items), job.progress) as advance:
         while not window.finished():
@@ -139,11 +137,9 @@ def run(job: Job, start: Start, target: str) -> Generator[Result | HeedfulError,
                 yield window.pop()
 
 
-async def run_async(
-    job: Job, start: Start, target: str
-) -> AsyncGenerator[Result | HeedfulError, None]:
+async def run_async(job: Job, start: Start) -> AsyncGenerator[Result | HeedfulError, None]:
     changed = asyncio.Event()
-    window = _Window(job, start, target, changed.set)
+    window = _Window(job, start, changed.set)
     items = aiter(job.items if isinstance(job.items, AsyncIterable) else _as_async(job.items))
     with closing(window), progress_bar(length_hint(job.items), job.progress) as advance:
         while not window.finished():

@@ -213,6 +213,29 @@ def test_ctrl_c_keeps_both_the_old_file_and_the_finished_lines(spawn):
     assert files() == {"out": "old\n", "out.partial": f"{GERMAN}\n"}
 
 
+def test_ctrl_c_during_the_imports_is_quiet():
+    program = """
+import runpy, signal, sys
+def interrupt(event, details):
+    if event == "import" and details[0] in ("numpy", "grpc", "click"):
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+runpy.run_module("heedful", run_name="__main__")
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--input", "-"], ["--document"]])
+def test_a_closed_standard_input_is_not_taken_for_an_empty_one(generate, monkeypatch, arguments):
+    Path("out").write_text("old\n")
+    monkeypatch.setattr(sys, "stdin", None)
+    run = generate("--output", "out", *arguments)
+    assert (run.status, files()) == (1, {"out": "old\n"})
+    assert "standard input is closed" in run.err
+    assert generate(STUDENT).out == f"{GERMAN}\n"
+
+
 def test_a_pipe_is_answered_line_by_line_and_may_close_early(spawn):
     with spawn() as process:
         for _ in range(2):

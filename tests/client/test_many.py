@@ -1,6 +1,5 @@
 import itertools
 from concurrent.futures import Future
-from types import SimpleNamespace
 
 import pytest
 
@@ -92,9 +91,8 @@ def endless_run(concurrency, on_start):
         on_start(futures)
         return futures[-1]
 
-    call = SimpleNamespace(read=lambda reply: reply)
-    job = window.Job(lambda _: lambda _: call, itertools.count(), False, concurrency)
-    return window.run(job, start, "nowhere"), futures
+    job = window.Job(lambda _: lambda item: item, itertools.count(), False, concurrency)
+    return window.run(job, start), futures
 
 
 def test_calls_go_on_behind_a_slow_one_but_only_so_far():

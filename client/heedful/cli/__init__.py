@@ -1,21 +1,29 @@
 """The `heedful` command."""
 
-import io
-import sys
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from heedful import retries
+from heedful.cli import flags
 from heedful.cli.generate import generate
 from heedful.cli.models import models
+from heedful.cli.standard import prepare_standard_streams
+from heedful.cli.writing import note
 from heedful.client import Client
-from heedful.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
 from heedful.errors import HeedfulError
 from heedful.terminal import printable
 
 
 class _Commands(click.Group):
     """Ends any command that fails with one line, not a traceback."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        prepare_standard_streams()
+        return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -29,31 +37,36 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.option(
-    "--target",
-    default=DEFAULT_TARGET,
-    envvar="HEEDFUL_TARGET",
-    metavar="HOST:PORT",
-    show_default=True,
-    show_envvar=True,
-    help="The server's address.",
-)
-@click.option(
-    "--timeout",
-    default=DEFAULT_TIMEOUT,
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    show_default=True,
-    help="How long each call may take.",
-)
+@flags.connection_flags
 @click.pass_context
-def main(ctx: click.Context, target: str, timeout: float) -> None:
+def main(ctx: click.Context, /, target: str, **options: Any) -> None:
     """Talk to a Heedful server. Start one with `heedful-server`."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Files and pipes get UTF-8 whatever the locale. A terminal shows what it can.
-        encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    ctx.obj = ctx.with_resource(Client(target, timeout=timeout))
+    ctx.with_resource(_notes_on_waiting())
+    ctx.obj = ctx.with_resource(Client(target, **options))
+
+
+@contextmanager
+def _notes_on_waiting() -> Iterator[None]:
+    """Says why the SDK is waiting for a server, once for each reason."""
+    handler, level = _Waiting(), retries.log.level
+    retries.log.addHandler(handler)
+    retries.log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        retries.log.removeHandler(handler)
+        retries.log.setLevel(level)
+
+
+class _Waiting(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._told: set[str | None] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (reason := getattr(record, "reason", None)) not in self._told:
+            self._told.add(reason)
+            note(f"Waiting: {record.getMessage()}")
 
 
 main.add_command(generate)

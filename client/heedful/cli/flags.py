@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from heedful.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -46,6 +48,43 @@ def _together(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
 
     return decorate
 
+
+def _setting(name: str, variable: str, help: str, **more: Any) -> Callable[[F], F]:
+    return click.option(name, envvar=f"HEEDFUL_{variable}", show_envvar=True, help=help, **more)
+
+
+# HEEDFUL_TLS_CERT and HEEDFUL_TLS_KEY are the server's, and the two may share an environment.
+connection_flags = _together(
+    _setting(
+        "--target",
+        "TARGET",
+        "The server. For replicas, addresses with commas, or dns:///NAME:PORT.",
+        default=DEFAULT_TARGET,
+        show_default=True,
+        metavar="HOST:PORT",
+    ),
+    _setting(
+        "--timeout",
+        "TIMEOUT",
+        "How long each call may take, with its retries.",
+        default=DEFAULT_TIMEOUT,
+        show_default=True,
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+    ),
+    _setting("--retry/--no-retry", "RETRY", "Wait for a loading or busy server.", default=True),
+    _setting("--api-key", "API_KEY", "Prefer the variable: `ps` shows flags.", metavar="KEY"),
+    _setting("--tls", "TLS", "Use TLS. Each of the next four implies it.", is_flag=True),
+    _setting("--tls-ca", "TLS_CA", "Trust these authorities, not the public ones.", metavar="FILE"),
+    _setting("--tls-cert", "TLS_CLIENT_CERT", "Your certificate, for mutual TLS.", metavar="FILE"),
+    _setting("--tls-key", "TLS_CLIENT_KEY", "Its private key.", metavar="FILE"),
+    _setting(
+        "--tls-server-name",
+        "TLS_SERVER_NAME",
+        "The name to expect of the server.",
+        metavar="NAME",
+    ),
+)
 
 source_flags = _together(
     _flag("--model", str, "NAME", "One of `heedful models`; by default the first."),

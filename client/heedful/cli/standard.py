@@ -1,0 +1,31 @@
+"""Makes the standard streams fit for use, however the command was started."""
+
+import io
+import os
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class _ClosedInput(io.RawIOBase):
+    """Fails when it is used. Taken for empty input, it would empty the user's output file."""
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> NoReturn:
+        raise OSError("standard input is closed, so there is nothing to read")
+
+    def readinto(self, _: Any) -> NoReturn:
+        self.fileno()
+
+
+def prepare_standard_streams() -> None:
+    # Python leaves None for a stream that was closed, as by `<&-`.
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(_ClosedInput()))
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Files and pipes get UTF-8 whatever the locale. A terminal shows what it can.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
