@@ -12,7 +12,7 @@ from rich.style import Style
 from rich.text import Text
 
 from heedful.results import Axes, Result, Weights
-from heedful.terminal import printable
+from heedful.spelling import labels
 
 CELL = 2  # columns to a cell: about square, and room for a wide character above it
 LABEL = 14  # the most columns for a row's label, and the most lines for a column's
@@ -50,8 +50,8 @@ class Heatmap:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         weights = self.weights[..., self.skip :].mean(axis=(0, 1), dtype=np.float32)
-        queries = [_label(token) for token in self.axes.queries]
-        keys = [_label(token) for token in self.axes.keys[self.skip :]]
+        queries = labels(self.axes.queries)
+        keys = labels(self.axes.keys)[self.skip :]
         margin = min(LABEL, max(map(cell_len, queries))) + 1
         band = max(1, (options.max_width - margin - NOTE) // CELL)
         cells = _cells(console)
@@ -89,14 +89,9 @@ def _cells(console: Console) -> list[tuple[str, Style | None]]:
     return [(shade * CELL, None) for shade in shades]
 
 
-def _label(token: str) -> str:
-    # SentencePiece and byte-level vocabularies each mark the start of a word.
-    return printable(token.lstrip("▁Ġ") or token).replace("\t", r"\t")
-
-
-def _upright(labels: list[str]) -> Iterator[str]:
+def _upright(names: list[str]) -> Iterator[str]:
     """Lines that spell the labels downwards, each ending just above its column."""
-    columns = [_glyphs(label) for label in labels]
+    columns = [_glyphs(label) for label in names]
     columns = [c if len(c) <= LABEL else [*c[: LABEL - 1], "…"] for c in columns]
     for height in range(max(map(len, columns)), 0, -1):
         glyphs = (column[-height] if height <= len(column) else "" for column in columns)
@@ -104,10 +99,10 @@ def _upright(labels: list[str]) -> Iterator[str]:
 
 
 def _glyphs(label: str) -> list[str]:
-    """The characters of a label, with each combining mark kept on its base."""
+    """The characters of a label, with each combining mark or joined emoji kept on its base."""
     glyphs: list[str] = []
     for character in label:
-        if glyphs and cell_len(character) == 0:
+        if glyphs and (cell_len(character) == 0 or glyphs[-1].endswith("\u200d")):
             glyphs[-1] += character
         else:
             glyphs.append(character)

@@ -47,12 +47,13 @@ def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
 
 def result(source: object, message: pb.Result, chunks: Chunks) -> Result:
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
+    origin = {"model": message.model, "revision": message.revision, "precision": message.precision}
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
         decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))
         cross = _map(output.cross_attention, chunks.get((pb.ATTENTION_KIND_CROSS, i)))
         asked = any(axes for _, axes in (encoder, decoder, cross))
-        attention = Attention(*encoder, *decoder, *cross) if asked else None
+        attention = Attention(*encoder, *decoder, *cross, **origin) if asked else None
         hypotheses.append(_hypothesis(output, attention))
     timings = message.timings
     return Result(
@@ -64,9 +65,7 @@ def result(source: object, message: pb.Result, chunks: Chunks) -> Result:
         source_spans=_token_spans(message.source_spans),
         truncated=message.truncated,
         unknown_spans=[_span(span) for span in message.unknown_spans],
-        model=message.model,
-        revision=message.revision,
-        precision=message.precision,
+        **origin,
         request_id=message.request_id,
         timings=Timings(timings.queue_seconds, timings.first_token_seconds, timings.total_seconds),
     )

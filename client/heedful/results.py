@@ -1,10 +1,16 @@
-"""What calls return: plain data, with no protobuf in it."""
+"""What calls return: plain data, with no protobuf in it.
+
+The modules that draw and export it depend on this one, so its methods import them when called.
+"""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from heedful.options import FilePath
 
 # (start, end) in code points of the text as the caller gave it, without the prefix.
 Span: TypeAlias = tuple[int, int]
@@ -34,10 +40,40 @@ class Attention:
     decoder_axes: Axes | None
     cross: Weights | None
     cross_axes: Axes | None
+    model: str
+    revision: str
+    precision: str
+
+    def maps(self) -> dict[str, tuple[Weights, Axes]]:
+        """The kinds that were asked for, by name."""
+        kinds = {
+            "encoder": (self.encoder, self.encoder_axes),
+            "decoder": (self.decoder, self.decoder_axes),
+            "cross": (self.cross, self.cross_axes),
+        }
+        return {kind: (m, axes) for kind, (m, axes) in kinds.items() if m is not None and axes}
+
+    def save_npz(self, path: FilePath) -> None:
+        """Writes the maps with their labels, model and precision, as `numpy.load` reads them."""
+        from heedful import exports
+
+        exports.save_npz(self, path)
+
+    @staticmethod
+    def load_npz(path: FilePath) -> "Attention":
+        """Reads what `save_npz` wrote. Any other file is a ValueError."""
+        from heedful import exports
+
+        return exports.load_npz(path)
+
+    def to_bertviz(self) -> dict[str, Any]:
+        """The keywords for BertViz's `head_view` and `model_view`. Import BertViz first."""
+        from heedful import exports
+
+        return exports.to_bertviz(self)
 
     def __repr__(self) -> str:
-        maps = {"encoder": self.encoder, "decoder": self.decoder, "cross": self.cross}
-        shapes = (f"{kind}={m.dtype}{list(m.shape)}" for kind, m in maps.items() if m is not None)
+        shapes = (f"{kind}={m.dtype}{list(m.shape)}" for kind, (m, _) in self.maps().items())
         return f"Attention({', '.join(shapes)})"
 
 
@@ -90,6 +126,18 @@ class Result(Hypothesis):
     precision: str
     request_id: str
     timings: Timings
+
+    def save_html(self, path: FilePath) -> None:
+        """Writes one web page, which needs no network, with all that this result has to show."""
+        from heedful import viewer
+
+        Path(path).write_text(viewer.page(self), encoding="utf-8")
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows. With nothing to draw, it falls back on the repr."""
+        from heedful import viewer
+
+        return viewer.frame(self) if self.attention or self.alignment else None
 
 
 @dataclass(frozen=True)

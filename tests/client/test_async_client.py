@@ -40,6 +40,7 @@ def test_single_calls(server, client):
     async def scenario(aio):
         assert (await aio.generate(STUDENT, prefix=DE)).text == GERMAN
         assert len((await aio.score(STUDENT_IDS, GERMAN)).logprobs) == len(GERMAN_IDS)
+        assert (await aio.generate_document(STUDENT, prefix=DE)).text == GERMAN
         assert await aio.tokenize(DE + STUDENT) == STUDENT_IDS
         assert await aio.detokenize(GERMAN_IDS) == GERMAN
         assert await aio.models() == client.models()

@@ -259,6 +259,36 @@ def test_a_terminal_shows_progress_through_a_file(spawn):
     assert "3/3" in on_a_terminal(spawn, "stderr", "--input", "in", "--output", "out")
 
 
+def test_a_document_keeps_its_layout_and_warnings_name_their_lines(generate):
+    text = f"  {STUDENT} {STUDENT}\r\n\r\n---\r\n\r\n{STUDENT}\r\n"
+    assert generate("--document", "--output=out", lines=text.encode("utf-16")).status == 0
+    assert Path("out").read_bytes().decode() == text.replace(STUDENT, GERMAN)
+    assert generate("--document", STUDENT).out == f"{GERMAN}\n"
+    assert (
+        "line 3: the model's vocabulary lacks '출구'"
+        in generate("--document", "Hi.\n\nA 출구.").err
+    )
+
+
+def test_a_document_as_json_has_spans_in_the_whole_texts(generate):
+    text = f"Good night. {STUDENT}"
+    document = json.loads(generate("--document", "--json", "--align", lines=text).out)
+    last = document["sentences"][-1]
+    assert text[slice(*last["source_span"])] == STUDENT
+    assert document["text"][slice(*last["target_span"])] == last["text"] == GERMAN
+    assert ("student", "Student") in [
+        (text[slice(*link["source"])], document["text"][slice(*link["target"])])
+        for link in last["alignment"]
+    ]
+
+
+@pytest.mark.parametrize("fault", ["--model=absent", "--num-return-sequences=2", "--output=in"])
+def test_a_view_that_fails_changes_no_file(heedful, fault):
+    Path("out").write_text("old\n")
+    assert heedful("view", "--output=out", fault, lines=STUDENT).status != 0
+    assert files() == {"in": STUDENT, "out": "old\n"}
+
+
 def test_models(heedful, client):
     assert heedful("models").out.startswith("google-t5/t5-small\n")
     assert json.loads(heedful("models", "--json").out)["backend"] == client.models()[0].backend

@@ -28,6 +28,16 @@ def test_wide_and_combining_characters_line_up():
     ]
 
 
+def test_hangul_that_was_cut_into_bytes_is_put_together():
+    picture = draw([[0, 1, 0], [1, 0, 0]], ["Ġcaf", "Ã©"], ["Ġì¶", "ľêµ¬", "Ġ"])
+    assert picture.splitlines()[:4] == [
+        "      출",
+        "    ▁ 구▁",
+        "caf   ██   1.00 출구",
+        "  é ██     1.00 ▁",
+    ]
+
+
 def test_a_wide_map_is_drawn_in_bands_with_nothing_lost():
     picture = draw(np.full((1, 100), 0.01), ["a" * 40], ["long" * 9] * 100, width=60)
     *grid, _legend = picture.splitlines()

@@ -12,6 +12,7 @@ from heedful.cli import flags
 from heedful.cli.generate import generate
 from heedful.cli.models import models
 from heedful.cli.standard import prepare_standard_streams
+from heedful.cli.view import view
 from heedful.cli.writing import note
 from heedful.client import Client
 from heedful.errors import HeedfulError
@@ -71,3 +72,4 @@ class _Waiting(logging.Handler):
 
 main.add_command(generate)
 main.add_command(models)
+main.add_command(view)

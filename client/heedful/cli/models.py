@@ -33,7 +33,7 @@ def _describe(model: Model) -> str:
         "runs on": f"{model.device}, {model.precision}, {backend}",
         "limits": f"{limits.max_source_tokens} tokens in, {limits.max_new_tokens} out, "
         f"{limits.max_beams} beams, {limits.max_attention_bytes / 2**20:g} MiB of maps",
-        "alignment": "calibrated" if model.calibrated else "rough; run `heedful calibrate`",
+        "alignment": "calibrated" if model.calibrated else "default heads; see `heedful calibrate`",
         "languages": " ".join(model.languages),
     }
     lines = [model.name, *(f"  {name:<10} {fact}" for name, fact in facts.items() if fact)]

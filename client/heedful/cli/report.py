@@ -48,8 +48,7 @@ class Report:
 
     def remarks(self, source: str, result: Result, line: int | None = None) -> None:
         """What goes with an output: warnings, and its heatmap if it has a map."""
-        for warning in _warnings(source, result):
-            note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
+        warn(source, result, line)
         if result.attention and not self.as_json:
             # Among lines, standard output is kept line for line with the input.
             console = Console(stderr=line is not None)
@@ -75,6 +74,11 @@ class Report:
         text = json.dumps(record, ensure_ascii=False, default=_plain)
         # JSON leaves some control codes bare. Escaped, they are as harmless as they are exact.
         self.output.write(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def warn(source: str, result: Result, line: int | None = None) -> None:
+    for warning in _warnings(source, result):
+        note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
 
 
 def _warnings(source: str, result: Result) -> list[str]:
