@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Installs the programs that `make test-deploy` runs into .tools/deploy. Needs micromamba, on
-# Debian or Ubuntu.
+# Installs the programs that the tests run into .tools/deploy, where the tests look for them.
+# Needs micromamba, on Debian or Ubuntu.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools/deploy
 
-if [ ! -x "$tools/bin/kube-apiserver" ]; then
+if [ ! -x "$tools/bin/grpcurl" ]; then
   micromamba create -qy -p "$tools" -c conda-forge \
-    kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose grpcurl
 fi
 
 # conda-forge's Prometheus has no promtool. Debian's is unpacked, since installing it would also

@@ -6,8 +6,10 @@ import ssl
 import urllib.request
 from contextlib import ExitStack
 
-from tests.deploy.programs import answers, certificate, free_port, program, run, running
+import trustme
+
 from tests.process import eventually
+from tests.programs import answers, free_port, program, run, running
 
 _CONTROLLERS = "deployment,replicaset,disruption,endpointslice,garbagecollector"
 _LONG_AGO = "2020-01-01T00:00:00Z"  # so that no test waits for minReadySeconds
@@ -19,8 +21,13 @@ class Cluster(ExitStack):
         self._folder, self._kubeconfig = folder, folder / "kubeconfig"
         self._port, self._token = free_port(), secrets.token_hex()
         self._url = f"https://127.0.0.1:{self._port}"
-        self._cert, self._key = certificate(folder, "api", "127.0.0.1")
-        self._tls = ssl.create_default_context(cafile=self._cert)
+        self._ca, self._cert, self._key = (folder / f"{n}.pem" for n in ("ca", "cert", "key"))
+        authority = trustme.CA()
+        own = authority.issue_cert("127.0.0.1")
+        authority.cert_pem.write_to_path(self._ca)
+        own.cert_chain_pems[0].write_to_path(self._cert)
+        own.private_key_pem.write_to_path(self._key)
+        self._tls = ssl.create_default_context(cafile=self._ca)
 
     def start(self):
         self._write_credentials()
@@ -112,7 +119,7 @@ class Cluster(ExitStack):
 
     def _write_credentials(self):
         (self._folder / "tokens").write_text(f"{self._token},test,test,system:masters\n")
-        server = {"server": self._url, "certificate-authority": str(self._cert)}
+        server = {"server": self._url, "certificate-authority": str(self._ca)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import yaml
 
-from tests.deploy.programs import DEPLOY, run
+from tests.programs import ROOT, run
 
+DEPLOY = ROOT / "deploy"
 OVERLAYS = sorted(folder.name for folder in (DEPLOY / "kubernetes/overlays").iterdir())
 COMPONENTS = sorted(folder.name for folder in (DEPLOY / "kubernetes/components").iterdir())
 

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from tests.deploy.cluster import Cluster, is_ready, is_unschedulable, node_of
-from tests.deploy.manifests import COMPONENTS, OVERLAYS, render, render_own
-from tests.deploy.programs import DEPLOY, ROOT, Failed
+from tests.deploy.manifests import COMPONENTS, DEPLOY, OVERLAYS, render, render_own
 from tests.process import eventually
+from tests.programs import ROOT, Failed
 
 pytestmark = pytest.mark.deploy
 

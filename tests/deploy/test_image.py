@@ -12,7 +12,8 @@ import pytest
 import yaml
 
 from heedful_server.cli import command
-from tests.deploy.programs import DEPLOY, Failed, missing, run
+from tests.deploy.manifests import DEPLOY
+from tests.programs import Failed, missing, run
 
 pytestmark = pytest.mark.deploy
 

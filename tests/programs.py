@@ -1,4 +1,4 @@
-"""The real programs that these tests run. scripts/deploy-tools.sh installs them."""
+"""Real programs that tests run, from scripts/deploy-tools.sh or the PATH."""
 
 import os
 import shutil
@@ -10,17 +10,17 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-DEPLOY = ROOT / "deploy"
+ROOT = Path(__file__).parents[1]
 
 
 def missing(what):
+    """Skips the test, except in CI, where a check that did not run must not pass."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
 
 
-def program(name):
+def program(name, remedy="run scripts/deploy-tools.sh"):
     path = f"{ROOT / '.tools/deploy/bin'}{os.pathsep}{os.environ['PATH']}"
-    return shutil.which(name, path=path) or missing(f"no {name}: run scripts/deploy-tools.sh")
+    return shutil.which(name, path=path) or missing(f"no {name}: {remedy}")
 
 
 class Failed(Exception):
@@ -58,14 +58,3 @@ def answers(url, **options):
             return True
     except OSError:
         return False
-
-
-def certificate(folder, name, address):
-    """A new self-signed certificate, and its key."""
-    cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    run(
-        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", 1),
-        *("-subj", f"/CN={name}", "-addext", f"subjectAltName=IP:{address}"),
-        *("-out", cert, "-keyout", key),
-    )
-    return cert, key
