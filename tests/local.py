@@ -46,7 +46,7 @@ class Request:
         response = pb.GenerateResponse()
         outcome = self.job.generation.outcome()
         write_result(response.result, self.served, self.order, outcome).inline_maps()
-        return replies.unary_result(response)
+        return replies.unary_result(None, response)
 
 
 class Local:

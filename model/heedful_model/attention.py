@@ -1,6 +1,5 @@
 """Scaled dot-product attention. Every faster kernel is held to this function."""
 
-import torch
 from torch import Tensor
 
 
@@ -12,8 +11,8 @@ def attention(
     q is [heads, queries, d_k]; k and v are [heads, keys, d_k]. `scale` is 1/√d_k, except in T5,
     which has none. `bias` is added to the scores: T5's positions, and -inf where a key is hidden.
     """
-    scores = q @ k.mT * scale  # [heads, queries, keys]
+    scores = q.float() @ k.float().mT * scale  # [heads, queries, keys]
     if bias is not None:
         scores = scores + bias
-    weights = scores.softmax(dim=-1, dtype=torch.float32)
+    weights = scores.softmax(dim=-1)
     return weights.to(v.dtype) @ v, weights

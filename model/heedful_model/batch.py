@@ -51,6 +51,15 @@ class Batch:
         self.source_runs.append(Run(rows, len(self.slots), len(slots), probe))
         self.slots.extend(slots)
 
+    def places(self) -> tuple[list[int], list[int]]:
+        """Each row's position, and the slot that it writes."""
+        positions: list[int] = []
+        own_slots: list[int] = []
+        for rows, first_key, keys, _ in self.runs:
+            positions += range(keys - rows, keys)
+            own_slots += self.slots[first_key + keys - rows : first_key + keys]
+        return positions, own_slots
+
 
 class Scoring(IntEnum):
     """Where a row's edits apply. Transformers' searches differ in this."""

@@ -31,7 +31,7 @@ class Heads:
 
 class Linear(Protocol[X]):
     def __call__(self, x: X, *, times: X | None = None, plus: X | None = None) -> X:
-        """activation(x Wᵀ + b) · times + plus"""
+        """activation(x Wᵀ + b) · times + plus. The result may take the place of `plus`."""
 
 
 class Ops(Protocol[X, B_contra]):

@@ -1,1 +1,1 @@
-"""The back ends that run the network: plain torch, and the native int8 kernels."""
+"""The back ends that run the network: plain torch, the native int8 kernels, and CUDA graphs."""

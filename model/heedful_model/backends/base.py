@@ -12,18 +12,10 @@ from heedful_model.batch import Batch, Candidates, Query
 T = TypeVar("T")
 
 
-class Backend(Protocol):
+class Passes(Protocol):
     """One network with its key-value cache. Use it from one thread at a time."""
 
-    name: str
-    device: str
-    precision: str
-    isa: str  # the instruction set of the native kernels, or empty
     slots: int  # how many tokens the cache holds
-    fallback: str  # why a faster back end is not used, though it was wanted; or empty
-
-    def memory_bytes(self) -> int:
-        """The GPU memory that this model holds; 0 on a CPU. Any thread may ask."""
 
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""
@@ -33,6 +25,19 @@ class Backend(Protocol):
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
         """Runs the decoder, caching each row's keys and values, and answers the queries."""
+
+
+class Backend(Passes, Protocol):
+    """The passes, and how they are run."""
+
+    name: str
+    device: str
+    precision: str
+    isa: str  # the instruction set of the native kernels, or empty
+    fallback: str  # why a faster back end is not used, though it was wanted; or empty
+
+    def memory_bytes(self) -> int:
+        """The GPU memory that this model holds; 0 on a CPU. Any thread may ask."""
 
 
 class CacheBudget(NamedTuple):
@@ -45,7 +50,7 @@ class CacheBudget(NamedTuple):
         return (default_total if self.total is None else self.total) // self.models
 
 
-def warm_up(backend: Backend, steps: int = 1) -> float:
+def warm_up(backend: Passes, steps: int = 1) -> float:
     """Runs a token through every layer of an idle back end. Returns its best step's seconds."""
     source, step = Batch(), Batch()
     source.add([0], [0])

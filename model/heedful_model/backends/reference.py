@@ -2,99 +2,39 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.architecture import Activation
 from heedful_model.attention import attention
-from heedful_model.backends.base import once_per_tensor, warm_up
+from heedful_model.backends.base import warm_up
+from heedful_model.backends.dense import DenseOps, Places, allocate_cache
 from heedful_model.batch import Batch, Candidates, Probe, Query, Run, Scoring
 from heedful_model.network import Transformer
-from heedful_model.ops import Heads, Linear
+from heedful_model.ops import Heads
 from heedful_model.weights import Weights
 
 _QUERY_TILE = 256  # queries scored at a time, which keeps memory linear in the length
-_ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
-    None: lambda x: x,
-    "relu": functional.relu,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "silu": functional.silu,
-}
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(Places):
     """A batch, as tensors."""
 
     batch: Batch
     slots: Tensor
-    tokens: Tensor  # [rows]
-    positions: Tensor  # [rows]
-    own_slots: Tensor  # [rows]
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> "Rows":
-        places = [
-            (position, batch.slots[run.first_key + position])
-            for run in batch.runs
-            for position in range(run.keys - run.rows, run.keys)
-        ]
-        positions, own_slots = torch.tensor(places, device=device).T
+        tokens, positions, own_slots = torch.tensor([batch.tokens, *batch.places()], device=device)
         slots = torch.as_tensor(np.array(batch.slots), device=device)
-        return cls(batch, slots, torch.tensor(batch.tokens, device=device), positions, own_slots)
+        return cls(tokens, positions, own_slots, batch, slots)
 
 
-class TorchOps:
-    """`Ops` on tensors. The cache is [layer, slot, 2·heads·d_k]: a token's K, then its V."""
-
-    def __init__(self, cache: Tensor) -> None:
-        self.cache = cache
-        self.share = once_per_tensor(self.keep)
-
-    def keep(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.cache, copy=True)
-
-    def embedding(
-        self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
-    ) -> Callable[[Rows], Tensor]:
-        table = self.share(table)
-        positions = None if positions is None else self.keep(positions)
-
-        def embed(rows: Rows) -> Tensor:
-            x = table[rows.tokens] * scale
-            if positions is None:
-                return x
-            placed = x + positions[rows.positions]
-            return placed if pad_id is None else x.where((rows.tokens == pad_id)[:, None], placed)
-
-        return embed
-
-    def norm(
-        self, weight: Tensor, bias: Tensor | None, epsilon: float
-    ) -> Callable[[Tensor], Tensor]:
-        weight = self.keep(weight)
-        if bias is None:
-            return lambda x: functional.rms_norm(x, weight.shape, weight, epsilon)
-        bias = self.keep(bias)
-        return lambda x: functional.layer_norm(x, weight.shape, weight, bias, epsilon)
-
-    def linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
-    ) -> Linear[Tensor]:
-        weight = self.keep(weight.T.contiguous()).T  # this layout is faster with few rows
-        bias = None if bias is None else self.keep(bias)
-
-        def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
-            y = _ACTIVATIONS[activation](functional.linear(x, weight, bias))
-            y = y if times is None else y * times
-            return y if plus is None else y + plus
-
-        return linear
+class TorchOps(DenseOps):
+    """`Ops` on tensors, which attend one run at a time."""
 
     def encoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
         def attend(qkv: Tensor, rows: Rows) -> Tensor:
@@ -114,12 +54,6 @@ class TorchOps:
             return _multi_head(heads, runs, q, self._recall(heads, runs, rows), causal=True)
 
         return attend
-
-    def remember(self, heads: Heads) -> Callable[[Tensor, Rows], None]:
-        def remember(kv: Tensor, rows: Rows) -> None:
-            self.cache[heads.layer, rows.own_slots] = kv
-
-        return remember
 
     def cross_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
         def attend(q: Tensor, rows: Rows) -> Tensor:
@@ -164,7 +98,7 @@ def _score_bias(heads: Heads, q: Tensor, position: int, keys: int, causal: bool)
     else:
         reach = heads.bias.shape[1] // 2
         bias = heads.bias[:, offset.clamp(-reach, reach) + reach]
-    return (bias.masked_fill(offset > 0, -torch.inf) if masked else bias).to(q)
+    return (bias.masked_fill(offset > 0, -torch.inf) if masked else bias).to(q.device)
 
 
 def _observe(probe: Probe, layer: int, row: int, weights: Tensor) -> None:
@@ -204,13 +138,13 @@ class TorchBackend:
         self, weights: Weights, device: str, precision: str, cache_bytes: int, fallback: str = ""
     ) -> None:
         self.device, self.precision, self.fallback = device, precision, fallback
-        stack, dtype = weights.architecture.decoder, getattr(torch, precision)
-        width = 2 * stack.heads * stack.d_k
-        self.slots: int = cache_bytes // (stack.layers * width * dtype.itemsize)
-        ops = TorchOps(torch.empty(stack.layers, self.slots, width, dtype=dtype, device=device))
+        ops = TorchOps(allocate_cache(weights.architecture.decoder, device, precision, cache_bytes))
+        self.slots = ops.cache.shape[1]
         self._network = Transformer(ops, weights)
         weight, bias = weights.output()
-        self._output = ops.share(weight), None if bias is None else ops.keep(bias)
+        # Logits are float32 at any precision.
+        weight = ops.share(weight) if precision == "float32" else weight.to(device, copy=True)
+        self._output = weight, None if bias is None else bias.to(device, copy=True)
 
     def memory_bytes(self) -> int:
         return 0
@@ -232,6 +166,6 @@ class TorchBackend:
             return Candidates(
                 np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32)
             )
-        logits = functional.linear(x[[query.row for query in queries]], *self._output).float()
+        logits = functional.linear(x[[query.row for query in queries]].float(), *self._output)
         tokens, scores, logprobs = map(torch.cat, zip(*map(choose, logits, queries), strict=True))
         return Candidates(tokens.int().numpy(), scores.numpy(), logprobs.numpy())

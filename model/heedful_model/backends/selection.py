@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 import torch
 
 from heedful_model.backends.base import Backend, CacheBudget
+from heedful_model.backends.cuda.gpu import Gpu
+from heedful_model.backends.cuda.startup import GpuBackend
 from heedful_model.backends.reference import TorchBackend
 from heedful_model.errors import LoadError
 from heedful_model.weights import Weights
@@ -32,9 +34,16 @@ def select_backend(
         raise LoadError(f"the device is cuda, but {cpu_only} is for CPUs only")
     if device == "cuda" and not torch.cuda.is_available():
         raise LoadError(f"the device is cuda, but {_why_no_gpu()}")
+    if device != "cpu" and not cpu_only and torch.cuda.is_available():
+        return on_gpu(Gpu(), precision, threads)
     if precision in ("auto", "int8"):
         return _native_or_torch(precision, threads, isa)
     return _torch(precision, threads)
+
+
+def on_gpu(gpu: Gpu, precision: Precision, threads: int) -> Selection:
+    torch.set_num_threads(threads)  # they only convert the weights
+    return Selection(lambda weights, budget: GpuBackend(weights, budget, precision, gpu))
 
 
 def _why_no_gpu() -> str:

@@ -1,0 +1,107 @@
+"""The network's layers on a GPU: torch's products and norms, and our own attention."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from heedful_model.architecture import Activation
+from heedful_model.backends.base import once_per_tensor
+from heedful_model.backends.cuda.attention import attend
+from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE
+from heedful_model.backends.dense import DenseOps, Places
+from heedful_model.ops import Heads, Linear
+
+
+@dataclass(frozen=True)
+class Rows(Places):
+    """A table's sections on the device, and where its answers go."""
+
+    asked_rows: Tensor
+    tiles: Tensor
+    source_tiles: Tensor
+    asks: Tensor
+    lists: Tensor
+    out: Tensor
+
+
+class CudaOps(DenseOps):
+    """No layer reads a value back or lets one decide a shape, so a graph can capture them all."""
+
+    def __init__(self, cache: Tensor) -> None:
+        super().__init__(cache)
+        # Tensor cores want aligned rows of logits, and many vocabularies are odd.
+        self.share = once_per_tensor(
+            lambda table: functional.pad(self.keep(table), (0, 0, 0, -len(table) % 16))
+        )
+
+    def linear(
+        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
+    ) -> Linear[Tensor]:
+        if bias is not None or activation:
+            return super().linear(weight, bias, activation)
+        matrix = self.keep(weight).T
+
+        def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
+            if plus is not None and times is None:
+                return plus.addmm_(x, matrix)  # one launch, and one rounding
+            y = x @ matrix if times is None else x @ matrix * times
+            return y if plus is None else y + plus
+
+        return linear
+
+    def output(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor, Tensor], None]:
+        """Writes logits in float32: bfloat16 would round the best ones to eighths."""
+        matrix = self.share(weight).T
+        if bias is not None:
+            bias = functional.pad(bias, (0, matrix.shape[1] - len(bias))).to(matrix.device)
+
+        def project(x: Tensor, logits: Tensor) -> None:
+            if x.dtype == torch.float32:
+                torch.mm(x, matrix, out=logits)
+            else:
+                torch.mm(x, matrix, out_dtype=torch.float32, out=logits)
+            if bias is not None:
+                logits.add_(bias)
+
+        return project
+
+    def encoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
+        heads = self._on_device(heads)
+
+        def attention(qkv: Tensor, rows: Rows) -> Tensor:
+            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
+            table = rows.tiles, rows.lists, rows.out
+            return attend(heads, q, kv, *table, tile_rows=ENCODER_TILE, cached=False)
+
+        return attention
+
+    def decoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
+        heads, remember, past = (
+            self._on_device(heads),
+            self.remember(heads),
+            self.cache[heads.layer],
+        )
+
+        def attention(qkv: Tensor, rows: Rows) -> Tensor:
+            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
+            remember(kv, rows)
+            table = rows.tiles, rows.lists, rows.out
+            return attend(heads, q, past, *table, tile_rows=DECODER_TILE, cached=True)
+
+        return attention
+
+    def cross_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
+        sources = self.cache[heads.layer]
+
+        def attention(q: Tensor, rows: Rows) -> Tensor:
+            table = rows.source_tiles, rows.lists, rows.out
+            return attend(heads, q, sources, *table, tile_rows=CROSS_TILE, cached=True)
+
+        return attention
+
+    def _on_device(self, heads: Heads) -> Heads:
+        bias = None if heads.bias is None else heads.bias.to(self.cache.device)
+        return replace(heads, bias=bias)

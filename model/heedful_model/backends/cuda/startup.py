@@ -1,0 +1,100 @@
+"""Puts a model on a GPU: on the graphed back end if that proves itself, or else on plain torch."""
+
+from collections.abc import Iterator, Sequence
+
+from heedful_model.architecture import Architecture
+from heedful_model.backends.base import CacheBudget, Passes
+from heedful_model.backends.cuda import trial
+from heedful_model.backends.cuda.gpu import Gpu, summary
+from heedful_model.backends.dense import slot_bytes
+from heedful_model.backends.reference import TorchBackend
+from heedful_model.batch import Batch, Candidates, Query
+from heedful_model.errors import DeviceLost, LoadError
+from heedful_model.weights import Weights
+
+_CACHE_SHARE = 0.7  # of free memory. The rest is for graphs, activations and maps.
+_SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # T5's and Pegasus's sums overflow
+
+
+class GpuBackend:
+    """The `Backend` on a GPU. Building it loads the model, warms it up and checks it."""
+
+    isa = ""
+
+    def __init__(self, weights: Weights, budget: CacheBudget, precision: str, gpu: Gpu) -> None:
+        self.device, self._gpu = gpu.device, gpu
+        with gpu.faults():
+            self.precision = settle_precision(precision, weights.architecture, gpu)
+            held_by_others = gpu.held_bytes()
+            expected, cache_bytes = self._try_plain(weights, budget)
+            gpu.tidy()
+            graphed, self.fallback = self._try_graphs(weights, cache_bytes, expected)
+            gpu.tidy()
+            self._passes = graphed or TorchBackend(
+                weights, self.device, self.precision, cache_bytes
+            )
+            self._held = gpu.held_bytes() - held_by_others
+        self.name = "torch" if self.fallback else "cuda"
+        self.slots = self._passes.slots
+
+    def memory_bytes(self) -> int:
+        return self._held
+
+    def prepare(self) -> None:
+        """The trial has done it."""
+
+    def encode(self, batch: Batch) -> Iterator[None]:
+        with self._gpu.faults():
+            yield from self._passes.encode(batch)
+
+    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+        with self._gpu.faults():
+            return self._passes.decode(batch, queries)
+
+    def _try_plain(self, weights: Weights, budget: CacheBudget) -> tuple[trial.Findings, int]:
+        """Plain torch's findings, and the cache's size, judged while its weights are loaded."""
+        architecture = weights.architecture
+        least = (trial.SLOTS + 1) * slot_bytes(architecture.decoder, self.precision)
+        plain = TorchBackend(weights, self.device, self.precision, least)
+        weights.check_all_read()
+        findings = trial.run_trial(plain, architecture)
+
+        self._gpu.tidy()
+        free = self._gpu.free_bytes()
+        cache_bytes = budget.share(int(_CACHE_SHARE * self._gpu.free_at_first))
+        if budget.total is None:
+            cache_bytes = min(cache_bytes, int(_CACHE_SHARE * free))
+        if not least <= cache_bytes <= free:
+            raise LoadError(
+                f"its cache would be {cache_bytes / 2**20:.1f} MiB, but it needs at least"
+                f" {least / 2**20:.1f}, and the GPU has {free / 2**20:.0f} free; set --cache-mib"
+            )
+        return findings, cache_bytes
+
+    def _try_graphs(
+        self, weights: Weights, cache_bytes: int, expected: trial.Findings
+    ) -> tuple[Passes | None, str]:
+        """The graphed back end, or why not."""
+        try:
+            with self._gpu.faults():
+                from heedful_model.backends.cuda.backend import CudaBackend
+
+                graphed = CudaBackend(weights, self._gpu, self.precision, cache_bytes)
+                graphed.prepare()
+                found = trial.run_trial(graphed, weights.architecture)
+        except DeviceLost:
+            raise
+        except Exception as error:  # Triton's own errors share no base class with torch's
+            return None, f"the CUDA kernels did not start ({summary(error)})"
+        reason = trial.disagreement(found, expected, self.precision)
+        return None if reason else graphed, reason
+
+
+def settle_precision(asked: str, architecture: Architecture, gpu: Gpu) -> str:
+    if asked == "bfloat16" and not gpu.has_bfloat16():
+        raise LoadError("this GPU has no bfloat16; leave --precision on auto")
+    if asked != "auto":
+        return asked
+    if gpu.has_bfloat16():
+        return "bfloat16"
+    return "float16" if architecture.family in _SAFE_IN_FLOAT16 else "float32"

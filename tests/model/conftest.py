@@ -1,0 +1,1 @@
+collect_ignore = ["cuda"]  # they need Triton: see `make test-gpu` and `make test-gpu-on-cpu`
