@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from heedful.cli.reading import text_encoding
 from heedful.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -92,6 +94,23 @@ source_flags = _together(
     _flag("--source-language", str, "CODE", "For multilingual models."),
     _flag("--target-language", str, "CODE", "For multilingual models."),
     _switch("--truncate", "Shorten a source that passes the limit instead of failing."),
+)
+
+file_flags = _together(
+    click.option(
+        "--output",
+        "path",
+        type=click.Path(
+            dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path
+        ),
+        help="Write here. An existing file is replaced only at the end.",
+    ),
+    _flag(
+        "--encoding",
+        text_encoding,
+        "NAME",
+        "The input's encoding, if it is not UTF-8 and has no byte-order mark.",
+    ),
 )
 
 decoding_flags = _together(

@@ -30,18 +30,7 @@ _LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedEr
 @click.argument("text", required=False)
 @flags.source_flags
 @click.option("--input", "file", type=click.File("rb"), metavar="FILE", help="One source a line.")
-@click.option(
-    "--output",
-    "path",
-    type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path),
-    help="Write here. An existing file is replaced only at the end.",
-)
-@click.option(
-    "--encoding",
-    type=reading.text_encoding,
-    metavar="NAME",
-    help="The input's encoding, if it is not UTF-8 and has no byte-order mark.",
-)
+@flags.file_flags
 @click.option(
     "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
 )
