@@ -76,9 +76,10 @@ class Cluster(ExitStack):
         with urllib.request.urlopen(self._request(path, method, body), context=self._tls) as reply:
             return json.load(reply)
 
-    def add_node(self, name, gpus=0, labels=None):
+    def add_node(self, name, gpus=0, labels=None, size=1):
         """A GPU node is tainted, as the clouds do it."""
-        room = {"cpu": "16", "memory": "64Gi", "ephemeral-storage": "100Gi", "pods": "110"}
+        room = {"cpu": f"{16 * size}", "memory": f"{64 * size}Gi"}
+        room |= {"ephemeral-storage": "100Gi", "pods": "110"}
         taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}]
         usual = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": name}
         node = {

@@ -12,6 +12,7 @@ from tests.programs import ROOT, run
 DEPLOY = ROOT / "deploy"
 OVERLAYS = sorted(folder.name for folder in (DEPLOY / "kubernetes/overlays").iterdir())
 COMPONENTS = sorted(folder.name for folder in (DEPLOY / "kubernetes/components").iterdir())
+CUSTOM = {"PrometheusRule", "ScaledObject", "ServiceMonitor"}  # the kinds that need a CRD
 
 
 class Manifests(list):

@@ -9,13 +9,12 @@ import pytest
 import yaml
 
 from tests.deploy.cluster import Cluster, is_ready, is_unschedulable, node_of
-from tests.deploy.manifests import COMPONENTS, DEPLOY, OVERLAYS, render, render_own
+from tests.deploy.manifests import COMPONENTS, CUSTOM, DEPLOY, OVERLAYS, render, render_own
 from tests.process import eventually
 from tests.programs import ROOT, Failed
 
 pytestmark = pytest.mark.deploy
 
-CUSTOM = {"PrometheusRule", "ScaledObject", "ServiceMonitor"}
 NAMESPACE = "/namespaces/heedful"
 
 
@@ -105,10 +104,18 @@ def test_gpu_pods_go_only_to_usable_gpus(cluster):
 
 
 def test_cpu_pods_spread_over_nodes_and_leave_gpu_nodes_alone(cluster):
-    for name, gpus in (("a", 0), ("b", 0), ("gpu", 1)):
-        cluster.add_node(name, gpus)
+    cluster.add_node("small")
+    cluster.add_node("roomy", size=8)  # where the scheduler would otherwise put both
+    cluster.add_node("gpu", gpus=1, size=8)
     install(cluster, "cpu")
-    assert settle(cluster, ready=2) == {"a": 1, "b": 1}
+    assert settle(cluster, ready=2) == {"small": 1, "roomy": 1}
+
+
+def test_pods_spread_over_zones_where_there_are_any(cluster):
+    for name, zone, size in (("a1", "a", 8), ("a2", "a", 8), ("b1", "b", 1)):
+        cluster.add_node(name, labels={"topology.kubernetes.io/zone": zone}, size=size)
+    install(cluster, "cpu")
+    assert settle(cluster, ready=2)["b1"] == 1
 
 
 @pytest.fixture
@@ -193,9 +200,9 @@ def test_the_overlay_in_the_docs_sets_the_image_the_model_and_the_namespace(cont
 
 
 # Last, so that all of the above has run on a cluster with no CRDs.
-def test_custom_resources_fit_their_projects_schemas(control_plane):
+def test_custom_resources_apply_under_their_projects_crds(control_plane):
     if not (folder := os.environ.get("CRDS")):
-        pytest.skip(f"NOT CHECKED against their schemas, as CRDS is unset: {sorted(CUSTOM)}")
+        pytest.skip("CRDS is unset, so custom resources were checked only by test_schemas.py")
     control_plane.kubectl("apply", "--server-side", "--warnings-as-errors=false", "-f", folder)
     control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     for overlay in OVERLAYS:

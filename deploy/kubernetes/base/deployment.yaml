@@ -35,13 +35,16 @@ spec:
             matchLabels:
               app.kubernetes.io/name: heedful
           matchLabelKeys: [pod-template-hash]
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: heedful
-          matchLabelKeys: [pod-template-hash]
+      # Not a second spread constraint: the scheduler would ignore both on nodes that have no zone.
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: topology.kubernetes.io/zone
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: heedful
       containers:
         - name: server
           image: heedful
