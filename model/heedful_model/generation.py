@@ -7,6 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from heedful_model.alignment.heads import Heads
+from heedful_model.alignment.tap import PLANES, Tap
 from heedful_model.batch import Batch, Candidates, Probe, Query
 from heedful_model.cache import History, SlotPool, Slots, shared_beginnings
 from heedful_model.decoding import Decoding
@@ -22,10 +26,12 @@ class Task:
     source: Sequence[int]
     decoding: Decoding
     maps: MapRequest | None = None
+    align: Heads | None = None
 
     def map_bytes(self, outputs: Sequence[int]) -> int:
         """The memory that attention weights take, for hypotheses of these lengths."""
-        return 4 * self.maps.items(len(self.source), outputs) if self.maps else 0
+        items = self.maps.items(len(self.source), outputs) if self.maps else 0
+        return 4 * (items + (PLANES * len(self.source) * sum(outputs) if self.align else 0))
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Output:
     finish_reason: Literal["eos", "length"]
     decoder_map: Map | None
     cross_map: Map | None
+    aligning: Planes | None  # what `find_links` takes
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,9 @@ class Generation:
         self._backlog: deque[_Backlog] = deque()
         self._prompt = Hypothesis(task.decoding.prompt)  # gathers their logprobs and maps
         self._prompt_is_scored = len(task.decoding.prompt) == 1
-        self._views = (task.maps.decoder, task.maps.cross) if task.maps else (None, None)
+        decoder, cross = (task.maps.decoder, task.maps.cross) if task.maps else (None, None)
+        self._tap = Tap(task.align, cross) if task.align else None
+        self._views = (decoder, self._tap or cross)
         self._encoder_probe: Probe | None = None
         self._probes: tuple[list[Probe | None], Probe | None] | None = None  # decoder, cross
 
@@ -167,7 +176,7 @@ class Generation:
         self,
         batch: Batch,
         runs: Sequence[tuple[Sequence[int], Slots]],
-        views: tuple[View | None, View | None],
+        views: tuple[View | None, View | Tap | None],
     ) -> None:
         """Adds equally long runs, one for each hypothesis, which all attend to the source."""
         decoder, cross = views
@@ -185,11 +194,15 @@ class Generation:
         if not self._probes:
             return None
         own, source = self._probes
-        crosses: Sequence[Planes | None] = [source.out if source else None] * len(own)
-        if source and len(own) > 1:
-            crosses = [source.out[:, row : row + 1].copy() for row in range(len(own))]
-        pairs = zip(own, crosses, strict=True)
-        return [StepMaps(probe.out if probe else None, cross) for probe, cross in pairs]
+        steps = []
+        for row, probe in enumerate(own):
+            cross = aligning = None
+            if source:
+                cross = source.out if len(own) == 1 else source.out[:, row : row + 1].copy()
+                if self._tap:
+                    cross, aligning = self._tap.split(cross)
+            steps.append(StepMaps(probe.out if probe else None, cross, aligning))
+        return steps
 
     def _record_prompt(self, candidates: Candidates) -> None:
         tokens, logprobs, maps, _ = self._prompt
@@ -222,6 +235,7 @@ class Generation:
             ended = not rules.end_tokens.isdisjoint(tokens[1:][-2:])
         decoder = [step.decoder for step in steps if step.decoder is not None]
         cross = [step.cross for step in steps if step.cross is not None]
+        aligning = [step.aligning for step in steps if step.aligning is not None]
         return Output(
             token_ids=tokens[1:],
             logprobs=logprobs,
@@ -229,4 +243,5 @@ class Generation:
             finish_reason="eos" if ended else "length",
             decoder_map=maps.decoder.join(decoder) if maps and maps.decoder else None,
             cross_map=maps.cross.join(cross) if maps and maps.cross else None,
+            aligning=np.concatenate(aligning, axis=1) if aligning else None,
         )

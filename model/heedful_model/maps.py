@@ -21,6 +21,7 @@ class StepMaps(NamedTuple):
 
     decoder: Planes | None
     cross: Planes | None
+    aligning: Planes | None
 
 
 class Map(NamedTuple):
@@ -47,9 +48,12 @@ class View:
     def planes(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    @cached_property
+    def share(self) -> float:
+        return self.planes / (len(self.layers) * len(self.heads))
+
     def probe(self, queries: int, keys: int) -> Probe:
-        share = self.planes / (len(self.layers) * len(self.heads))
-        return Probe(self._plane_of, share, np.zeros((self.planes, queries, keys), np.float32))
+        return Probe(self.plane_of, self.share, np.zeros((self.planes, queries, keys), np.float32))
 
     def join(self, steps: Sequence[Planes]) -> Map:
         """A step's rows are zero for keys that came after it."""
@@ -66,7 +70,7 @@ class View:
         return Map(self, joined.reshape(*self.shape, queries, keys))
 
     @cached_property
-    def _plane_of(self) -> NDArray[np.int32]:
+    def plane_of(self) -> NDArray[np.int32]:
         planes = np.full((self.stack.layers, self.stack.heads), -1, np.int32)
         planes[np.ix_(self.layers, self.heads)] = np.arange(self.planes).reshape(self.shape)
         return planes

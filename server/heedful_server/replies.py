@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from numpy.typing import NDArray
 
 from heedful.v1 import inference_pb2 as pb
+from heedful_model.alignment.links import find_links
+from heedful_model.alignment.words import find_words
 from heedful_model.generation import Outcome
 from heedful_model.maps import Map, MapRequest
 from heedful_model.text import Tokenizer
+from heedful_model.text.codec import Span
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.requests import Order
 from heedful_server.served import ServedModel
@@ -56,12 +60,8 @@ def write_result(result: pb.Result, served: ServedModel, order: Order, outcome: 
     result.precision, result.truncated = served.model.backend.precision, source.truncated
     result.source_token_ids.extend(source.ids)
     result.source_tokens.extend(tokenizer.tokens(source.ids))
-    for span in source.spans:
-        place = result.source_spans.add()
-        if span:
-            place.start, place.end = span
-    for start, end in source.unknown_spans:
-        result.unknown_spans.add(start=start, end=end)
+    _write_spans(result.source_spans, source.spans)
+    _write_spans(result.unknown_spans, source.unknown_spans)
 
     is_scored = order.logprobs or order.task.decoding.beams > 1
     for output in outcome.outputs:
@@ -73,10 +73,44 @@ def write_result(result: pb.Result, served: ServedModel, order: Order, outcome: 
             logprobs=output.logprobs if order.logprobs else None,
             score=output.score if is_scored else None,
         )
+    if order.task.align:
+        _write_alignments(result, tokenizer, order, outcome)
     if not order.task.maps:
         return Reply(result, [])
     [start_token] = tokenizer.tokens(order.task.decoding.prompt[:1])
     return Reply(result, list(_write_maps(result, order.task.maps, outcome, start_token)))
+
+
+def _write_spans(
+    field: "RepeatedCompositeFieldContainer[pb.Span]", spans: Sequence[Span | None]
+) -> None:
+    for span in spans:
+        place = field.add()
+        if span:
+            place.start, place.end = span
+
+
+def _write_alignments(
+    result: pb.Result, tokenizer: Tokenizer, order: Order, outcome: Outcome
+) -> None:
+    source, heads = order.source, order.task.align
+    tag = len(tokenizer.language_tag(source.text))  # an instruction, like the prefix
+    spans = [span if span and span[1] > tag else None for span in source.spans]
+    source_words = find_words(source.text, spans)
+    for message, output in zip(result.hypotheses, outcome.outputs, strict=True):
+        assert heads
+        assert output.aligning is not None
+        if order.target:
+            message.text, spans = order.target
+        else:
+            spans = tokenizer.output_spans(output.token_ids, message.text)
+        _write_spans(message.spans, spans)
+        message.alignment.SetInParent()
+        words = find_words(message.text, spans)
+        for link in find_links(output.aligning, heads, source_words, words):
+            written = message.alignment.links.add(weight=link.weight)
+            written.source.start, written.source.end = link.source
+            written.target.start, written.target.end = link.target
 
 
 def _write_maps(
@@ -144,6 +178,7 @@ def describe(served: ServedModel, max_queue: int) -> pb.Model:
         encoder_heads=architecture.encoder.heads,
         decoder_heads=architecture.decoder.heads,
         languages=model.tokenizer.languages,
+        calibrated=served.heads.calibrated,
         limits=pb.Limits(
             max_source_tokens=served.max_source_tokens,
             max_new_tokens=served.limits.max_new_tokens,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.architecture import Side
@@ -12,6 +12,7 @@ from heedful_model.generation import Task
 from heedful_model.maps import MapRequest, View, choose_indices
 from heedful_model.options import EarlyStopping, Options, check_ids, invalid_option
 from heedful_model.text import Source
+from heedful_model.text.codec import Span
 from heedful_server.config import MIB
 from heedful_server.lane import outgrew_cache
 from heedful_server.served import ServedModel
@@ -26,6 +27,12 @@ _EARLY_STOPPING: dict[int, EarlyStopping] = {
     pb.EARLY_STOPPING_NEVER: "never",
 }
 _ITEM_BYTES = {pb.DATA_TYPE_UNSPECIFIED: 4, pb.DATA_TYPE_FLOAT32: 4, pb.DATA_TYPE_FLOAT16: 2}
+_QUICK_TO_ALIGN = 200  # tokens
+
+
+class Target(NamedTuple):
+    text: str
+    spans: list[Span | None]
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,12 @@ class Order:
     source: Source
     logprobs: bool
     generates: bool  # or else it only scores
+    target: Target | None = None  # to align with, where the caller gave a text
 
     def is_heavy(self, outputs: Sequence[int]) -> bool:
         """Whether the result, with hypotheses of these lengths, is worth writing on a thread."""
+        if self.task.align and len(self.task.source) + sum(outputs) > _QUICK_TO_ALIGN:
+            return True
         return self.task.map_bytes(outputs) > MIB
 
 
@@ -85,7 +95,11 @@ def read_score(served: ServedModel, request: ScoreRequest) -> Order:
             raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
     check_ids("the target", target, limits.vocab_size)
     task = read_task(served, source, given(served.model.defaults, target, start), request.output)
-    return Order(task, source, logprobs=True, generates=False)
+    written = None
+    if task.align and request.HasField("target_text"):
+        text = request.target_text
+        written = Target(text, tokenizer.target_spans(text, target_language=language))
+    return Order(task, source, logprobs=True, generates=False, target=written)
 
 
 def read_text(served: ServedModel, text: str, how: pb.InputOptions, limit: int | None) -> Source:
@@ -161,7 +175,9 @@ def read_task(
     maps = _maps(served, output.attention) if output.HasField("attention") else None
     if maps:
         maps.check_size(len(source.ids), [shortest] * decoding.results)
-    return Task(source.ids, decoding, maps)
+    if output.align and not source.text:
+        raise invalid_option("align needs a text, since its links are places in one; give no ids")
+    return Task(source.ids, decoding, maps, served.heads if output.align else None)
 
 
 def _maps(served: ServedModel, spec: pb.AttentionSpec) -> MapRequest:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from heedful_model.alignment.heads import Heads, read_heads, usual_heads
 from heedful_model.backends.selection import Selection
 from heedful_model.decoding import Limits
 from heedful_model.errors import LoadError
@@ -24,6 +25,7 @@ class ServedModel:
     max_source_tokens: int
     max_attention_bytes: int
     max_queue: int
+    heads: Heads  # those that align
 
 
 def serve_model(
@@ -49,4 +51,15 @@ def serve_model(
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
         max_attention_bytes=config.max_attention_mib * MIB,
         max_queue=config.max_queue,
+        heads=_heads(which, model, config),
     )
+
+
+def _heads(which: ModelSource, model: Model, config: Config) -> Heads:
+    for name, path in config.alignment:
+        if which.name == name or (name is None and which == config.model[0]):
+            try:
+                return read_heads(path, model.architecture)
+            except LoadError as error:
+                raise LoadError(f"cannot use --alignment for {which.name}: {error}") from error
+    return usual_heads(model.architecture, which.source.partition("@")[0], model.revision)

@@ -105,7 +105,17 @@ class InferenceService:
                 await context.write(pb.StreamScoreResponse(chunk=chunk))
 
     async def GenerateDocument(self, request: Any, context: Context) -> Any:
-        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "documents are not served")
+        from heedful_server.documents import answer_document, read_document
+
+        async with self._call("GenerateDocument", request.model, context) as call:
+            document = await asyncio.to_thread(read_document, call.served, request)
+            response = pb.GenerateDocumentResponse(request_id=call.id)
+
+            async def run(order: Order, result: pb.Result) -> None:
+                await self._answer(call, order, result, inline_maps=True)
+
+            await answer_document(call.served, document, response, run)
+            return response
 
     async def Tokenize(self, request: pb.TokenizeRequest, context: Context) -> pb.TokenizeResponse:
         async with self._call("Tokenize", request.model, context) as call:

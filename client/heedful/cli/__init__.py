@@ -9,6 +9,8 @@ import click
 
 from heedful import retries
 from heedful.cli import flags
+from heedful.cli.align import align
+from heedful.cli.calibrate import calibrate
 from heedful.cli.generate import generate
 from heedful.cli.models import models
 from heedful.cli.standard import prepare_standard_streams
@@ -71,5 +73,7 @@ class _Waiting(logging.Handler):
 
 
 main.add_command(generate)
+main.add_command(align)
+main.add_command(calibrate)
 main.add_command(models)
 main.add_command(view)

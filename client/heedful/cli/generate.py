@@ -23,7 +23,7 @@ from heedful.options import AttentionSpec
 from heedful.terminal import progress_bar
 
 # These can be one line's misfortune. Any other error would befall every line, and ends the run.
-_LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)
+LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)
 
 
 @click.command()
@@ -147,7 +147,7 @@ def _each_line(
                         report.blank(number)
                     elif not isinstance(outcome := next(outcomes), HeedfulError):
                         report.result(line, outcome, number)
-                    elif isinstance(outcome, _LINE_ERRORS):
+                    elif isinstance(outcome, LINE_ERRORS):
                         report.failure(outcome, number)
                     else:
                         raise outcome

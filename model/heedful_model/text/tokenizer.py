@@ -22,6 +22,7 @@ class Source:
     spans: list[tuple[int, int] | None]  # None for the prefix and for tokens that we add
     unknown_spans: list[tuple[int, int]]
     truncated: bool
+    text: str = ""  # empty where ids were given
 
 
 class _Tokens(NamedTuple):
@@ -76,6 +77,7 @@ class Tokenizer:
             spans=[*[None] * len(before), *spans, *[None] * len(after)],
             unknown_spans=self._unknown_spans(ids, spans),
             truncated=truncated,
+            text=text,
         )
 
     def source_from_ids(self, ids: Sequence[int], *, limit: int, truncate: bool) -> Source:
@@ -101,6 +103,13 @@ class Tokenizer:
             "target", text, limit, *self._framing.around_target(target_language)
         )
 
+    def target_spans(self, text: str, *, target_language: str = "") -> list[Span | None]:
+        """Where each token of `encode_target` is in the text."""
+        before, after = self._framing.around_target(target_language)
+        _, places = self._codec.encode(text, target=True)
+        spans = [_place_in_text(place, text, 0) for place in places]
+        return [*[None] * len(before), *spans, *[None] * len(after)]
+
     def encode_target_prefix(self, text: str, *, limit: int | None = None) -> list[int]:
         """The beginning of an output, with no special tokens."""
         return self._encode_target("target_prefix", text, limit, (), ())
@@ -121,6 +130,27 @@ class Tokenizer:
         """The text of an output, without special tokens."""
         text = self._join(ids)
         return clean_up(text) if self._cleans_up else text
+
+    def output_spans(self, ids: Sequence[int], text: str) -> list[Span | None]:
+        """Where each token is in `text`, which is `decode(ids)`.
+
+        Joining tokens changes only the spaces between them, so their other characters are counted.
+        """
+        visible = [at for at, character in enumerate(text) if not character.isspace()]
+        spans: list[Span | None] = []
+        seen = 0
+        for stop in range(1, len(ids) + 1):
+            group = ids[len(spans) : stop]
+            piece = self._join(group)
+            if stop < len(ids) and self._codec.drop_unfinished(piece) != piece:
+                continue  # the bytes of a character share its span
+            places = visible[seen : seen + len("".join(piece.split()))]
+            span = (places[0], places[-1] + 1) if places else None
+            if not span and seen < len(visible) and (piece or self.tokens(group) == ["▁"]):
+                span = (visible[seen], visible[seen])  # the space before a word
+            spans += [span] * len(group)
+            seen += len(places)
+        return spans
 
     def stable_text(self, ids: Sequence[int]) -> str:
         """The beginning of `decode(ids)` that no further ids can change."""

@@ -1,0 +1,1 @@
+"""Which source word became which output word, read from a few cross-attention heads."""

@@ -1,0 +1,57 @@
+"""From the attention of the aligning heads to links between words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from heedful_model.alignment.heads import Heads
+from heedful_model.alignment.words import Words
+from heedful_model.maps import Planes
+from heedful_model.text.codec import Span
+
+_STRONG, _WEAK = 0.33, 0.2  # the weight that any link needs, and that a mutual best one does
+_ROUNDS = 3
+_DOUBT = 1e-4  # keeps one step's zero from being a veto
+_SLACK = 0.1  # the attention that a word may give to, or get from, no word
+
+
+class Link(NamedTuple):
+    source: Span
+    target: Span
+    weight: float
+
+
+def find_links(planes: Planes, heads: Heads, source: Words, target: Words) -> list[Link]:
+    """`planes` is [producing or reading heads, step, source token]."""
+    if not (source.spans and target.spans):
+        return []
+    producing, reading = planes
+    # The step after reads a token. No step reads the last one of an output that was cut off.
+    reading = np.concatenate([reading[1:], producing[-1:]])
+    producing, reading = _pool(producing, source, target), _pool(reading, source, target)
+    if not heads.reading:
+        reading = producing
+    elif not heads.producing:
+        producing = reading
+
+    # The two steps make different mistakes, so a link needs both.
+    weights = np.sqrt(producing * reading + _DOUBT * (producing + reading))
+    # Words compete for each other in both directions, as in Sinkhorn's scaling.
+    for _ in range(_ROUNDS):
+        rows, columns = weights.sum(axis=1, keepdims=True), weights.sum(axis=0, keepdims=True)
+        weights /= np.sqrt((rows + _SLACK) * (columns + _SLACK))
+    is_best = (weights == weights.max(axis=0)) & (weights == weights.max(axis=1, keepdims=True))
+    is_linked = weights > np.where(is_best, _WEAK, _STRONG)
+    return [
+        Link(source.spans[i], target.spans[j], weights.item(j, i))
+        for i, j in np.argwhere(is_linked.T).tolist()
+    ]
+
+
+def _pool(plane: Planes, source: Words, target: Words) -> Planes:
+    """[target word, source word]: summed over a source word's tokens, averaged over a target's."""
+    kept = plane[np.ix_(target.tokens, source.tokens)]
+    sums = np.add.reduceat(np.add.reduceat(kept, source.firsts, axis=1), target.firsts, axis=0)
+    counts = np.diff([*target.firsts, len(target.tokens)]).astype(np.float32)
+    pooled: Planes = sums / counts[:, None]
+    return pooled

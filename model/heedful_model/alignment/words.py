@@ -1,0 +1,57 @@
+"""Groups tokens into words. Punctuation is a word of its own."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from heedful_model.text.codec import Span
+from heedful_model.text.scripts import is_unspaced
+
+_INSIDE_WORDS = "-'’"
+_INSIDE_NUMBERS = ".,:"
+_ABBREVIATION = re.compile(r"[A-Za-z]{1,3}\. \w")  # as in "Dr. Kim"
+
+
+class Words(NamedTuple):
+    spans: list[Span]
+    tokens: list[int]  # the positions of the tokens that are part of a word
+    firsts: list[int]  # where in `tokens` each word begins
+
+
+def find_words(text: str, spans: Sequence[Span | None]) -> Words:
+    """A token is never cut. In scripts without spaces, each token is a word."""
+    words = Words([], [], [])
+    for position, span in enumerate(spans):
+        if not span:
+            continue
+        part = text[span[0] : span[1]]
+        start = span[1] - len(part.lstrip())
+        end = start + len(part.strip())
+        if not text[start : start + 1].strip():
+            continue  # a space counts only as the beginning of the word after it
+        if words.spans and _continues(text, words.spans[-1], start):
+            first, last = words.spans[-1]
+            words.spans[-1] = first, max(last, end)
+        else:
+            words.spans.append((start, max(end, start + 1)))
+            words.firsts.append(len(words.tokens))
+        words.tokens.append(position)
+    return words
+
+
+def _continues(text: str, word: Span, at: int) -> bool:
+    if at != word[1]:
+        return at < word[1]
+    if _ABBREVIATION.match(text, word[0], at + 3):
+        return True
+    return _is_in_word(text, at - 1) and _is_in_word(text, at)
+
+
+def _is_in_word(text: str, at: int) -> bool:
+    character, before, after = text[at], text[max(at - 1, 0) : at], text[at + 1 : at + 2]
+    if character in _INSIDE_WORDS:
+        return before.isalnum() and after.isalnum()
+    if character in _INSIDE_NUMBERS:
+        return before.isdigit() and after.isdigit()
+    return unicodedata.category(character)[0] in "LMN" and not is_unspaced(character)

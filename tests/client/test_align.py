@@ -1,0 +1,86 @@
+"""`heedful align` and `heedful calibrate`."""
+
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from heedful import Link
+from heedful.cli import main
+from heedful.cli.align import word_pairs
+from heedful_model.alignment.heads import SHIPPED, read_heads
+from heedful_model.architecture import Architecture, Stack
+from tests.client.support import DE
+
+FR = "translate English to French: "
+PAIR, PAIRS = "a red bicycle . ||| un vélo rouge .", "0-0 1-2 2-1 3-3"
+
+
+@pytest.fixture
+def heedful(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, lines):
+        Path("in").write_text("".join(f"{line}\n" for line in lines))
+        return CliRunner().invoke(main, ["--target", server.target, *arguments, "--input", "in"])
+
+    return run
+
+
+def test_each_line_has_its_line_of_pairs(heedful):
+    lines = {
+        PAIR: PAIRS,
+        "": "",
+        "no separator": "",
+        "  a  red bicycle .|||un vélo   rouge . ": PAIRS,
+        "no target |||": "",
+        "word " * 5000 + "||| mot": "",
+        "a ||| b ||| c": "",
+        "a red bicycle.\tun vélo rouge\N{NO-BREAK SPACE}.": "0-0 1-2 2-1 2-2",
+    }
+    run = heedful("align", "--prefix", FR, lines=lines)
+    assert (run.exit_code, run.stdout.splitlines()) == (1, list(lines.values()))
+    errors = run.stderr.splitlines()
+    assert [error.split(": ")[1] for error in errors[:3]] == ["line 3", "line 6", "line 7"]
+    assert errors[3:] == ["Error: 3 of 6 lines failed."]
+
+
+def test_a_link_that_covers_two_words_counts_for_both():
+    assert word_pairs("a bc d", "x y", [Link((3, 6), (2, 3), 1.0)]) == [(1, 1), (2, 1)]
+
+
+def test_calibration_finds_the_best_heads_again_from_other_sentences(heedful, client):
+    people = ["Anna", "Peter", "Maria", "Kim", "Omar", "Lena"]
+    towns = ["Berlin", "Oslo", "Lima", "Boston", "Paris", "Hamburg"]
+    lines = [
+        line
+        for n, (who, where) in enumerate(zip(people, towns, strict=True))
+        for line in (f"{who} sold {n + 17} books in {where}.", "", f"In 199{n} {where} met {who}.")
+    ]
+    run = heedful("calibrate", "--prefix", DE, "--output", "heads.json", lines=lines)
+    assert (run.exit_code, run.stdout) == (0, "")
+    assert "Warning: found only" in run.stderr
+
+    stack = Stack(6, 8, 64, 2048)
+    heads = read_heads(Path("heads.json"), Architecture("t5", 32128, 512, stack, stack))
+    shipped = json.loads((SHIPPED / "t5-small.json").read_text())
+    assert set(heads.reading) >= set(map(tuple, shipped["reading"][:4]))
+    assert set(heads.producing) >= set(map(tuple, shipped["producing"][:4]))
+    assert client.models()[0].calibrated
+
+
+@pytest.mark.parametrize(
+    ("lines", "flags", "message"),
+    [
+        (["Good night."], [], "found 0 anchors in 1 lines"),
+        ([], [], "found 0 anchors in 0 lines"),
+        (["Good night."], ["--num-beams", "0"], "num_beams is 0"),
+    ],
+)
+def test_a_failed_calibration_leaves_the_old_file(lines, flags, message, heedful):
+    Path("heads.json").write_text("old")
+    run = heedful("calibrate", "--prefix", DE, "--output", "heads.json", *flags, lines=lines)
+    assert run.exit_code == 1
+    assert message in run.stderr.splitlines()[-1]
+    assert {path.name: path.read_text() for path in Path().glob("heads*")} == {"heads.json": "old"}

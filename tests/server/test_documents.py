@@ -1,0 +1,166 @@
+"""GenerateDocument."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from heedful import InvalidArgumentError
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.errors import InputError
+from heedful_server import documents
+from heedful_server.documents import answer_document, read_document
+from tests.local import DE
+
+NOTES = (
+    "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
+    " The talk starts at 9. Do not be late."
+)
+LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
+
+
+def request(text, **fields):
+    return pb.GenerateDocumentRequest(text=text, **fields)
+
+
+def answer(served, document, run):
+    response = pb.GenerateDocumentResponse()
+    asyncio.run(answer_document(served, document, response, run))
+    return response
+
+
+def test_every_sentence_is_translated(client):
+    document = client.generate_document(NOTES, prefix=DE)
+    alone = client.generate_many(re.split(r"(?<=\.) ", NOTES), prefix=DE)
+    assert document.text == " ".join(result.text for result in alone)
+    assert re.findall(r"\d+", document.text) == ["12", "30", "7", "4", "9"]
+
+
+def test_the_layout_is_kept_and_spans_count_from_the_start(client):
+    sources = ["Good night.", "The old bridge is\n    closed for repairs.", "It says 출구."]
+    text = LAYOUT.format(*sources)
+    options = {"prefix": DE, "align": True, "attention": "cross", "num_beams": 2}
+    document = client.generate_document(text, **options)
+    unwrapped = [" ".join(source.split()) for source in sources]
+    alone = list(client.generate_many(unwrapped, **options))
+
+    def words(result, source, output):
+        links = [(source[slice(*x.source)], output[slice(*x.target)]) for x in result.alignment]
+        tokens = [span and source[slice(*span)] for span in result.source_spans]
+        return links, tokens, [span and output[slice(*span)] for span in result.spans]
+
+    assert document.text == LAYOUT.format(*(result.text for result in alone))
+    assert [text[slice(*one.source_span)] for one in document.sentences] == sources
+    assert [text[slice(*span)] for span in document.unknown_spans] == ["출구"]
+    for sentence, source, result in zip(document.sentences, unwrapped, alone, strict=True):
+        assert document.text[slice(*sentence.target_span)] == sentence.text == result.text
+        assert sentence.alignment
+        assert words(sentence, text, document.text) == words(result, source, result.text)
+        np.testing.assert_array_equal(sentence.attention.cross, result.attention.cross)
+
+
+@pytest.mark.parametrize("text", ["", " \n\n", "* * *\n42\n\u200b"])
+def test_a_document_with_no_words_comes_back_as_it_is(text, client):
+    document = client.generate_document(text, prefix=DE)
+    assert (document.text, document.sentences) == (text, [])
+    with pytest.raises(InvalidArgumentError, match="num_beams is 0"):
+        client.generate_document(text, num_beams=0)
+
+
+@pytest.mark.parametrize("limit", [12, 4096])
+@pytest.mark.parametrize("text", ["the bridge is old, " * 60, "다리공사중" * 300, "a" * 20_000])
+def test_a_long_sentence_is_split_and_not_cut_off(text, limit, tiny, local):
+    served = replace(local(tiny("bart")).served, max_source_tokens=limit)
+    found = read_document(served, request(text, input={"truncate": True})).sentences
+    sources = [sentence.order.source for sentence in found]
+    assert "".join("".join(source.text for source in sources).split()) == "".join(text.split())
+    assert max(len(source.ids) for source in sources) <= min(limit, 130)
+    assert not any(source.truncated for source in sources)
+
+
+def test_a_prefix_that_leaves_no_room_is_refused(tiny, local):
+    served = local(tiny("t5"), "int8").served
+    room = len(served.model.tokenizer.encode_source("", prefix=DE).ids)
+    with pytest.raises(InputError, match=f"the limit is {room}"):
+        read_document(replace(served, max_source_tokens=room), request("Hi.", input={"prefix": DE}))
+
+
+def test_each_sentence_gets_the_last_language_tag(tiny, local):
+    served = local(tiny("marian")).served
+    tokenizer = served.model.tokenizer
+    text = ">>fr<< Write a << b to shift. Then save.\n\n>>de<<\n\nGood night."
+    alone = [">>fr<< Write a << b to shift.", ">>fr<< Then save.", ">>de<< Good night."]
+    found = read_document(served, request(text)).sentences
+    assert [one.order.source.ids for one in found] == [
+        tokenizer.encode_source(source).ids for source in alone
+    ]
+
+
+@pytest.mark.parametrize(("max_queue", "share"), [(1, 1), (20, 5), (1024, 32)])
+def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tiny, local):
+    served = replace(local(tiny("bart")).served, max_queue=max_queue)
+    text = " ".join(f"Bus {number} was late." for number in range(100))
+    document, running, most = read_document(served, request(text)), set(), 0
+
+    async def echo(order, result):
+        nonlocal most
+        running.add(order.source.text)
+        most = max(most, len(running))
+        for _ in range(sum(order.source.ids) % 7 + 1):  # so that they end out of order
+            await asyncio.sleep(0)
+        running.remove(result.hypotheses.add(text=order.source.text).text)
+
+    assert answer(served, document, echo).text == text
+    assert most == document.places == share
+
+
+@pytest.mark.parametrize(("output", "expected"), [("Hi.", "Hi. Hi."), ("好。", "好。好。")])
+def test_outputs_get_the_spaces_that_their_script_needs(output, expected, tiny, local):
+    async def run(order, result):
+        result.hypotheses.add(text=output)
+
+    served = local(tiny("bart")).served
+    assert answer(served, read_document(served, request("你好。再见。")), run).text == expected
+
+
+def test_a_failed_sentence_stops_the_others(tiny, local):
+    served, ended = local(tiny("bart")).served, []
+
+    async def run(order, result):
+        try:
+            await asyncio.sleep(0 if "Thanks" in order.source.text else 600)
+            raise InputError("ALL_TOKENS_BANNED", "no token to choose")
+        finally:
+            ended.append(order)
+
+    with pytest.raises(InputError, match="no token to choose"):
+        answer(served, read_document(served, request(NOTES)), run)
+    assert len(ended) == 8
+
+
+def test_a_document_and_its_reply_are_bounded(tiny, local, monkeypatch):
+    served = local(tiny("bart")).served
+
+    async def run(order, result):
+        result.hypotheses.add(text="a" * 200)
+
+    small = replace(served, max_attention_bytes=2000)
+    with pytest.raises(InputError, match="with its attention maps"):
+        read_document(small, request(NOTES, output={"attention": {"cross": True}}))
+    monkeypatch.setattr(documents, "MAX_REPLY_BYTES", 1000)
+    with pytest.raises(InputError, match="reply passes the limit"):
+        answer(served, read_document(served, request(NOTES)), run)
+    monkeypatch.setattr(documents, "MAX_SENTENCES", 7)
+    with pytest.raises(InputError, match="more than 7 sentences; send it in parts"):
+        read_document(served, request(NOTES))
+
+
+def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
+    def seeds(**options):
+        decoding = {"do_sample": True, **options}
+        found = read_document(local(tiny("bart")).served, request(NOTES, decoding=decoding))
+        return {sentence.order.task.decoding.sampling.seed for sentence in found.sentences}
+
+    assert (len(seeds()), seeds(seed=5)) == (8, {5})
