@@ -1,0 +1,43 @@
+"""Where a run computes, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+
+from heedful_model.training.recipe import TrainingError
+
+
+class Hardware(NamedTuple):
+    device: torch.device
+    precision: str  # of matrix products; weights and the optimizer are always float32
+
+
+def choose_hardware(device: str, precision: str, threads: int | None) -> Hardware:
+    if threads:
+        torch.set_num_threads(threads)
+    gpu = device != "cpu" and torch.cuda.is_available()
+    if device == "cuda" and not gpu:
+        raise TrainingError(f"--device is cuda, but torch {torch.__version__} finds no GPU")
+    if precision == "auto":
+        # Emulated bfloat16 is many times slower than float32.
+        native = (
+            torch.cuda.is_bf16_supported(including_emulation=False)
+            if gpu
+            else torch.cpu.get_capabilities().get("avx512_bf16")
+        )
+        precision = "bfloat16" if native else "float32"
+    return Hardware(torch.device("cuda" if gpu else "cpu"), precision)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise TrainingError(
+                "out of memory; lower --batch-tokens or the model's size"
+            ) from error
+        raise
