@@ -85,7 +85,7 @@ def test_score_finds_the_links_of_generate_in_the_callers_own_text(client):
 @pytest.mark.parametrize("is_cut_off", [False, True])
 def test_words_that_change_places_are_linked(is_cut_off, client):
     """No step reads the last token of an output that was cut off."""
-    source = "She bought a red bicycle yesterday."
+    source = "She bought a red car."
     options = {"prefix": "translate English to French: ", "align": True}
     result = client.generate(source, **options)
     if is_cut_off:
@@ -93,8 +93,8 @@ def test_words_that_change_places_are_linked(is_cut_off, client):
         result = client.generate(source, max_new_tokens=count, **options)
         assert (result.finish_reason, result.tokens[-1]) == ("length", "▁rouge")
     links = {(source[slice(*x.source)], result.text[slice(*x.target)]) for x in result.alignment}
-    assert {("She", "Elle"), ("bought", "acheté"), ("red", "rouge"), ("bicycle", "vélo")} <= links
-    assert not {("red", "vélo"), ("bicycle", "rouge")} & links
+    assert {("She", "Elle"), ("bought", "acheté"), ("red", "rouge"), ("car", "voiture")} <= links
+    assert not {("red", "voiture"), ("car", "rouge")} & links
     assert all(0 < link.weight <= 1 for link in result.alignment)
 
 
