@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding import Decoding
@@ -18,6 +18,7 @@ from heedful_model.text.sentences import halves, sentences
 from heedful_server.config import MIB
 from heedful_server.requests import Order, read_decoding, read_task, read_text
 from heedful_server.served import ServedModel
+from heedful_server.strays import DASH, drop_dash, figures, keeps_a_figure
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
@@ -25,12 +26,15 @@ _MAX_PLACES, _QUEUE_SHARE = 32, 4
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 
+Run: TypeAlias = Callable[[Order, pb.Result], Awaitable[None]]
+
 
 class Sentence(NamedTuple):
     passage: Passage
     start: int  # in the passage
     end: int
     order: Order
+    dashed: Source | None  # for a second try, should the output lose the sentence's figures
 
     def locate(self, start: int, end: int) -> Span:
         """From a place in the sentence to its place in the document."""
@@ -50,7 +54,7 @@ def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> D
     is_seeded = request.decoding.HasField("seed")
     found: list[Sentence] = []
     map_bytes = 0
-    for passage, (start, end), source in _Splitter(served, request.input).split(text):
+    for passage, (start, end), source, dashed in _Splitter(served, request.input).split(text):
         if len(found) == MAX_SENTENCES:
             raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
@@ -60,7 +64,7 @@ def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> D
             map_bytes += task.maps.size(len(source.ids), [1] * decoding.results)
             _check_size(served, map_bytes, has_maps=True)
         order = Order(task, source, request.output.logprobs, generates=True)
-        found.append(Sentence(passage, start, end, order))
+        found.append(Sentence(passage, start, end, order, dashed))
         time.sleep(0)  # lets the engine have the GIL
     share = min(_MAX_PLACES, max(1, served.max_queue // _QUEUE_SHARE))
     return Document(text, found, min(len(found), share))
@@ -70,7 +74,7 @@ async def answer_document(
     served: ServedModel,
     document: Document,
     response: pb.GenerateDocumentResponse,
-    run: Callable[[Order, pb.Result], Awaitable[None]],
+    run: Run,
 ) -> None:
     """`run` takes one sentence through the engine. If one fails, the others are cancelled."""
     waiting, size = iter(document.sentences), 0
@@ -79,7 +83,7 @@ async def answer_document(
         nonlocal size
         for sentence in waiting:
             result = response.sentences.add().result
-            await run(sentence.order, result)
+            await _answer_sentence(sentence, result, run)
             size += result.ByteSize()
             _check_size(served, size, has_maps=bool(sentence.order.task.maps))
 
@@ -92,6 +96,19 @@ async def answer_document(
     await asyncio.to_thread(_join, document, response)
 
 
+async def _answer_sentence(sentence: Sentence, result: pb.Result, run: Run) -> None:
+    order, dashed = sentence.order, sentence.dashed
+    await run(order, result)
+    if dashed and not keeps_a_figure(dashed.text, result):
+        second = pb.Result()
+        await run(
+            replace(order, source=dashed, task=replace(order.task, source=dashed.ids)), second
+        )
+        if keeps_a_figure(dashed.text, second):
+            drop_dash(second)
+            result.CopyFrom(second)
+
+
 class _Splitter:
     def __init__(self, served: ServedModel, how: pb.InputOptions) -> None:
         self._tokenizer, self._how = served.model.tokenizer, how
@@ -99,26 +116,28 @@ class _Splitter:
         frame = read_text(served, "", how, served.max_source_tokens)
         self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
 
-    def split(self, document: str) -> Iterator[tuple[Passage, Span, Source]]:
+    def split(self, document: str) -> Iterator[tuple[Passage, Span, Source, Source | None]]:
         language = self._how.source_language.partition("_")[0] or "en"
         for passage in passages(document):
             for sentence in sentences(passage.text, language):
-                for span, source in self._fit(passage.text, *sentence):
-                    yield passage, span, source
+                for part in self._fit(passage.text, *sentence):
+                    yield passage, *part
 
-    def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source]]:
+    def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source, Source | None]]:
         """The sentence, or else its parts, each within the limit."""
         sentence = text[start:end]
         tag = self._tokenizer.language_tag(sentence)
         self._tag = f"{tag} " if tag else self._tag
         if not has_words(sentence[len(tag) :]):
             return
-        source = self._read(sentence, self._how.prefix or ("" if tag else self._tag))
+        prefix = self._how.prefix or ("" if tag else self._tag)
+        source = self._read(sentence, prefix)
         if not source:
             for half in halves(text, start, end):
                 yield from self._fit(text, *half)
         elif any(source.spans):
-            yield (start, end), source
+            may_stray = figures(sentence) and not tag  # nothing may come before a tag
+            yield (start, end), source, self._read(sentence, prefix + DASH) if may_stray else None
 
     def _read(self, sentence: str, prefix: str) -> Source | None:
         """None if it is too long, and can be split."""

@@ -23,7 +23,8 @@ def heedful(server, tmp_path, monkeypatch):
 
     def run(*arguments, lines):
         Path("in").write_text("".join(f"{line}\n" for line in lines))
-        return CliRunner().invoke(main, ["--target", server.target, *arguments, "--input", "in"])
+        command = ["--target", server.target, *arguments, "--input", "in"]
+        return CliRunner(capture="fd").invoke(main, command)
 
     return run
 

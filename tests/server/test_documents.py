@@ -18,6 +18,7 @@ NOTES = (
     "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
     " The talk starts at 9. Do not be late."
 )
+GERMAN_BUS = ["Bus", "12", "war", "verspätet", "."]
 LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
 
 
@@ -33,9 +34,42 @@ def answer(served, document, run):
 
 def test_every_sentence_is_translated(client):
     document = client.generate_document(NOTES, prefix=DE)
-    alone = client.generate_many(re.split(r"(?<=\.) ", NOTES), prefix=DE)
-    assert document.text == " ".join(result.text for result in alone)
+    alone = [one.text for one in client.generate_many(re.split(r"(?<=\.) ", NOTES), prefix=DE)]
+    assert "hotel" in alone[1]  # which is what the second try is for
+    assert document.text == " ".join([alone[0], "Bus 12 war verspätet.", *alone[2:]])
     assert re.findall(r"\d+", document.text) == ["12", "30", "7", "4", "9"]
+
+
+def test_a_second_try_leaves_no_trace_in_spans_or_links(client):
+    text = "Hello there. Bus 12 was late."
+    document = client.generate_document(text, prefix=DE, align=True)
+    second = document.sentences[1]
+    links = [(text[slice(*x.source)], document.text[slice(*x.target)]) for x in second.alignment]
+    assert links == list(zip(["Bus", "12", "was", "late", "."], GERMAN_BUS, strict=True))
+    pieces = [document.text[slice(*span)] for span in second.spans if span]
+    assert "".join(pieces) == "".join(GERMAN_BUS)
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "expected"),
+    [
+        ("Bus 12 left at 5.", ["Bus 12, 17 Uhr."], "Bus 12, 17 Uhr."),
+        ("The bus left.", ["Hotel."], "Hotel."),
+        ("Bus 12 left.", ["Hotel 3.", "– Bus 12."], "Bus 12."),
+        ("Bus 12 left.", ["Bus zwölf.", "- Hotel."], "Bus zwölf."),
+        ("It was -12 today.", ["Hotel.", "-12 Grad."], "-12 Grad."),
+    ],
+)
+def test_only_lost_figures_bring_a_second_try(text, outputs, expected, tiny, local):
+    served, unused = local(tiny("bart")).served, list(outputs)
+
+    async def run(order, result):
+        result.hypotheses.add(text=unused.pop(0))
+
+    assert (answer(served, read_document(served, request(text)), run).text, unused) == (
+        expected,
+        [],
+    )
 
 
 def test_the_layout_is_kept_and_spans_count_from_the_start(client):
