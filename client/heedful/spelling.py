@@ -12,14 +12,34 @@ _BYTES = {0x100 + i: byte for i, byte in enumerate(_INVISIBLE)}
 
 def texts(tokens: list[str]) -> list[str]:
     """The text that each token adds. A character cut into bytes goes to the last of them."""
-    decode = codecs.getincrementaldecoder("utf-8")().decode
-    try:
-        return [decode(token.translate(_BYTES).encode("latin-1")) for token in tokens]
-    except UnicodeError:  # The tokens are not bytes.
+    decoded = _decoded(tokens)
+    if decoded is None:
         return [token.replace("▁", " ") for token in tokens]
+    return [text for text, _ in decoded]
 
 
 def labels(tokens: list[str]) -> list[str]:
     """One visible line for each token, to put on an axis."""
-    names = (text.strip(" ") or ("▁" if text else "…") for text in texts(tokens))
-    return [printable(name).replace("\t", r"\t") for name in names]
+    return [printable(text.strip(" ") or "▁").replace("\t", r"\t") for text in _touched(tokens)]
+
+
+def _touched(tokens: list[str]) -> list[str]:
+    """As `texts`, but a character cut into bytes goes to each token that has one of them."""
+    decoded = _decoded(tokens)
+    if decoded is None:
+        return texts(tokens)
+    touched, following = [], "\ufffd"  # The last character may never have been finished.
+    for text, unfinished in reversed(decoded):
+        touched.append(text + following * unfinished)
+        following = text[:1] or following
+    return touched[::-1]
+
+
+def _decoded(tokens: list[str]) -> list[tuple[str, bool]] | None:
+    """What each token completes, and whether it ends inside a character. None if not bytes."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        data = [token.translate(_BYTES).encode("latin-1") for token in tokens]
+        return [(decoder.decode(piece), bool(decoder.getstate()[0])) for piece in data]
+    except UnicodeError:
+        return None

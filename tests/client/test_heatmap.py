@@ -32,9 +32,9 @@ def test_hangul_that_was_cut_into_bytes_is_put_together():
     picture = draw([[0, 1, 0], [1, 0, 0]], ["Ġcaf", "Ã©"], ["Ġì¶", "ľêµ¬", "Ġ"])
     assert picture.splitlines()[:4] == [
         "      출",
-        "    ▁ 구▁",
+        "    출구▁",
         "caf   ██   1.00 출구",
-        "  é ██     1.00 ▁",
+        "  é ██     1.00 출",
     ]
 
 

@@ -1,6 +1,6 @@
 """The page, in real Chromium."""
 
-import os
+import re
 import shutil
 from dataclasses import replace
 
@@ -13,8 +13,10 @@ from heedful.cli import main
 from heedful.viewer import maps, words
 from tests.client.made import made_result
 from tests.client.support import DE, GERMAN, SENTENCES, STUDENT
+from tests.programs import program
 
 QUIET = ["--disable-gpu", "--disable-quic"]  # Playwright turns off the background traffic.
+DESKTOP = {"width": 1280, "height": 900}
 STRANGE = (
     "</script><script>window.ran=1</script> <img/src=x/onerror=window.ran=1> <!--<script> "
     "\"quoted\" 'too' &amp; $script ${data} \\u003c 😀 출구"
@@ -24,16 +26,14 @@ STRANGE = (
 # Not for the session: while Playwright runs, this thread can start no event loop of its own.
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    path = shutil.which("google-chrome") or program("chromium", "install it with apt")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    return browser.new_page(viewport={"width": 1280, "height": 900}, offline=True)
+    return browser.new_page(viewport=DESKTOP, offline=True)
 
 
 @pytest.fixture
@@ -71,7 +71,9 @@ def brightest_cell(page):
     x, y = page.evaluate("""() => {
         const canvas = document.getElementById("heatmap");
         const {width, height} = canvas;
-        const {data} = canvas.getContext("2d").getImageData(0, 0, width, height);
+        const copy = new OffscreenCanvas(width, height).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const {data} = copy.getImageData(0, 0, width, height);
         const pixel = data.findIndex((red, i) => i % 4 == 0 && red > 240 && data[i + 1] > 180) / 4;
         return [pixel % width, Math.floor(pixel / width)];
     }""")
@@ -88,7 +90,9 @@ def test_the_command_shows_a_real_result(show, server, tmp_path):
     page.locator("#output .word", has_text="Brücke").hover()
     expect(page.locator("#source .linked")).to_have_text(["bridge"])
     expect(page.locator("#links .linked")).to_have_count(1)
-    expect(page.locator("#word-readout")).to_contain_text("confidence 9")
+    expect(page.locator("#word-readout")).to_contain_text(
+        re.compile(r"confidence Brü \d+%, cke \d+%")
+    )
     for kind in ("Encoder", "Decoder", "Cross"):
         page.get_by_text(kind, exact=True).click()
         expect(page.locator("#grid button")).to_have_count(6 * (8 + 1))
@@ -104,6 +108,27 @@ def test_a_head_opens_into_a_heatmap_whose_colours_and_labels_agree(show):
     page.get_by_role("button", name="Layer 0, head 1").click()
     expect(page.locator("#head-title")).to_have_text("Layer 0, head 1")
     expect(brightest_cell(page)).to_have_text("a gives 0.75 to b")
+
+
+def test_the_page_opens_on_the_head_that_shows_the_links(show):
+    result = made_result("a b c d e f", "u v w")
+    links = zip(result.alignment, result.source_spans[3:], strict=False)
+    page = show(replace(result, alignment=[replace(link, source=span) for link, span in links]))
+    expect(page.locator("#head-title")).to_have_text("Layer 1, head 2")
+    expect(page.locator("#source .used")).to_have_text(["d", "e", "f"])
+
+
+def test_the_page_fits_a_phone_and_outlives_being_collapsed(show):
+    page = show(made_result("the quick brown fox " * 9, "der schnelle Fuchs " * 9, heads=16))
+    expect(page.locator("#head-title")).to_have_text("Layer 0, head 0")
+    try:
+        for width in (1, 360):
+            page.set_viewport_size({"width": width, "height": 700})
+            page.evaluate("new Promise(requestAnimationFrame)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        expect(brightest_cell(page)).to_have_text("der gives 0.75 to the")
+    finally:
+        page.set_viewport_size(DESKTOP)
 
 
 def test_the_keyboard_reaches_everything(show):

@@ -19,13 +19,14 @@ _SCRIPTS = ("shared.js", "words.js", "grid.js", "heatmap.js", "main.js")
 
 
 def page(result: Result) -> str:
+    texts = words.describe(result)
     data = {
         "version": VERSION,
         "model": printable(result.model),
         "precision": printable(result.precision),
         "tokens": [len(result.source_tokens), len(result.tokens)],
-        "words": words.describe(result),
-        "maps": maps.describe(result),
+        "words": texts,
+        "maps": maps.describe(result, words.linked_tokens(texts)),
     }
     style, script = _file("page.css"), "\n".join(map(_file, _SCRIPTS))
     return Template(_file("page.html")).substitute(

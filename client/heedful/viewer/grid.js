@@ -17,6 +17,8 @@ function showGrid({ layers, heads, tiles, first }, open) {
       const tile = tiles[row][column];
       const { levels, width } = tile.thumbnail;
       const picture = paint(element("canvas"), bytesOf(levels), width);
+      // Drawn smaller than it is, a pixelated picture would lose whole columns.
+      picture.className = Math.max(picture.width, picture.height) > 24 ? "" : "coarse";
       const name = headName(layer, head);
       const button = element("button", { title: name, ariaPressed: "false" }, picture);
       button.onclick = button.onfocus = () => {

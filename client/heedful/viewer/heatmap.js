@@ -1,7 +1,8 @@
 // One head, with a row for each query and a column for each key. The canvas is only as large as
 // its viewport and draws what is scrolled into it, so a million cells cost no more than a hundred.
 
-const SMALLEST_CELL = 14; // pixels, and room for a label
+const TALLEST = 440; // pixels
+const SMALLEST_CELL = 14; // room for a label
 const LARGEST_CELL = 44;
 const LONGEST_LABEL = 96;
 const LABEL_GAP = 6;
@@ -60,7 +61,8 @@ class Heatmap {
     this.viewport.onkeydown = (event) => this.press(event);
     this.viewport.onscroll = this.fit.onchange = () => this.draw();
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
-    new ResizeObserver(() => this.draw()).observe(this.viewport);
+    // The footer is as wide as the viewport, and drawing does not change its height.
+    new ResizeObserver(() => this.draw()).observe(this.viewport.nextElementSibling);
   }
 
   /** Sets the labels, which all the heads of one kind share. */
@@ -136,7 +138,7 @@ class Heatmap {
   arrange() {
     const { viewport, queries, keys } = this;
     let width = (viewport.offsetWidth - this.left - this.right) / keys.length;
-    let height = (viewport.offsetHeight - this.top - 1) / queries.length;
+    let height = (TALLEST - this.top - 1) / queries.length;
     const crowded = Math.min(width, height) < SMALLEST_CELL;
     byId("fit-label").hidden = !crowded;
     if (crowded && this.fit.checked) {
@@ -144,10 +146,12 @@ class Heatmap {
     } else {
       width = height = Math.floor(clamp(Math.min(width, height), SMALLEST_CELL, LARGEST_CELL));
     }
+    const tall = Math.floor(this.top + height * queries.length + 1);
     Object.assign(byId("extent").style, {
       width: `${Math.floor(this.left + width * keys.length + this.right)}px`,
-      height: `${Math.floor(this.top + height * queries.length + 1)}px`,
+      height: `${tall}px`,
     });
+    viewport.style.height = `${crowded && !this.fit.checked ? TALLEST : tall}px`;
     // Hidden, the canvas cannot hold up scroll bars that the new extent does not need.
     this.canvas.hidden = true;
     const { clientWidth, clientHeight, scrollLeft, scrollTop } = viewport;
@@ -160,8 +164,8 @@ class Heatmap {
 
   draw() {
     if (!this.levels) return;
+    if (this.viewport.offsetWidth <= this.left + this.right) return; // as in a collapsed notebook cell
     this.arrange();
-    if (this.columns.shown < 1 || this.rows.shown < 1) return; // as in a collapsed notebook cell
     this.context.scale(devicePixelRatio, devicePixelRatio);
     this.drawCells();
     this.drawLabels();
@@ -181,7 +185,10 @@ class Heatmap {
     context.drawImage(this.picture, ...corner, columns.shown * columns.cell, rows.shown * rows.cell);
     if (this.cursor) {
       const [y, x] = [rows.start(this.cursor[0]), columns.start(this.cursor[1])];
-      Object.assign(context, { strokeStyle: "#fff", lineWidth: 1.5 });
+      Object.assign(context, { fillStyle: "#ffffff26", strokeStyle: "#fff", lineWidth: 1.5 });
+      // Guides lead from the cell to its two labels.
+      context.fillRect(columns.margin, y, x - columns.margin, Math.max(1, rows.cell));
+      context.fillRect(x, rows.margin, Math.max(1, columns.cell), y - rows.margin);
       context.strokeRect(x - 1, y - 1, columns.cell + 2, rows.cell + 2);
     }
     context.restore();

@@ -2,13 +2,15 @@
 
 import base64
 import zlib
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from heedful import spelling
 from heedful.results import Axes, Result, Weights
+
+Pairs: TypeAlias = list[tuple[int, int]]  # (query, key)
 
 # Of each kind. It holds all 192 heads of BART's cross-attention, from 1,024 tokens to 142.
 MOST_WEIGHTS = 30_000_000
@@ -20,16 +22,14 @@ def averaging(layers: int, heads: int, queries: int, keys: int) -> tuple[bool, b
     return layers * queries * keys > MOST_WEIGHTS, layers * heads * queries * keys > MOST_WEIGHTS
 
 
-def describe(result: Result) -> list[dict[str, Any]]:
+def describe(result: Result, linked: Pairs) -> list[dict[str, Any]]:
+    """Cross-attention opens on the head that best shows the `linked` output and source tokens."""
     maps = result.attention.maps() if result.attention else {}
     kinds = [kind for kind in ("cross", "encoder", "decoder") if kind in maps]
-    return [
-        _describe(kind, *maps[kind], _clearest(result) if kind == "cross" else (0, 0))
-        for kind in kinds
-    ]
+    return [_describe(kind, *maps[kind], linked if kind == "cross" else []) for kind in kinds]
 
 
-def _describe(kind: str, weights: Weights, axes: Axes, first: tuple[int, int]) -> dict[str, Any]:
+def _describe(kind: str, weights: Weights, axes: Axes, linked: Pairs) -> dict[str, Any]:
     mean_layers, mean_heads = averaging(*weights.shape)
     if mean_heads:
         weights = weights.mean(1, np.float32, keepdims=True)
@@ -46,7 +46,7 @@ def _describe(kind: str, weights: Weights, axes: Axes, first: tuple[int, int]) -
         "queries": spelling.labels(axes.queries),
         "keys": spelling.labels(axes.keys),
         "note": _note(axes, weights.shape),
-        "first": [min(index, size - 1) for index, size in zip(first, weights.shape, strict=False)],
+        "first": _heaviest(weights, linked),
         "tiles": [
             [_tile(head) for head in ([*layer, layer.mean(0, np.float32)] if add_mean else layer)]
             for layer in weights
@@ -72,7 +72,7 @@ def _tile(weights: Weights) -> dict[str, Any]:
     small = _shrunk(_shrunk(levels, 0), 1)
     return {
         "peak": peak,
-        "levels": _base64(zlib.compress(levels.tobytes(), 1)),
+        "levels": _base64(_deflated(levels.tobytes())),
         "thumbnail": {"width": small.shape[1], "levels": _base64(small.tobytes())},
     }
 
@@ -84,15 +84,17 @@ def _shrunk(levels: NDArray[np.uint8], axis: int) -> NDArray[np.uint8]:
     return np.maximum.reduceat(levels, np.arange(cells) * length // cells, axis)
 
 
-def _clearest(result: Result) -> tuple[int, int]:
-    """The layer and head that follow the source most closely, for the page to open on."""
-    assert result.attention is not None
-    cross = result.attention.cross
-    assert cross is not None
-    # Heads that merely park their weight put it on one token, whatever the step.
-    peaks = np.array([layer.astype(np.float32).max(1).sum(1) for layer in cross])
-    layer, head = np.unravel_index(peaks.argmax(), peaks.shape)
-    return int(layer), int(head)
+def _heaviest(weights: Weights, cells: Pairs) -> tuple[int, int]:
+    """The layer and head with the most weight in these cells. With none, the first."""
+    rows, columns = np.array(cells, int).reshape(-1, 2).T
+    totals = weights[..., rows, columns].sum(-1, np.float32)
+    return divmod(int(totals.argmax()), totals.shape[1])
+
+
+def _deflated(data: bytes) -> bytes:
+    """Maps have runs but few other repeats, so this is both smaller and faster than the default."""
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return packer.compress(data) + packer.flush()
 
 
 def _base64(data: bytes) -> str:

@@ -11,6 +11,8 @@ class Words {
       path: document.createElementNS(byId("links").namespaceURI, "path"),
     }));
     byId("links").append(...this.links.map((link) => link.path));
+    for (const { ends } of this.links) ends[0].node.classList.add("used");
+    byId("source").classList.toggle("aligned", links.length > 0);
     byId("word-notes").textContent = notes.join(" ");
     byId("confidence-legend").hidden = !probabilities;
     this.choose(null);
@@ -90,14 +92,26 @@ class Words {
     }
   }
 
+  /** Starts the output under the source's first word, and not under its prefix, if there is room. */
+  indent() {
+    const [source, output] = [this.source, this.output].map(
+      (words) => words.find((word) => !word.node.classList.contains("special")).node.offsetLeft,
+    );
+    const last = this.output.at(-1).node;
+    const room = byId("output").clientWidth - last.offsetLeft - last.offsetWidth - 1;
+    byId("output").style.paddingLeft = `${clamp(source - output, 0, room)}px`;
+  }
+
   arrange() {
     const texts = byId("texts");
     const fitsOneLine = (box) => box.scrollWidth <= box.clientWidth && !box.textContent.includes("\n");
     texts.classList.remove("long");
+    byId("output").style.paddingLeft = 0;
     if (![byId("source"), byId("output")].every(fitsOneLine)) {
       texts.classList.add("long");
       return;
     }
+    if (this.links.length) this.indent();
     const { left, height } = byId("links").getBoundingClientRect();
     for (const { ends, weight, path } of this.links) {
       const [from, to] = ends

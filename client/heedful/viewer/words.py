@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def describe(result: Result) -> dict[str, Any]:
     if result.logprobs is None:
         notes.append("logprobs=True adds each token's confidence.")
     if result.truncated:
-        notes.append("The source was cut short, and the model never saw the faded words.")
+        notes.append("The source was cut short, and the model never saw the words struck out.")
     if result.unknown_spans:
         notes.append("The model's vocabulary lacks the text with a wavy line.")
     if result.finish_reason == "length":
@@ -70,6 +70,15 @@ def describe(result: Result) -> dict[str, Any]:
         "probabilities": result.logprobs and [math.exp(x) for x in result.logprobs],
         "notes": notes,
     }
+
+
+def linked_tokens(described: dict[str, Any]) -> list[tuple[int, int]]:
+    """Each (output token, source token) of each pair of linked words."""
+    source, output = (
+        [{token for part in word["parts"] for token in part["tokens"]} for word in described[side]]
+        for side in ("source", "output")
+    )
+    return [pair for i, j, _ in described["links"] for pair in product(output[j], source[i])]
 
 
 def _words(
