@@ -29,6 +29,8 @@ for source in "file://$(echo "$scratch"/*.whl)" "git+file://$checkout"; do
   done
   text=$(env/bin/heedful --target "${target#*=}" generate "translate English to German: I am a student.")
   [ "$text" = "Ich bin Student." ]
+  # The viewer's styles and scripts are not Python, so a wheel could lack them.
+  env/bin/heedful --target "${target#*=}" view "translate English to German: Hi." --output page.html
   kill $server
   wait $server
   server=

@@ -1,7 +1,8 @@
 """The SDK for a Heedful server: outputs and attention maps of encoder-decoder Transformers."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+
+TYPE_CHECKING = False  # as in `typing`, which itself takes a while to import
 
 # The names load at their first use. gRPC and numpy take a while to import, and the command must be
 # running by then to end quietly on Ctrl-C.

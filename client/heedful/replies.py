@@ -47,7 +47,7 @@ def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
 
 def result(source: object, message: pb.Result, chunks: Chunks) -> Result:
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
-    origin = {"model": message.model, "revision": message.revision, "precision": message.precision}
+    origin = {name: getattr(message, name) for name in ("model", "revision", "precision")}
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
         decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))

@@ -7,8 +7,10 @@ import signal
 import stat
 import subprocess
 import sys
+import tomllib
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +24,7 @@ from heedful.cli.writing import Output
 from tests.client.support import DE, GERMAN, GERMAN_IDS, STUDENT
 from tests.process import eventually
 
+PROJECT = (Path(__file__).parents[2] / "pyproject.toml").read_text()
 TOO_LONG = "word " * 5000
 
 
@@ -214,13 +217,16 @@ def test_ctrl_c_keeps_both_the_old_file_and_the_finished_lines(spawn):
 
 
 def test_ctrl_c_during_the_imports_is_quiet():
-    program = """
-import runpy, signal, sys
+    entry = EntryPoint("heedful", tomllib.loads(PROJECT)["project"]["scripts"]["heedful"], "")
+    program = f"""
+import signal, sys
+sys.modules.pop("typing", None)
 def interrupt(event, details):
-    if event == "import" and details[0] in ("numpy", "grpc", "click"):
+    if event == "import" and details[0] in ("typing", "numpy", "grpc", "click"):
         signal.raise_signal(signal.SIGINT)
 sys.addaudithook(interrupt)
-runpy.run_module("heedful", run_name="__main__")
+from {entry.module} import {entry.attr} as main
+main()
 """
     run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (130, "")

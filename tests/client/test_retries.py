@@ -120,8 +120,7 @@ def test_a_server_that_never_loads_is_given_up_at_the_deadline(caplog):
     assert "LOADING" in caplog.text
 
 
-def test_no_server_ends_a_call_that_has_no_deadline(echo, nowhere, monkeypatch):
-    monkeypatch.setattr(retries, "PATIENCE", 0.01)
+def test_no_server_ends_a_call_that_has_no_deadline(echo, nowhere):
     for target in (nowhere, f"dns:///{nowhere}"):
         with pytest.raises(heedful.UnavailableError, match="`heedful-server`"):
             echo(target, timeout=None)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
+from heedful import Client
 from heedful.cli import main
 from heedful.viewer import maps, words
 from tests.client.made import made_result
@@ -97,6 +98,16 @@ def test_the_command_shows_a_real_result(show, server, tmp_path):
         page.get_by_text(kind, exact=True).click()
         expect(page.locator("#grid button")).to_have_count(6 * (8 + 1))
         expect(page.locator("#map-note")).to_be_empty()
+
+
+def test_the_command_warns_of_an_uncalibrated_model(server, tmp_path, monkeypatch, capsys):
+    command = ["--target", server.target, "view", DE + STUDENT, f"--output={tmp_path}/page.html"]
+    main(command, standalone_mode=False)
+    assert capsys.readouterr().err == ""
+    models = Client.models
+    monkeypatch.setattr(Client, "models", lambda c: [replace(models(c)[0], calibrated=False)])
+    main(command, standalone_mode=False)
+    assert "see `heedful calibrate`" in capsys.readouterr().err
 
 
 def test_a_head_opens_into_a_heatmap_whose_colours_and_labels_agree(show):

@@ -10,7 +10,7 @@ import click
 from heedful import viewer
 from heedful.cli import flags, reading
 from heedful.cli.report import warn
-from heedful.cli.writing import open_output
+from heedful.cli.writing import note, open_output
 from heedful.client import Client
 from heedful.options import AttentionSpec, TokenizeOptions
 from heedful.results import Result
@@ -55,6 +55,8 @@ def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:
     result = client.generate(text, **options, attention=spec, align=True, logprobs=True)
 
     model = next(model for model in client.models() if model.name == result.model)
+    if not model.calibrated:
+        note(f"Warning: the word links of {model.name} are rough; see `heedful calibrate`")
     length = len(result.source_token_ids)
     layers, heads = averaging(model.encoder_layers, model.encoder_heads, length, length)
     spec = AttentionSpec(

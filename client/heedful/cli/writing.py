@@ -50,7 +50,10 @@ def is_same_file(path: Path | None, file: IO[Any]) -> bool:
     """Whether `path` is a regular file that is open as `file`, under any name."""
     if path is None or not path.is_file():
         return False
-    return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except io.UnsupportedOperation:  # a stream in memory
+        return False
 
 
 @contextmanager

@@ -185,7 +185,7 @@ class Heatmap {
     context.drawImage(this.picture, ...corner, columns.shown * columns.cell, rows.shown * rows.cell);
     if (this.cursor) {
       const [y, x] = [rows.start(this.cursor[0]), columns.start(this.cursor[1])];
-      Object.assign(context, { fillStyle: "#ffffff26", strokeStyle: "#fff", lineWidth: 1.5 });
+      Object.assign(context, { fillStyle: "#ffffff1c", strokeStyle: "#fff", lineWidth: 1.5 });
       // Guides lead from the cell to its two labels.
       context.fillRect(columns.margin, y, x - columns.margin, Math.max(1, rows.cell));
       context.fillRect(x, rows.margin, Math.max(1, columns.cell), y - rows.margin);

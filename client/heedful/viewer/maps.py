@@ -88,7 +88,7 @@ def _heaviest(weights: Weights, cells: Pairs) -> tuple[int, int]:
     """The layer and head with the most weight in these cells. With none, the first."""
     rows, columns = np.array(cells, int).reshape(-1, 2).T
     totals = weights[..., rows, columns].sum(-1, np.float32)
-    return divmod(int(totals.argmax()), totals.shape[1])
+    return divmod(int(totals.argmax()), int(totals.shape[1]))
 
 
 def _deflated(data: bytes) -> bytes:

@@ -106,7 +106,7 @@ class Words {
     const texts = byId("texts");
     const fitsOneLine = (box) => box.scrollWidth <= box.clientWidth && !box.textContent.includes("\n");
     texts.classList.remove("long");
-    byId("output").style.paddingLeft = 0;
+    byId("output").style.paddingLeft = "";
     if (![byId("source"), byId("output")].every(fitsOneLine)) {
       texts.classList.add("long");
       return;
