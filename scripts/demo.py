@@ -30,7 +30,8 @@ console = Console(highlight=False)
 @contextmanager
 def running_server() -> Iterator[str]:
     """Gives the address of a server of our own, on free ports."""
-    command = [sys.executable, "-m", "heedful_server", "--port", "0", "--metrics-port", "0"]
+    flags = ["--port=0", "--metrics-port=0", "--log-format=text"]
+    command = [sys.executable, "-m", "heedful_server", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as server:
         try:
             with console.status("Starting a server. The first run downloads the model."):
@@ -48,8 +49,8 @@ def wait_until_ready(server: subprocess.Popen[str]) -> str:
     assert server.stderr
     log = []
     for line in server.stderr:
-        if ready := re.search(r"ready: grpc=(\S+) metrics=(\S+)", line):
-            # A server whose log nobody reads would block once the pipe was full.
+        if ready := re.search(r"ready: grpc=(\S+)", line):
+            # A server whose log nobody reads would take longer to stop.
             threading.Thread(target=server.stderr.read, daemon=True).start()
             return ready[1]
         log.append(line)

@@ -34,5 +34,5 @@ for source in "file://$(echo "$scratch"/*.whl)" "git+file://$checkout"; do
   kill $server
   wait $server
   server=
-  echo "${source%%://*} install: $(grep -o 'loaded .*' log)"
+  echo "${source%%://*} install: $(grep -o 'loaded [^"]*' log)"
 done

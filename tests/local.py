@@ -1,5 +1,6 @@
 """The server without its transport, stepped by hand, so that tests can order events exactly."""
 
+import time
 from dataclasses import replace
 
 from heedful import calls, replies
@@ -22,7 +23,7 @@ class Request:
     def __init__(self, served, order):
         self.served, self.order, self.events = served, order, []
         generation = Generation(order.task, served.lane.pool, served.limits.vocab_size)
-        self.job = Job(generation, self.events.append, streams=True)
+        self.job = Job(generation, self.events.append, time.monotonic(), streams=True)
         served.lane.add(self.job)
 
     @property
@@ -52,7 +53,7 @@ class Request:
 class Local:
     def __init__(self, source, precision="float32", threads=1, isa=None, **flags):
         defaults = Config(**command.make_context("heedful-server", []).params)
-        selection = select_backend(precision, threads, isa)
+        selection = select_backend(precision, threads, isa, "cpu")
         which = ModelSource("local", str(source))
         self.metrics = Metrics()
         self.served = serve_model(which, selection, replace(defaults, **flags), self.metrics)

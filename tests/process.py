@@ -1,11 +1,13 @@
 """A real server process on free loopback ports."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 import threading
 import time
+import urllib.error
 import urllib.request
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,22 +16,24 @@ COMMAND = [sys.executable, "-m", "heedful_server", "--port", "0", "--metrics-por
 
 
 class Server:
-    def __init__(self, *flags, env=None, command=COMMAND):
+    """Ready, or with `until="listening"` still loading. It is on the CPU unless told otherwise."""
+
+    def __init__(self, *flags, env=None, command=COMMAND, until="ready"):
         self.process = subprocess.Popen(
             [*command, *map(str, flags)],
             stderr=subprocess.PIPE,
             text=True,
-            env=os.environ | (env or {}),
+            env=os.environ | {"HEEDFUL_DEVICE": "cpu"} | (env or {}),
         )
         self.log = []
         for line in self.process.stderr:
             self.log.append(line)
-            if ready := re.search(r"ready: grpc=(\S+) metrics=(\S+)", line):
+            if said := re.search(rf'{until}: grpc=(\S+) metrics=([^\s"]+)', line):
                 break
         else:
             raise RuntimeError(f"the server exited with {self.process.wait()}: {''.join(self.log)}")
-        self.target = ready[1]
-        self.http = f"http://{ready[2]}"
+        self.target = said[1]
+        self.http = f"http://{said[2]}"
         self.metrics_url = f"{self.http}/metrics"
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
@@ -57,6 +61,18 @@ class Server:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+    def probe(self, path):
+        """The HTTP status of /healthz or /readyz."""
+        try:
+            with urllib.request.urlopen(self.http + path) as page:
+                return page.status
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    def logged(self, **fields):
+        """The lines of the log that have these fields."""
+        return [line for line in map(json.loads, self.log) if fields.items() <= line.items()]
 
     def _read_log(self):
         for line in self.process.stderr:

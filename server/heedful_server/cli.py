@@ -12,6 +12,7 @@ import click
 from heedful_server.config import Config, ModelSource
 from heedful_server.cores import usable_cores
 from heedful_server.errors import ServerError
+from heedful_server.logs import start_log
 
 
 class _ModelSource(click.ParamType[ModelSource]):
@@ -49,6 +50,13 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     return {"type": click.IntRange(least, most), "metavar": "N"}
 
 
+def _seconds(least: float) -> dict[str, Any]:
+    return {"type": click.FloatRange(least), "metavar": "N"}
+
+
+_FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
+
+
 @click.command(
     context_settings={
         "auto_envvar_prefix": "HEEDFUL",
@@ -71,10 +79,9 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
 )
 @click.option(
     "--device",
-    type=click.Choice(["auto", "cpu"]),
+    type=click.Choice(["auto", "cpu", "cuda"]),
     default="auto",
-    expose_value=False,
-    help="Where to run. Both mean the CPU.",
+    help="auto takes a GPU if there is one.",
 )
 @click.option(
     "--threads",
@@ -87,7 +94,7 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     "--precision",
     type=click.Choice(["auto", "int8", "float32", "bfloat16", "float16"]),
     default="auto",
-    help="auto is int8 on the native back end, or float32 without it. Floats run on torch.",
+    help="auto is int8 on a CPU, and the fastest safe float on a GPU.",
 )
 @click.option(
     "--isa",
@@ -95,7 +102,10 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     help="Use these native kernels instead of the fastest.",
 )
 @click.option("--require-fast-backend", is_flag=True, help="Exit instead of falling back to torch.")
-@click.option("--max-queue", **_count(), default=1024, help="The most requests that may wait.")
+@click.option("--max-queue", **_count(), default=1024, help="Waiting requests, for each model.")
+@click.option(
+    "--max-queue-mib", **_count(), default=32, help="Bytes of unanswered requests, for each model."
+)
 @click.option(
     "--max-source-tokens", **_count(), help="At most the model's position table. For T5, 4096."
 )
@@ -107,23 +117,45 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     "--max-attention-mib", **_count(1, 2000), default=512, help="The most maps in one result."
 )
 @click.option(
-    "--cache-mib",
-    **_count(1, 1 << 22),
-    default=2048,
-    help="The key-value cache, split evenly between models. Only what is used takes memory.",
+    "--attention-budget-mib", **_count(), default=2048, help="Memory for all requests' maps."
 )
 @click.option(
-    "--drain-seconds",
-    type=click.FloatRange(0),
-    metavar="N",
-    default=30,
-    help="How long accepted calls may go on after SIGTERM.",
+    "--cache-mib",
+    **_count(1, 1 << 22),
+    show_default="2048 on a CPU, most of the free memory on a GPU",
+    help="The key-value cache, split evenly between models.",
 )
 @click.option(
     "--alignment",
     type=_NamedFile(),
     multiple=True,
     help="Heads from `heedful calibrate`, for the default model or the one named.",
+)
+@click.option("--api-key-file", **_FILE, help="Require one of these keys, one on each line.")
+@click.option("--tls-cert", **_FILE, help="Serve TLS with this PEM certificate chain.")
+@click.option("--tls-key", **_FILE, help="The certificate's private key.")
+@click.option("--tls-client-ca", **_FILE, help="Require client certificates from this authority.")
+@click.option(
+    "--drain-seconds", **_seconds(0), default=30, help="For accepted calls, after SIGTERM."
+)
+@click.option(
+    "--stall-seconds", **_seconds(1), default=120, help="Exit if one step takes this long."
+)
+@click.option(
+    "--max-send-seconds", **_seconds(0.1), default=60, help="How long a stream waits to be read."
+)
+@click.option(
+    "--max-connection-seconds",
+    **_count(0, 2_000_000),
+    default=300,
+    help="When clients must reconnect, and so find new replicas. 0 means never.",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["json", "text"]),
+    default=lambda: "text" if os.isatty(2) else "json",
+    show_default="text on a terminal, otherwise json",
+    help="How the log is written to standard error.",
 )
 @click.version_option(package_name="heedful")
 def command(**flags: Any) -> None:
@@ -132,6 +164,22 @@ def command(**flags: Any) -> None:
     Each flag can also be set as HEEDFUL_<FLAG>, with commas between repeated values.
     """
     config = Config(**flags)
+    _check_together(config)
+    start_log(config.log_format)
+    if config.log_format == "json":  # Whatever else writes to standard error would spoil it.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        from heedful_server.lifecycle import serve
+
+        asyncio.run(serve(config))
+    except ModuleNotFoundError as error:
+        raise ServerError(
+            f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
+        ) from error
+
+
+def _check_together(config: Config) -> None:
     names = [name for name, _ in config.model]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise click.UsageError(f"two models are named {twice}; give one as NAME={twice}")
@@ -139,19 +187,12 @@ def command(**flags: Any) -> None:
         raise click.UsageError(
             f"--alignment names {unknown}, but the models are {', '.join(names)}"
         )
-    if config.precision not in ("auto", "int8") and (config.require_fast_backend or config.isa):
-        flag = "--isa" if config.isa else "--require-fast-backend"
-        raise click.UsageError(f"{flag} needs int8, but --precision is {config.precision}")
-
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("heedful_server").setLevel(logging.INFO)
-    try:
-        from heedful_server.lifecycle import serve  # torch takes seconds, which --help is spared
-    except ModuleNotFoundError as error:
-        raise ServerError(
-            f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
-        ) from error
-    asyncio.run(serve(config))
+    if config.isa and config.precision not in ("auto", "int8"):
+        raise click.UsageError(f"--isa needs int8, but --precision is {config.precision}")
+    if bool(config.tls_cert) != bool(config.tls_key):
+        raise click.UsageError("--tls-cert and --tls-key go together; give both or neither")
+    if config.tls_client_ca and not config.tls_cert:
+        raise click.UsageError("--tls-client-ca needs --tls-cert and --tls-key")
 
 
 def main() -> NoReturn:
@@ -164,6 +205,7 @@ def main() -> NoReturn:
         status, message = 1, str(error)
     except click.Abort:
         status = 130
+    logging.shutdown()
     if message:
         click.echo(f"heedful-server: {' '.join(message.split())}", err=True)
     # A model may still be loading, and finalizing the interpreter under native code can crash it.

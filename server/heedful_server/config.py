@@ -19,15 +19,26 @@ class Config:
     host: str
     port: int
     metrics_port: int
+    device: Literal["auto", "cpu", "cuda"]
     threads: int
     precision: Literal["auto", "int8", "float32", "bfloat16", "float16"]
     isa: str | None
     require_fast_backend: bool
     max_queue: int
+    max_queue_mib: int
     max_source_tokens: int | None
     max_new_tokens: int | None
     max_beams: int
     max_attention_mib: int
-    cache_mib: int
+    attention_budget_mib: int
+    cache_mib: int | None
     alignment: tuple[tuple[str | None, Path], ...]  # None names the default model
+    api_key_file: Path | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_client_ca: Path | None
     drain_seconds: float
+    stall_seconds: float
+    max_send_seconds: float
+    max_connection_seconds: int
+    log_format: Literal["json", "text"]

@@ -46,6 +46,7 @@ class Document:
     text: str
     sentences: list[Sentence]
     places: int  # its share of the queue: how many sentences may be in the engine at once
+    map_memory: int  # what the maps of those, and of the reply, may come to take
 
 
 def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> Document:
@@ -66,8 +67,11 @@ def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> D
         order = Order(task, source, request.output.logprobs, generates=True)
         found.append(Sentence(passage, start, end, order, dashed))
         time.sleep(0)  # lets the engine have the GIL
-    share = min(_MAX_PLACES, max(1, served.max_queue // _QUEUE_SHARE))
-    return Document(text, found, min(len(found), share))
+    share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
+    each = sorted(sentence.order.map_memory for sentence in found)
+    in_reply = 3 * MAX_REPLY_BYTES if map_bytes else 0  # it is copied twice on its way out
+    map_memory = min(sum(each), sum(each[-share:]) + in_reply)
+    return Document(text, found, min(len(found), share), map_memory)
 
 
 async def answer_document(

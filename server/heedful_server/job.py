@@ -1,6 +1,5 @@
 """A request as the engine sees it."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,7 +23,12 @@ class Job:
     """The engine's thread owns a job from `Engine.submit` until it sends Finished."""
 
     def __init__(
-        self, generation: Generation, notify: Callable[[Event], None], *, streams: bool = False
+        self,
+        generation: Generation,
+        notify: Callable[[Event], None],
+        arrived: float,
+        *,
+        streams: bool = False,
     ) -> None:
         self.generation = generation
         self.notify = notify  # called on the engine's thread, so it must not block
@@ -36,7 +40,9 @@ class Job:
 
         self.encoded = False
         self.certain = 1  # tokens that were reported as certain, the start token among them
-        self.started_at: float | None = None  # both in time.monotonic()
+        self.alone = False  # it was in a pass that failed, and now gets passes of its own
+        self.arrived = arrived  # all three in time.monotonic()
+        self.started_at: float | None = None
         self.first_token_at: float | None = None
 
     @property
@@ -44,8 +50,6 @@ class Job:
         return self.generation.slots_held
 
     def report_progress(self) -> None:
-        if self.first_token_at is None:
-            self.first_token_at = time.monotonic()
         if self.streams and not self.generation.done:
             tokens = self.generation.search.certain(self.certain)
             if len(tokens) > self.certain:

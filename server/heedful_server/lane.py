@@ -1,23 +1,27 @@
 """One model's continuous batch."""
 
+import logging
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from heedful_model.batch import Batch, Query
+from heedful_model.batch import Batch, Candidates, Query
 from heedful_model.cache import SlotPool
-from heedful_model.errors import InputError
+from heedful_model.errors import DeviceLost, InputError
 from heedful_model.model import Model
 from heedful_server.job import Finished, Job
 from heedful_server.metrics import ModelMetrics
 from heedful_server.scheduler import Scheduler
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class _LongPass:
-    """The encoder pass of one long source, which is spread over several steps."""
+    """The encoder pass of one source alone. A long one is spread over several steps."""
 
     job: Job
     sublayers: Iterator[None]
@@ -30,11 +34,6 @@ class Lane:
         self.scheduler: Scheduler[Job] = Scheduler()
         self._metrics = metrics
         self._long_passes: deque[_LongPass] = deque()
-        metrics.watch(self.scheduler, self.pool)
-
-    @property
-    def jobs(self) -> list[Job]:
-        return [*self.scheduler.running, *self.scheduler.waiting]
 
     @property
     def busy(self) -> bool:
@@ -57,8 +56,11 @@ class Lane:
         began = time.monotonic()
         admitted = self._schedule(began)
         self._encode(admitted)
-        rows = self._decode()
-        self._metrics.stepped(rows, time.monotonic() - began)
+        encoded = [job for job in self.scheduler.running if job.encoded]
+        alone = [[job] for job in encoded if job.alone]
+        for jobs in [job for job in encoded if not job.alone], *alone:
+            self._decode(jobs)
+        self._metrics.step_duration.observe(time.monotonic() - began)
 
     def _schedule(self, now: float) -> list[Job]:
         plan = self.scheduler.plan(self.pool.free)
@@ -71,48 +73,58 @@ class Lane:
         for job in plan.admitted:
             if job.started_at is None:
                 job.started_at = now
+                self._metrics.queue_duration.observe(now - job.arrived)
                 self._metrics.source_tokens.inc(job.source_tokens)
         return plan.admitted
 
     def _encode(self, admitted: Sequence[Job]) -> None:
         """Short sources are encoded together, at once. The oldest long one gets a slice."""
-        backend, budget = self.model.backend, self.scheduler.step_tokens
-        short, batch = [], Batch()
+        budget, short = self.scheduler.step_tokens, []
         for job in admitted:
-            if job.source_tokens <= budget:
+            if job.source_tokens <= budget and not job.alone:
                 short.append(job)
-                job.generation.start(batch)
-            else:
-                job.generation.start(alone := Batch())
-                self._long_passes.append(_LongPass(job, backend.encode(alone)))
+                continue
+            with self._pass([job]):
+                self._long_passes.append(_LongPass(job, self._start([job])))
         if short:
-            self._advance(short, backend.encode(batch), None)
+            with self._pass(short):
+                deque(self._start(short), maxlen=0)
+                for job in short:
+                    job.encoded = True
         if self._long_passes:
             oldest = self._long_passes[0]
             sublayers = 2 * self.model.architecture.encoder.layers
             share = max(1, sublayers * budget // oldest.job.source_tokens)
-            self._advance([oldest.job], oldest.sublayers, share)
-            if oldest.job.encoded:
-                self._long_passes.popleft()
+            with self._pass([oldest.job]):
+                if sum(1 for _ in islice(oldest.sublayers, share)) < share:
+                    self._long_passes.popleft().job.encoded = True
 
-    def _advance(self, jobs: Sequence[Job], sublayers: Iterator[None], most: int | None) -> None:
-        try:
-            ran = sum(1 for _ in islice(sublayers, most))
-        except Exception as error:
-            for job in jobs:
-                self.finish(job, error)
-        else:
-            for job in jobs:
-                job.encoded = ran != most
+    def _start(self, jobs: Sequence[Job]) -> Iterator[None]:
+        batch = Batch()
+        for job in jobs:
+            job.generation.start(batch)
+        return self.model.backend.encode(batch)
 
-    def _decode(self) -> int:
-        """Runs one decoder pass for all encoded jobs, and returns how many rows it had."""
+    def _decode(self, jobs: Sequence[Job]) -> None:
+        """One decoder pass."""
+        if not jobs:
+            return
+        with self._pass(jobs):
+            batch, queries, fed = self._feed(jobs)
+            candidates = self.model.backend.decode(batch, queries)
+            self._metrics.batch_rows.observe(len(batch.tokens))
+            start = 0
+            for job, count in fed:
+                self._record(job, candidates.part(start, start + count))
+                start += count
+
+    def _feed(self, jobs: Sequence[Job]) -> tuple[Batch, list[Query], list[tuple[Job, int]]]:
+        """The pass, and the jobs that are in it, with how many candidates each will get."""
         batch, backlog = Batch(), self.scheduler.step_tokens // 2
-        queries: list[Query] = []
-        fed: list[tuple[Job, int]] = []  # with how many candidates each will get
-        for job in self.scheduler.running:
+        queries, fed = [], []
+        for job in jobs:
             catching_up = job.generation.catching_up
-            if not job.encoded or (catching_up and backlog == 0):
+            if catching_up and backlog == 0:
                 continue
             rows_before = len(batch.tokens)
             asked = job.generation.feed(batch, backlog)
@@ -120,28 +132,37 @@ class Lane:
                 backlog -= len(batch.tokens) - rows_before
             queries += asked
             fed.append((job, len(asked) * asked[0].k if asked else 0))
-        if not fed:
-            return 0
+        return batch, queries, fed
 
+    def _record(self, job: Job, candidates: Candidates) -> None:
         try:
-            candidates = self.model.backend.decode(batch, queries)
+            if job.generation.record(candidates):
+                if job.first_token_at is None:
+                    job.first_token_at = time.monotonic()
+                    self._metrics.time_to_first_token.observe(job.first_token_at - job.arrived)
+                job.report_progress()
         except Exception as error:
-            for job, _ in fed:
-                self.finish(job, error)
-            return len(batch.tokens)
+            self.finish(job, error)
+        else:
+            if job.generation.done:
+                self.finish(job)
 
-        start = 0
-        for job, count in fed:
-            try:
-                if job.generation.record(candidates.part(start, start + count)):
-                    job.report_progress()
-            except Exception as error:
-                self.finish(job, error)
-            else:
-                if job.generation.done:
-                    self.finish(job)
-            start += count
-        return len(batch.tokens)
+    @contextmanager
+    def _pass(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """If a shared pass fails, its jobs run again apart, so that only the culprit fails."""
+        try:
+            yield
+        except DeviceLost:
+            raise
+        except Exception as error:
+            if len(jobs) == 1:
+                self.finish(jobs[0], error)
+                return
+            log.warning("a pass failed; running its %d requests apart", len(jobs), exc_info=True)
+            for job in reversed(jobs):
+                self._release(job)
+                self.scheduler.put_back(job)
+                job.alone = True
 
     def _release(self, job: Job) -> None:
         job.generation.release()

@@ -1,7 +1,8 @@
 """Every Prometheus metric, declared in one place. No label takes a value that a client chose."""
 
 from collections.abc import Iterable
-from typing import Any
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,14 +13,24 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
-from heedful_model.cache import SlotPool
-from heedful_model.model import Model
-from heedful_server.scheduler import Scheduler
+from heedful_server.admission import OVERLOAD_REASONS, Queue
+
+if TYPE_CHECKING:
+    from heedful_model.model import Model
+    from heedful_server.lane import Lane
 
 UNKNOWN_MODEL = "(unknown)"
 
+_CODES = (
+    *("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INVALID_ARGUMENT"),
+    *("RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL"),
+)
+# The calls that end before their model is known.
+_CODES_WITHOUT_MODEL = ("NOT_FOUND", "UNAUTHENTICATED", "INVALID_ARGUMENT")
+_REASONS_WITHOUT_MODEL = ("UNKNOWN_MODEL", "MISSING_KEY", "WRONG_KEY", "MALFORMED_REQUEST")
+
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
-_STEP_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS[:-3])
+_SHORT_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS)
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
 
 
@@ -28,48 +39,70 @@ class Metrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
+        whole: dict[str, Any] = {"namespace": "heedful", "registry": self.registry}
 
-        def common(*labels: str) -> dict[str, Any]:
-            return {
-                "labelnames": ("model", *labels),
-                "namespace": "heedful",
-                "registry": self.registry,
-            }
+        def by(*labels: str) -> dict[str, Any]:
+            return whole | {"labelnames": ("model", *labels)}
 
-        self.requests = Counter("requests", "Calls that have ended.", **common("method", "code"))
+        self.ready = Gauge("ready", "1 while the server takes calls.", **whole)
+        self.attention_budget_usage = Gauge(
+            "attention_budget_usage_ratio", "The reserved share of the memory for maps.", **whole
+        )
+        self.requests = Counter("requests", "Calls that have ended.", **by("method", "code"))
         self.request_duration = Histogram(
             "request_duration_seconds",
             "From a call's arrival to its end.",
             buckets=_SECONDS,
-            **common("method", "code"),
+            **by("method", "code"),
         )
-        self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **common())
+        self.rejections = Counter("rejections", "Calls that were refused.", **by("reason"))
+        self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **by())
         self.generated_tokens = Counter(
-            "generated_tokens", "Tokens of the hypotheses that were returned.", **common()
+            "generated_tokens", "Tokens of the hypotheses that were returned.", **by()
         )
-        self.attention_bytes = Counter("attention_bytes", "Bytes of returned maps.", **common())
+        self.attention_bytes = Counter("attention_bytes", "Bytes of returned maps.", **by())
         self.preemptions = Counter(
-            "preemptions", "Requests put back in the queue for want of cache.", **common()
+            "preemptions", "Requests put back in the queue for want of cache.", **by()
         )
-        self.running = Gauge("requests_running", "Requests in the batch.", **common())
-        self.waiting = Gauge("requests_waiting", "Requests in the queue.", **common())
-        self.cache_usage = Gauge("cache_usage_ratio", "The share of the cache in use.", **common())
+        self.running = Gauge("requests_running", "Requests in the batch.", **by())
+        self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
+        self.queue_capacity = Gauge("queue_capacity", "The most requests that may wait.", **by())
+        self.cache_usage = Gauge("cache_usage_ratio", "The share of the cache in use.", **by())
+        self.device_memory = Gauge("device_memory_bytes", "GPU memory held; 0 on a CPU.", **by())
+        self.queue_duration = Histogram(
+            "queue_duration_seconds",
+            "From a request's arrival until the model begins on it.",
+            buckets=_SHORT_SECONDS,
+            **by(),
+        )
+        self.time_to_first_token = Histogram(
+            "time_to_first_token_seconds",
+            "From a request's arrival to its first generated token.",
+            buckets=_SHORT_SECONDS,
+            **by(),
+        )
         self.step_duration = Histogram(
-            "step_duration_seconds", "One step of the engine.", buckets=_STEP_SECONDS, **common()
+            "step_duration_seconds", "One step of the engine.", buckets=_SHORT_SECONDS[:-3], **by()
         )
-        self.batch_rows = Histogram(
-            "batch_rows", "Rows in a decoder pass.", buckets=_ROWS, **common()
-        )
+        self.batch_rows = Histogram("batch_rows", "Rows in a decoder pass.", buckets=_ROWS, **by())
         self.model_info = Gauge(
             "model_info",
             "Always 1; the labels say how a model is served.",
-            **common("revision", "device", "precision", "backend"),
+            **by("revision", "device", "precision", "backend"),
         )
 
-    def expect(self, model: str, methods: Iterable[str]) -> None:
+    def expect(self, models: Iterable[str], methods: Iterable[str]) -> None:
         """Exports series at zero, so that rate() sees their first increase."""
-        for method in methods:
-            self.requests.labels(model, method, "OK")
+        for labels in product(models, methods, _CODES):
+            self.requests.labels(*labels)
+        for labels in product([UNKNOWN_MODEL], methods, _CODES_WITHOUT_MODEL):
+            self.requests.labels(*labels)
+        for model, method in product(models, methods):
+            self.request_duration.labels(model, method, "OK")
+        for model, reason in product(models, OVERLOAD_REASONS):
+            self.rejections.labels(model, reason)
+        for reason in _REASONS_WITHOUT_MODEL:
+            self.rejections.labels(UNKNOWN_MODEL, reason)
 
     def ended(self, model: str, method: str, code: str, seconds: float) -> None:
         self.requests.labels(model, method, code).inc()
@@ -79,26 +112,25 @@ class Metrics:
 class ModelMetrics:
     """One model's series."""
 
-    def __init__(self, metrics: Metrics, name: str, model: Model) -> None:
+    def __init__(self, metrics: Metrics, name: str, model: "Model") -> None:
         self._metrics, self._name = metrics, name
         self.source_tokens = metrics.source_tokens.labels(name)
         self.generated_tokens = metrics.generated_tokens.labels(name)
         self.attention_bytes = metrics.attention_bytes.labels(name)
         self.preemptions = metrics.preemptions.labels(name)
-        self._step_duration = metrics.step_duration.labels(name)
-        self._batch_rows = metrics.batch_rows.labels(name)
+        self.queue_duration = metrics.queue_duration.labels(name)
+        self.time_to_first_token = metrics.time_to_first_token.labels(name)
+        self.step_duration = metrics.step_duration.labels(name)
+        self.batch_rows = metrics.batch_rows.labels(name)
         backend = model.backend
         labels = name, model.revision, backend.device, backend.precision, backend.name
         metrics.model_info.labels(*labels).set(1)
+        metrics.device_memory.labels(name).set_function(backend.memory_bytes)
 
-    def watch(self, scheduler: Scheduler[Any], pool: SlotPool) -> None:
+    def watch(self, lane: "Lane", queue: Queue) -> None:
         """Gauges are read when they are scraped, and so cannot drift."""
-        metrics, name = self._metrics, self._name
-        metrics.running.labels(name).set_function(lambda: len(scheduler.running))
-        metrics.waiting.labels(name).set_function(lambda: len(scheduler.waiting))
+        metrics, name, pool = self._metrics, self._name, lane.pool
+        metrics.queue_capacity.labels(name).set(queue.capacity)
+        metrics.waiting.labels(name).set_function(lambda: queue.waiting)
+        metrics.running.labels(name).set_function(lambda: len(lane.scheduler.running))
         metrics.cache_usage.labels(name).set_function(lambda: 1 - pool.free / pool.capacity)
-
-    def stepped(self, rows: int, seconds: float) -> None:
-        self._step_duration.observe(seconds)
-        if rows:
-            self._batch_rows.observe(rows)

@@ -12,12 +12,18 @@ from prometheus_client import CollectorRegistry, MetricsHandler
 class ProbeServer(ThreadingMixIn, TCPServer):
     daemon_threads = True
     allow_reuse_address = True
+    request_queue_size = 128
 
     def __init__(
-        self, host: str, port: int, registry: CollectorRegistry, is_ready: Callable[[], bool]
+        self,
+        host: str,
+        port: int,
+        registry: CollectorRegistry,
+        is_alive: Callable[[], bool],
+        is_ready: Callable[[], bool],
     ) -> None:
         self.address_family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        self.registry, self.is_ready = registry, is_ready
+        self.registry, self.is_alive, self.is_ready = registry, is_alive, is_ready
         super().__init__((host, port), _Handler)
         threading.Thread(target=self.serve_forever, name="probes", daemon=True).start()
 
@@ -34,6 +40,8 @@ class _Handler(MetricsHandler):
             case "/metrics":
                 self.registry = self.server.registry
                 super().do_GET()
+            case "/healthz" | "/readyz" if not self.server.is_alive():
+                self._say(HTTPStatus.SERVICE_UNAVAILABLE)
             case "/readyz" if not self.server.is_ready():
                 self._say(HTTPStatus.SERVICE_UNAVAILABLE)
             case "/healthz" | "/readyz":

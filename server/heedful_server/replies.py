@@ -160,7 +160,7 @@ class Pieces:
         return piece
 
 
-def describe(served: ServedModel, max_queue: int) -> pb.Model:
+def describe(served: ServedModel) -> pb.Model:
     model = served.model
     architecture, backend = model.architecture, model.backend
     return pb.Model(
@@ -184,7 +184,7 @@ def describe(served: ServedModel, max_queue: int) -> pb.Model:
             max_new_tokens=served.limits.max_new_tokens,
             max_beams=served.limits.max_beams,
             max_request_bytes=MAX_REQUEST_BYTES,
-            max_queue=max_queue,
+            max_queue=served.queue.capacity,
             max_attention_bytes=served.max_attention_bytes,
             cache_tokens=backend.slots,
         ),

@@ -28,6 +28,7 @@ _EARLY_STOPPING: dict[int, EarlyStopping] = {
 }
 _ITEM_BYTES = {pb.DATA_TYPE_UNSPECIFIED: 4, pb.DATA_TYPE_FLOAT32: 4, pb.DATA_TYPE_FLOAT16: 2}
 _QUICK_TO_ALIGN = 200  # tokens
+_MAP_COPIES = 3  # that exist at once, between the steps that make a map and the socket
 
 
 class Target(NamedTuple):
@@ -44,6 +45,12 @@ class Order:
     logprobs: bool
     generates: bool  # or else it only scores
     target: Target | None = None  # to align with, where the caller gave a text
+
+    @property
+    def map_memory(self) -> int:
+        """What its maps may come to take, with the longest outputs and while they are copied."""
+        decoding = self.task.decoding
+        return _MAP_COPIES * self.task.map_bytes([decoding.rules.max_length - 1] * decoding.width)
 
     def is_heavy(self, outputs: Sequence[int]) -> bool:
         """Whether the result, with hypotheses of these lengths, is worth writing on a thread."""
@@ -130,8 +137,9 @@ def _source(served: ServedModel, request: GenerateRequest | ScoreRequest) -> Sou
                         f"{name} needs a text: token_ids are used exactly as given"
                     )
             ids = list(request.token_ids.ids)
+            source = served.model.tokenizer.source_from_ids(ids, limit=limit, truncate=how.truncate)
             check_ids("token_ids", ids, vocab_size)
-            return served.model.tokenizer.source_from_ids(ids, limit=limit, truncate=how.truncate)
+            return source
     raise InputError("EMPTY_INPUT", "give text or token_ids")
 
 

@@ -48,6 +48,10 @@ class Scheduler(Generic[J]):
     def remove(self, job: J) -> None:
         (self.running if job in self.running else self.waiting).remove(job)
 
+    def put_back(self, job: J) -> None:
+        self.running.remove(job)
+        self.waiting.appendleft(job)
+
     def plan(self, free_slots: int) -> Plan[J]:
         """Afterwards, there are slots for the next step of every running job."""
         plan: Plan[J] = Plan()

@@ -7,6 +7,7 @@ from heedful_model.backends.selection import Selection
 from heedful_model.decoding import Limits
 from heedful_model.errors import LoadError
 from heedful_model.model import Model, load_model
+from heedful_server.admission import Queue
 from heedful_server.config import MIB, Config, ModelSource
 from heedful_server.lane import Lane
 from heedful_server.metrics import Metrics, ModelMetrics
@@ -20,19 +21,20 @@ class ServedModel:
     name: str
     model: Model
     lane: Lane
+    queue: Queue
     metrics: ModelMetrics
     limits: Limits
     max_source_tokens: int
     max_attention_bytes: int
-    max_queue: int
     heads: Heads  # those that align
 
 
 def serve_model(
     which: ModelSource, selection: Selection, config: Config, metrics: Metrics
 ) -> ServedModel:
+    cache_bytes = config.cache_mib * MIB if config.cache_mib else None
     try:
-        model = load_model(which.source, selection, config.cache_mib * MIB // len(config.model))
+        model = load_model(which.source, selection, cache_bytes, len(config.model))
     except (LoadError, OSError, MemoryError, RuntimeError) as error:  # torch's and C++'s too
         raise LoadError(f"cannot load {which.source}: {error}") from error
 
@@ -41,16 +43,19 @@ def serve_model(
         return min(asked or table, table) if table else asked or fallback
 
     own_metrics = ModelMetrics(metrics, which.name, model)
+    lane = Lane(model, own_metrics)
+    queue = Queue(config.max_queue, config.max_queue_mib * MIB, lambda: len(lane.scheduler.running))
+    own_metrics.watch(lane, queue)
     new_tokens = limit(config.max_new_tokens, _NEW_TOKENS)
     return ServedModel(
         name=which.name,
         model=model,
-        lane=Lane(model, own_metrics),
+        lane=lane,
+        queue=queue,
         metrics=own_metrics,
         limits=Limits(model.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
         max_attention_bytes=config.max_attention_mib * MIB,
-        max_queue=config.max_queue,
         heads=_heads(which, model, config),
     )
 

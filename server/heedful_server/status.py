@@ -1,44 +1,54 @@
 """From an exception to the gRPC status that the caller gets."""
 
-import logging
 from typing import NamedTuple
 
 import grpc
 from google.rpc import error_details_pb2, status_pb2
 
-from heedful_model.errors import InputError, NonFiniteError
-from heedful_server.errors import Overloaded, Refusal, Unavailable, UnknownModel
-
-log = logging.getLogger(__name__)
+from heedful_model.errors import InputError, NonFiniteError, OutOfDeviceMemory
+from heedful_server.errors import (
+    CallError,
+    Overloaded,
+    SlowReader,
+    Stopped,
+    Unauthenticated,
+    Unavailable,
+    UnknownModel,
+)
 
 _RETRY_AFTER_MS = 200
 _MAX_MESSAGE = 2500  # it travels twice, in metadata, which fails at random above 8 KB
 _CODES: dict[type[Exception], grpc.StatusCode] = {
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
     UnknownModel: grpc.StatusCode.NOT_FOUND,
-    Unavailable: grpc.StatusCode.UNAVAILABLE,
+    Unauthenticated: grpc.StatusCode.UNAUTHENTICATED,
     Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Unavailable: grpc.StatusCode.UNAVAILABLE,
+    Stopped: grpc.StatusCode.UNAVAILABLE,
+    SlowReader: grpc.StatusCode.DEADLINE_EXCEEDED,
+}
+_KNOWN_FAULTS: dict[type[Exception], str] = {
+    NonFiniteError: "NON_FINITE_LOGITS",
+    OutOfDeviceMemory: "OUT_OF_DEVICE_MEMORY",
 }
 
 
 class Status(NamedTuple):
     code: grpc.StatusCode
+    reason: str
     message: str
     trailers: tuple[tuple[str, str | bytes], ...]
 
 
 def status_of(error: Exception, request_id: str) -> Status:
-    if isinstance(error, InputError | Refusal):
-        code, reason, message = _CODES[type(error)], error.reason, str(error)
-    elif isinstance(error, NonFiniteError):
-        log.error("request %s failed: %s", request_id, error)
-        code, reason = grpc.StatusCode.INTERNAL, "NON_FINITE_LOGITS"
-        message = f"request {request_id} failed: {error}"
-    else:  # a bug, whose text is for the log and not for the caller
-        log.error("request %s failed", request_id, exc_info=error)
-        code, reason = grpc.StatusCode.INTERNAL, "INTERNAL"
-        message = f"request {request_id} failed inside the server; its log has the cause"
-    message = message[:_MAX_MESSAGE]
+    code = _CODES.get(type(error), grpc.StatusCode.INTERNAL)
+    if isinstance(error, InputError | CallError):
+        reason, message = error.reason, str(error)[:_MAX_MESSAGE]
+    elif type(error) in _KNOWN_FAULTS:
+        reason, message = _KNOWN_FAULTS[type(error)], f"request {request_id} failed: {error}"
+    else:  # a bug, whose text is not for the caller
+        reason = "INTERNAL"
+        message = f"request {request_id} failed inside the server; its log says where"
 
     details = status_pb2.Status(code=code.value[0], message=message)
     details.details.add().Pack(
@@ -51,4 +61,4 @@ def status_of(error: Exception, request_id: str) -> Status:
     ]
     if isinstance(error, Overloaded):
         trailers.append(("grpc-retry-pushback-ms", str(_RETRY_AFTER_MS)))
-    return Status(code, message, tuple(trailers))
+    return Status(code, reason, message, tuple(trailers))

@@ -14,14 +14,16 @@ from heedful_server.served import ServedModel
 class Ticket:
     """Submits a task on entry. Leaving early, as a cancelled or expired call does, cancels it."""
 
-    def __init__(self, engine: Engine, served: ServedModel, task: Task, *, streams: bool) -> None:
+    def __init__(
+        self, engine: Engine, served: ServedModel, task: Task, arrived: float, *, streams: bool
+    ) -> None:
         self._engine, self._lane = engine, served.lane
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._latest: Event | None = None
         self._wake_pending = False
         generation = Generation(task, served.lane.pool, served.limits.vocab_size)
-        self.job = Job(generation, self._notify, streams=streams)
+        self.job = Job(generation, self._notify, arrived, streams=streams)
 
     def __enter__(self) -> Self:
         self._engine.submit(self._lane, self.job)

@@ -1,10 +1,11 @@
 """The continuous batch, stepped by hand."""
 
 import random
+from unittest.mock import Mock
 
 import pytest
 
-from heedful_model.errors import InputError
+from heedful_model.errors import InputError, OutOfDeviceMemory
 from heedful_server.scheduler import Scheduler
 from tests.local import Local
 from tests.oracle import assert_same
@@ -80,14 +81,26 @@ def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
     assert is_empty(model)
 
 
-def test_a_failed_pass_fails_its_requests_and_not_the_lane(tiny):
+def test_a_failed_encoder_pass_fails_only_the_request_at_fault(tiny, local):
     model = with_slots(tiny("t5"), 100)
-    request = model.submit([5, 1])
-    request.job.generation.task.source[0] = 10**6  # past validation, as only a bug could put it
+    innocent, guilty = model.submit([6, 1], **exactly(9)), model.submit([5, 1])
+    guilty.job.generation.task.source[0] = 10**6  # past validation, as only a bug could put it
     with pytest.raises(ValueError, match="token is unknown"):
-        request.result()
+        guilty.result()
+    assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **exactly(9)))
     assert is_empty(model)
-    assert len(model.run([5, 1], **exactly(2)).token_ids) == 2
+
+
+def test_a_decoder_pass_that_runs_out_of_memory_fails_only_the_request_at_fault(tiny, local):
+    model, options = with_slots(tiny("t5"), 200), {"num_beams": 3, "attention": "all", **exactly(9)}
+    innocent, guilty = model.submit([6, 1], **options), model.submit([5, 1], **exactly(9))
+    for _ in range(4):
+        model.lane.step()
+    guilty.job.generation.feed = Mock(side_effect=OutOfDeviceMemory)
+    with pytest.raises(OutOfDeviceMemory):
+        guilty.result()
+    assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **options))
+    assert is_empty(model)
 
 
 def random_request(rng, model):

@@ -11,6 +11,7 @@ from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_server import documents
+from heedful_server.admission import Queue
 from heedful_server.documents import answer_document, read_document
 from tests.local import DE
 
@@ -134,7 +135,7 @@ def test_each_sentence_gets_the_last_language_tag(tiny, local):
 
 @pytest.mark.parametrize(("max_queue", "share"), [(1, 1), (20, 5), (1024, 32)])
 def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tiny, local):
-    served = replace(local(tiny("bart")).served, max_queue=max_queue)
+    served = replace(local(tiny("bart")).served, queue=Queue(max_queue, 1, lambda: 0))
     text = " ".join(f"Bus {number} was late." for number in range(100))
     document, running, most = read_document(served, request(text)), set(), 0
 

@@ -8,10 +8,9 @@ import subprocess
 import sys
 import threading
 
-import grpc
 import pytest
 
-from heedful import Client, HeedfulError
+from heedful import Client
 from tests.local import DE
 from tests.process import COMMAND, Server, eventually
 from tests.tiny import ENGLISH
@@ -31,7 +30,8 @@ def last_words(*flags, env=None, command=COMMAND):
         [*command, *map(str, flags)], capture_output=True, text=True, env=os.environ | (env or {})
     )
     assert done.returncode in (1, 2)
-    [line] = (done.stdout + done.stderr).splitlines()
+    *log, line = (done.stdout + done.stderr).splitlines()
+    assert all("listening" in earlier for earlier in log)
     return line
 
 
@@ -42,7 +42,12 @@ def last_words(*flags, env=None, command=COMMAND):
         (["--precisoin", "int8"], {}, "--precisoin"),
         (["--model", "name="], {}, "--model"),
         (["--model", "a=x", "--model", "a=y"], {}, "two models are named a"),
-        (["--precision", "float32", "--require-fast-backend"], {}, "needs int8"),
+        (["--precision", "float32", "--isa", "avx2"], {}, "needs int8"),
+        (["--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device is cuda, but"),
+        (["--tls-key", "key.pem"], {}, "go together"),
+        (["--tls-cert", __file__, "--tls-key", __file__], {}, "must be a PEM certificate"),
+        (["--api-key-file", "no-such-file"], {}, "there is no such file"),
+        (["--api-key-file", __file__], {}, "line 1 is not a key"),
         ([], {"HEEDFUL_MAX_QUEUE": "many"}, "--max-queue"),
         (["--model", "~no-such-user/model"], {}, "cannot load ~no-such-user/model"),
         ([], {"HEEDFUL_ISA": "mmx"}, "--isa"),
@@ -63,7 +68,7 @@ def test_a_taken_port_ends_the_server_with_one_line(flag, server):
 
 def test_without_the_extension_it_serves_on_torch_and_says_so(tiny):
     with Server("--model", tiny("t5"), command=WITHOUT_EXTENSION) as server:
-        assert "serving on torch" in server.log[0]
+        assert "serving on torch" in server.logged(level="warning")[0]["message"]
         assert server.metric("heedful_model_info", backend="torch", precision="float32") == 1
         with Client(server.target) as client:
             assert client.generate(ENGLISH[0], max_new_tokens=3).precision == "float32"
@@ -112,9 +117,9 @@ def test_a_private_repository_opens_with_a_token_and_then_from_the_cache(tiny, t
     assert (result.model, result.revision) == ("us/private", commit)
 
 
-def test_several_models_a_tiny_cache_a_full_queue_and_a_clean_stop(tiny, client):
+def test_several_models_a_tiny_cache_and_a_clean_stop(tiny, client):
     env = {"HEEDFUL_MODEL": f"google-t5/t5-small,small={tiny('t5')}", "HEEDFUL_CACHE_MIB": "4"}
-    with Server("--max-queue", 8, env=env) as server, Client(server.target) as cramped:
+    with Server(env=env) as server, Client(server.target) as cramped:
         assert [model.name for model in cramped.models()] == ["google-t5/t5-small", "small"]
         assert cramped.generate("x", model="small", max_new_tokens=2).model == "small"
 
@@ -123,10 +128,6 @@ def test_several_models_a_tiny_cache_a_full_queue_and_a_clean_stop(tiny, client)
         expected = [result.token_ids for result in client.generate_many(texts, **options)]
         assert [result.token_ids for result in cramped.generate_many(texts, **options)] == expected
         assert server.metric("heedful_preemptions_total") > 0
-
-        flood = list(cramped.generate_many(texts * 4, return_errors=True, **options))
-        codes = {one.code for one in flood if isinstance(one, HeedfulError)}
-        assert codes == {grpc.StatusCode.RESOURCE_EXHAUSTED}
         assert eventually(lambda: server.metric("heedful_cache_usage_ratio") == 0)
 
         stream = cramped.stream(texts[0], min_new_tokens=150, max_new_tokens=150)

@@ -5,17 +5,16 @@ import urllib.request
 import grpc
 import numpy as np
 import pytest
-from google.rpc import error_details_pb2
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
-from grpc_status import rpc_status
 
 from heedful.v1 import inference_pb2 as pb
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 from tests.local import DE, T5
 from tests.process import eventually
+from tests.server.wire import refusal
 
 STUDENT = DE + "I am a student."
 ENDLESS = {"text": STUDENT, "decoding": {"min_new_tokens": 1024, "num_beams": 16}}
@@ -31,16 +30,6 @@ def channel(server):
 @pytest.fixture
 def stub(channel):
     return InferenceServiceStub(channel)
-
-
-def refusal(method, request):
-    with pytest.raises(grpc.RpcError) as caught:
-        method(request)
-    info = error_details_pb2.ErrorInfo()
-    assert rpc_status.from_call(caught.value).details[0].Unpack(info)
-    assert info.domain == "heedful"
-    assert info.metadata["request_id"]
-    return caught.value.code(), info.reason, caught.value.details()
 
 
 def test_a_text_alone_is_a_request(stub):
@@ -59,6 +48,20 @@ def test_tokenize_and_detokenize_undo_each_other(stub):
     assert tokens.token_ids == [13959, 1566, 12, 2968, 10, 27, 183, 3, 9, 1236, 5, 1]
     assert stub.Detokenize(pb.DetokenizeRequest(token_ids=tokens.token_ids)).text == STUDENT
     assert refusal(stub.Detokenize, pb.DetokenizeRequest(token_ids=[-4]))[1] == "UNKNOWN_TOKEN"
+
+
+def test_tokenize_and_detokenize_have_limits_far_above_the_models(stub):
+    assert len(stub.Tokenize(pb.TokenizeRequest(text="word " * 9000)).token_ids) == 9001
+    *_, message = refusal(stub.Tokenize, pb.TokenizeRequest(text="word " * 700_000))
+    assert "65536" in message
+    *_, message = refusal(stub.Detokenize, pb.DetokenizeRequest(token_ids=[5] * 65537))
+    assert "65537 tokens" in message
+
+
+@pytest.mark.parametrize("data", [b"\xff\xff\xff", b"\x12\x02\xc3\x28"], ids=["junk", "not UTF-8"])
+def test_bytes_that_are_no_request_are_refused_as_such(data, channel):
+    code, reason, _ = refusal(channel.unary_unary("/heedful.v1.InferenceService/Generate"), data)
+    assert (code, reason) == (grpc.StatusCode.INVALID_ARGUMENT, "MALFORMED_REQUEST")
 
 
 def test_list_models_publishes_sizes_limits_and_the_back_end(stub):
@@ -208,7 +211,7 @@ def test_an_expired_request_is_dropped(stub, server):
     steps = server.metric("heedful_step_duration_seconds_count")
     assert eventually(lambda: server.metric("heedful_cache_usage_ratio") == 0)
     assert server.metric("heedful_step_duration_seconds_count") <= steps + 1
-    assert not any("Traceback" in line for line in server.log)
+    assert not server.logged(level="error")
 
 
 def test_what_the_model_could_not_see_is_named(client):
