@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?=
+DEVICE ?= cpu
 IMAGE ?= heedful:dev
 BUILDER ?= docker build
 WITH_DATA := $(if $(DATA),--data $(DATA))
+BENCH_cpu := benchmarks $(WITH_DATA)
+BENCH_cuda := benchmarks.gpu
 NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/csrc/*/*.*)
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
 .PHONY: demo serve setup image lint format protos bench soak parity quality \
-	test test-large test-kernels test-install test-deploy
+	test test-large test-kernels test-install test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
 	$(BIN)/python scripts/demo.py
@@ -30,6 +33,12 @@ test-kernels: setup ## Every instruction set, under sanitizers
 
 test-install: setup ## A wheel and a git URL, each in a fresh environment
 	scripts/test-install.sh
+
+test-gpu: setup ## The CUDA back end, on a GPU. It needs no network.
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/model/cuda $(ARGS)
+
+test-gpu-on-cpu: setup ## The same tests in Triton's interpreter, as far as they go without a GPU
+	HF_HUB_OFFLINE=1 TRITON_INTERPRET=1 $(BIN)/pytest -q -rs tests/model/cuda $(ARGS)
 
 test-deploy: setup ## Manifests, alerts and the dashboard on real programs; CRDS names a folder of schemas
 	CRDS="$(CRDS)" $(BIN)/pytest -q -rs -m deploy tests/deploy $(ARGS)
@@ -52,8 +61,8 @@ format: setup
 protos: ## Write the Python stubs again
 	PYTHON=$(PYTHON) scripts/protos.sh
 
-bench: setup ## Speed and memory beside CTranslate2 and Transformers
-	$(BIN)/python -m benchmarks $(WITH_DATA) $(ARGS)
+bench: setup ## Speed and memory beside CTranslate2 and Transformers; DEVICE=cuda for a GPU
+	$(BIN)/python -m $(or $(BENCH_$(DEVICE)),$(error DEVICE must be cpu or cuda)) $(ARGS)
 
 parity quality: setup ## float32 against Transformers; int8 against float32. Both need DATA.
 	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)

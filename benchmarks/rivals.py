@@ -38,10 +38,10 @@ class Setting(NamedTuple):
 class Rival:
     """`engine` is "transformers", or one of CTranslate2's compute types."""
 
-    def __init__(self, engine: str, model: str) -> None:
+    def __init__(self, engine: str, model: str, device: str = "cpu") -> None:
         from heedful_model.hub import locate  # imports torch, which CTranslate2's process must not
 
-        self._engine, self._folder = engine, locate(model).folder
+        self._engine, self._device, self._folder = engine, device, locate(model).folder
         if engine != "transformers":
             _convert(model)
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -50,12 +50,13 @@ class Rival:
         self._process.shutdown()
 
     def time(self, work: Work, setting: Setting) -> Timing:
-        return self._process.submit(_time, self._engine, self._folder, work, setting).result()
+        where = self._engine, self._device, self._folder
+        return self._process.submit(_time, *where, work, setting).result()
 
     def tune(self, work: Work, cores: int) -> Setting:
         """The best split of the cores, then the best batch size, tried on half of the work."""
         if self._engine == "transformers":
-            return Setting(1, cores, 1 if work.clients == 1 else 16)
+            return Setting(1, cores, min(work.clients, 16 if self._device == "cpu" else 64))
         sample = replace(work, corpus=work.corpus.first(-(-len(work.corpus.sources) // 2)))
 
         @cache
@@ -78,7 +79,7 @@ class Rival:
 
 
 def _converted(model: str) -> Path:
-    return BUILD / f"{model.replace('/', '--')}.ctranslate2"
+    return BUILD / f"{'--'.join(Path(model).parts[-2:])}.ctranslate2"
 
 
 def _convert(model: str) -> None:
@@ -90,9 +91,9 @@ def _convert(model: str) -> None:
         draft.rename(folder)
 
 
-def _time(engine: str, folder: Path, work: Work, setting: Setting) -> Timing:
+def _time(engine: str, device: str, folder: Path, work: Work, setting: Setting) -> Timing:
     """Runs in the rival's process. Tokenizing is timed; loading is not."""
-    translate = _load(engine, work.model, folder, setting.workers, setting.threads)
+    translate = _load(engine, device, work.model, folder, setting.workers, setting.threads)
     sources = work.corpus.sources
     answers = []
     reset_peak(os.getpid())
@@ -106,14 +107,16 @@ def _time(engine: str, folder: Path, work: Work, setting: Setting) -> Timing:
 
 
 @lru_cache(maxsize=1)
-def _load(engine: str, model: str, folder: Path, workers: int, threads: int) -> _Translate:
+def _load(
+    engine: str, device: str, model: str, folder: Path, workers: int, threads: int
+) -> _Translate:
     if engine == "transformers":
-        return _transformers(model, threads)
-    return _ctranslate2(model, folder, engine, workers, threads)
+        return _transformers(model, device, threads)
+    return _ctranslate2(model, folder, device, engine, workers, threads)
 
 
 def _ctranslate2(
-    model: str, folder: Path, compute_type: str, workers: int, threads: int
+    model: str, folder: Path, device: str, compute_type: str, workers: int, threads: int
 ) -> _Translate:
     for name in ("torch", "transformers"):  # only its converters need them, and they take memory
         sys.modules[name] = None  # type: ignore[assignment]
@@ -129,6 +132,7 @@ def _ctranslate2(
     ids = {token: index for index, token in enumerate(vocabulary)}
     translator = ctranslate2.Translator(
         str(_converted(model)),
+        device=device,
         compute_type=compute_type,
         inter_threads=workers,
         intra_threads=threads,
@@ -158,15 +162,18 @@ def _ctranslate2(
     return translate
 
 
-def _transformers(model: str, threads: int) -> _Translate:
+def _transformers(model: str, device: str, threads: int) -> _Translate:
     import torch
     import transformers
 
     torch.set_num_threads(threads)
     transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    halves = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     network = transformers.AutoModelForSeq2SeqLM.from_pretrained(model).eval()
-    network.generate(torch.tensor([[5, 6, 1]]), max_new_tokens=2)
+    network.to(device, torch.bfloat16 if halves else torch.float32)
+    network.generate(torch.tensor([[5, 6, 1]], device=device), max_length=3, min_length=0)
+    length = network.generation_config.max_length or 513
 
     def translate(texts: Sequence[str], work: Work, batch: int) -> list[_Output]:
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
@@ -174,8 +181,9 @@ def _transformers(model: str, threads: int) -> _Translate:
         for start in range(0, len(order), batch):
             chosen = order[start : start + batch]
             inputs = tokenizer([texts[i] for i in chosen], padding=True, return_tensors="pt")
-            rows = network.generate(**inputs, num_beams=work.beams, max_new_tokens=512)[:, 1:]
-            for index, mask, row in zip(chosen, inputs.attention_mask, rows, strict=True):
+            masks = inputs.attention_mask
+            rows = network.generate(**inputs.to(device), num_beams=work.beams, max_length=length)
+            for index, mask, row in zip(chosen, masks, rows[:, 1:].cpu(), strict=True):
                 text = tokenizer.decode(row, skip_special_tokens=True)
                 outputs[index] = text, int(mask.sum()), int((row != tokenizer.pad_token_id).sum())
         return [outputs[index] for index in range(len(texts))]

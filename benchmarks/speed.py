@@ -1,7 +1,7 @@
 """Throughput and latency beside the rivals, in alternating rounds."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,10 +15,12 @@ from benchmarks.ceiling import Machine
 from benchmarks.ours import time_heedful
 from benchmarks.rivals import Rival
 from benchmarks.work import Timing, Work
+from heedful import Client
 from tests.process import Server
 
 _RIVALS = {
     "int8": "CTranslate2 int8",
+    "float16": "CTranslate2 float16",
     "float32": "CTranslate2 float32",
     "transformers": "Transformers",
 }
@@ -32,36 +34,50 @@ class Entry(NamedTuple):
 class Track:
     """Starts each contender for one model when it is first entered."""
 
-    def __init__(self, stack: ExitStack, runner: asyncio.Runner, cores: int) -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        runner: asyncio.Runner,
+        cores: int,
+        device: str,
+        flags: Sequence[str],
+    ) -> None:
         self._stack, self._runner, self._cores = stack, runner, cores
+        self._device, self._flags = device, ("--device", device, *flags)
         self._servers: dict[str, Server] = {}
         self._rivals: dict[str, Rival] = {}
 
     def heedful(self, work: Work, note: str = "", precision: str = "int8", **options: Any) -> Entry:
         if precision not in self._servers:
             env = {} if precision == "int8" else {"HEEDFUL_ISA": ""}
-            server = Server("--model", work.model, "--precision", precision, env=env)
+            server = Server("--model", work.model, "--precision", precision, *self._flags, env=env)
             self._servers[precision] = self._stack.enter_context(server)
         run = partial(time_heedful, self._runner, self._servers[precision], options)
         run(replace(work, corpus=replace(work.corpus, sources=["Warm up."])))
-        return Entry(f"Heedful {precision}{note}", partial(run, work))
+        with Client(self._servers[precision].target) as client:
+            (model,) = client.models()
+        return Entry(f"Heedful {model.precision}{note}", partial(run, work))
 
     def rival(self, work: Work, engine: str) -> Entry:
         if engine not in self._rivals:
-            self._rivals[engine] = self._stack.enter_context(closing(Rival(engine, work.model)))
+            rival = Rival(engine, work.model, self._device)
+            self._rivals[engine] = self._stack.enter_context(closing(rival))
         rival = self._rivals[engine]
         setting = rival.tune(work, self._cores)
         return Entry(f"{_RIVALS[engine]} ({setting})", partial(rival.time, work, setting))
 
 
 @contextmanager
-def track(runner: asyncio.Runner, cores: int) -> Iterator[Track]:
+def track(
+    runner: asyncio.Runner, cores: int, device: str = "cpu", flags: Sequence[str] = ()
+) -> Iterator[Track]:
+    """`flags` are for our server."""
     with ExitStack() as stack:
-        yield Track(stack, runner, cores)
+        yield Track(stack, runner, cores, device, flags)
 
 
 def race(
-    title: str, work: Work, entries: list[Entry], rounds: int, machine: Machine
+    title: str, work: Work, entries: list[Entry], rounds: int, machine: Machine | None = None
 ) -> list[list[Timing]]:
     """Prints a table, and returns the timings. The first entry is the baseline, the second ours."""
     timings: dict[str, list[Timing]] = {entry.name: [] for entry in entries}
@@ -85,9 +101,10 @@ def race(
             "" if quality is None else f"{quality:.1f}",
         ]
         click.echo(f"| {' | '.join(cells)} |")
-    ceiling = machine.ceiling(work, ours[0])
-    headroom = ceiling / median(run.rate for run in baseline)
-    click.echo(f"| Ceiling | {ceiling:.1f} | {headroom:.2f} | | | | |")
+    if machine:
+        ceiling = machine.ceiling(work, ours[0])
+        headroom = ceiling / median(run.rate for run in baseline)
+        click.echo(f"| Ceiling | {ceiling:.1f} | {headroom:.2f} | | | | |")
     return list(timings.values())
 
 

@@ -1,8 +1,11 @@
 """A CPU that stands in for a GPU, so that the CUDA back end can run where there is none."""
 
+import os
+from contextlib import contextmanager
 from functools import partial
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -11,9 +14,37 @@ from heedful_model.backends.cuda.gpu import Gpu
 from heedful_model.backends.selection import on_gpu
 from tests.local import Local
 
+REAL = os.environ.get("TRITON_INTERPRET") != "1"
+
 # Only CUDA has this product of halves into float32.
 _aten = torch.library.Library("aten", "IMPL")
 _aten.impl("mm.dtype_out", lambda a, b, dtype, *, out: out.copy_(a.to(dtype) @ b.to(dtype)), "CPU")
+
+
+@contextmanager
+def interpreted_bfloat16():
+    """The interpreter truncates to bfloat16 where a GPU rounds, and multiplies the bare bits."""
+    import triton.language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    cast, dot = InterpreterBuilder.cast_impl, InterpreterBuilder.create_dot
+
+    def widen(x):
+        if x.dtype.scalar != tl.bfloat16:
+            return x
+        return TensorHandle((x.data.astype(np.uint32) << 16).view(np.float32), tl.float32)
+
+    def cast_rounding(builder, x, to):
+        if to.scalar != tl.bfloat16:
+            return cast(builder, widen(x), to)
+        bits = torch.tensor(x.data).bfloat16().view(torch.uint16)
+        return TensorHandle(bits.numpy(), tl.bfloat16)
+
+    def dot_widened(builder, a, b, *others):
+        return dot(builder, widen(a), widen(b), *others)
+
+    with patch.multiple(InterpreterBuilder, cast_impl=cast_rounding, create_dot=dot_widened):
+        yield
 
 
 class Tape(TorchDispatchMode):
@@ -46,7 +77,7 @@ class Tape(TorchDispatchMode):
 class StandIn(Gpu):
     device = "cpu"
 
-    def __init__(self, free=40 << 20, bfloat16=False):
+    def __init__(self, free=40 << 20, bfloat16=True):
         self.free, self.bfloat16, self.lost = free, bfloat16, False
         super().__init__()
 
@@ -70,6 +101,6 @@ class StandIn(Gpu):
         return Tape
 
 
-def local_on(gpu, source, precision="float32", **flags):
+def local_on(gpu, source, precision="float32", cache_mib=16, **flags):
     with patch("tests.local.select_backend", lambda *_, **__: on_gpu(gpu, precision, 1)):
-        return Local(source, precision, **flags)
+        return Local(source, precision, cache_mib=cache_mib, **flags)

@@ -60,7 +60,7 @@ def write_checkpoint(family, folder, **config_overrides):
         model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
         if not (settings | config_overrides).get("tie_word_embeddings", True):
             model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
-        _randomize(model)
+        randomize(model)
         _shape_outputs(model, tokenizer)
     model.generation_config.update(**decoding)
     model.save_pretrained(folder)
@@ -135,7 +135,7 @@ def _describe(family, tokenizer):
             return "m2m_100", relu | {"vocab_size": len(tokenizer) + 2}, {}
 
 
-def _randomize(model):
+def randomize(model):
     config = model.config
     is_t5 = config.model_type in ("t5", "mt5")
     scaled_input = getattr(config, "scale_embedding", False)

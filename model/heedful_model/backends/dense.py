@@ -58,7 +58,7 @@ class DenseOps:
         positions = None if positions is None else self.keep(positions)
 
         def embed(rows: Places) -> Tensor:
-            x = table[rows.tokens] * scale
+            x = functional.embedding(rows.tokens, table) * scale  # its gradient repeats exactly
             if positions is None:
                 return x
             placed = x + positions[rows.positions]

@@ -1,21 +1,19 @@
 """The whole engine on the graphed back end: buckets, padding rows, static buffers and kernels."""
 
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 import numpy as np
 import pytest
-import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from heedful import AttentionSpec
-from heedful_model.backends.cuda import ops
-from heedful_model.backends.cuda.backend import CudaBackend
-from heedful_model.errors import OutOfDeviceMemory
-from tests.gpu import local_on
-from tests.oracle import KINDS, assert_same
+from tests.gpu import REAL, local_on
+from tests.oracle import KINDS, Oracle, assert_same
+from tests.sized import CONFIGS, write_sized
 from tests.tiny import ENGLISH, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
-REAL = torch.cuda.is_available()
 EVERYTHING = {"attention": "all", "logprobs": True, "max_new_tokens": 12 if REAL else 3}
 
 
@@ -23,7 +21,7 @@ EVERYTHING = {"attention": "all", "logprobs": True, "max_new_tokens": 12 if REAL
 def graphed(gpu, tiny):
     @cache
     def load(family, precision="float32"):
-        model = local_on(gpu, tiny(family), precision, cache_mib=16)
+        model = local_on(gpu, tiny(family), precision)
         assert (model.model.backend.name, model.model.backend.fallback) == ("cuda", "")
         return model
 
@@ -102,31 +100,64 @@ def test_half_precision_stays_close_to_float32(precision, graphed, tiny, local):
         assert np.abs(a - b).sum(axis=-1).mean() < 0.06
 
 
-def test_a_wrong_kernel_is_caught_at_start_up(gpu, tiny, oracle, monkeypatch):
-    monkeypatch.setattr(ops.CudaOps, "_on_device", lambda _, heads: ops.replace(heads, bias=None))
-    model = local_on(gpu, tiny("t5"), cache_mib=1)
-    assert model.model.backend.name == "torch"
-    assert "differ from plain torch's" in model.model.backend.fallback
-    oracle(tiny("t5")).check(model.run(ENGLISH[0], **EVERYTHING), max_new_tokens=12 if REAL else 3)
+def test_words_are_aligned_while_maps_are_taken(graphed, tiny, local):
+    options = {"align": True, "attention": AttentionSpec(mean_layers=True)}
+    ours, plain = (
+        model.run("Good night.", "Gute Nacht", **options)
+        for model in (graphed("flan-t5"), local(tiny("flan-t5")))
+    )
+    assert_same(ours, plain, 1e-3)
+    assert ours.alignment
+    for link, expected in zip(ours.alignment, plain.alignment, strict=True):
+        assert (link.source, link.target) == (expected.source, expected.target)
+        assert link.weight == pytest.approx(expected.weight, abs=1e-3)
 
 
-@pytest.mark.skipif(not REAL, reason="only a GPU can refuse a capture")
-def test_a_real_capture_that_fails_leaves_the_gpu_usable(gpu, tiny, oracle, monkeypatch):
-    monkeypatch.setattr(CudaBackend, "_decode", lambda _, rows, logits: rows.tokens[0].item())
-    model = local_on(gpu, tiny("t5"), cache_mib=1)
-    assert "did not start" in model.model.backend.fallback
-    oracle(tiny("t5")).check(model.run(ENGLISH[0], **EVERYTHING), max_new_tokens=12)
+def test_a_step_is_one_upload_one_replay_and_one_download(graphed, monkeypatch):
+    model, calls = graphed("flan-t5"), []
+    request = model.submit([9, 20, 1], num_beams=2, min_new_tokens=2, max_new_tokens=2)
+    model.lane.step()
+    decoders = model.model.backend._passes._decoders
+    for size, replay in decoders.items():
+        monkeypatch.setitem(decoders, size, partial(_unobserved, replay, calls))
+    with Calls(calls):
+        request.result()
+    moves = [name for name in calls if name not in ("slice", "lift_fresh", "detach")]
+    assert moves == ["copy_", "replay", *["_to_copy"] * REAL]
 
 
-@pytest.mark.skipif(not REAL, reason="only a GPU can run out of its memory")
-def test_really_running_out_of_memory_fails_one_request(graphed, gpu):
-    model = graphed("t5")
-    gpu.tidy()
-    total = torch.cuda.mem_get_info()[1]
-    torch.cuda.set_per_process_memory_fraction((gpu.held_bytes() + (32 << 20)) / total)
-    try:
-        with pytest.raises(OutOfDeviceMemory):
-            model.run([9] * 2000, attention=AttentionSpec(encoder=True), max_new_tokens=1)
-        assert model.run(ENGLISH[0], max_new_tokens=2).token_ids
-    finally:
-        torch.cuda.set_per_process_memory_fraction(1.0)
+class Calls(TorchDispatchMode):
+    def __init__(self, names):
+        super().__init__()
+        self._names = names
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self._names.append(function.overloadpacket.__name__)
+        return function(*args, **kwargs or {})
+
+
+def _unobserved(replay, calls):
+    before = len(calls)
+    replay()
+    calls[before:] = ["replay"]
+
+
+def test_the_engine_may_run_on_another_thread_than_the_one_that_loaded(graphed, tiny, local):
+    model, source = graphed("flan-t5"), [9] * (600 if REAL else 25)  # too long for a graph
+    with ThreadPoolExecutor(1) as engine:
+        result = engine.submit(model.run, source, [8, 1]).result()
+    assert_same(result, local(tiny("flan-t5")).run(source, [8, 1]), 1e-3)
+
+
+@pytest.mark.skipif(not REAL, reason="too slow for the interpreter")
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_model_of_full_size_equals_transformers(name, gpu, tmp_path):
+    folder = write_sized(name, tmp_path)
+    oracle, short = Oracle(folder), {"max_new_tokens": 16, "min_new_tokens": 16}
+    exact, auto = (local_on(gpu, folder, one, cache_mib=256) for one in ("float32", "auto"))
+    assert exact.model.backend.fallback == auto.model.backend.fallback == ""
+    for beams in (1, 4):
+        result = exact.run(" ".join(ENGLISH), num_beams=beams, **EVERYTHING | short)
+        oracle.check(result, num_beams=beams, **short)
+    rounded = auto.run(result.source_token_ids, result.token_ids)
+    assert np.abs(np.subtract(rounded.logprobs, result.logprobs)).mean() < 0.25

@@ -131,3 +131,17 @@ def test_non_finite_logits_show(value, place, gpu):
     found = choose(gpu, logits, [Query(0, 2), Query(0, forced=5), Query(0, 1030)])
     assert np.isnan(found.logprobs).all()
     assert 0 <= found.tokens.min() <= found.tokens.max() < 1030
+
+
+def test_a_slot_may_lie_beyond_what_32_bits_can_address(gpu, monkeypatch):
+    """The cache is 4 GiB, of which a CPU touches only a page."""
+    heads, batch = Heads(0, 1, 64, 1.0), Batch()
+    slot = (1 << 31) // (2 * heads.d_k) + 5
+    batch.add([0], [slot])
+    batch.add_source(1, [slot])
+    _, rows = upload(Table.for_decoder(batch, [], 1), gpu)
+    monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
+    cache = torch.empty(1, slot + 1, 2 * heads.d_k, dtype=torch.float16, device=gpu.device)
+    qkv = torch.randn(len(rows.tokens), 3 * heads.d_k).to(cache)
+    joined = CudaOps(cache).decoder_attention(heads)(qkv, rows)
+    assert torch.equal(joined[0], qkv[0, 2 * heads.d_k :])  # one key, so its value

@@ -4,6 +4,7 @@ It takes a block of keys at a time and keeps a running softmax, so the number of
 bound of a loop, read from the table, and one graph serves every length.
 """
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -32,6 +33,8 @@ def attend(
     """
     joined = q.new_empty(len(q), heads.count * heads.d_k)
     width = max(16, triton.next_power_of_2(heads.d_k))
+    # Without tensor cores, which only bfloat16 implies, a larger product spills its registers.
+    most_keys = 64 if tile_rows == 1 or q.dtype == torch.bfloat16 else 32
     _attend[len(q), heads.count](
         q, kv, heads.bias, joined, tiles, lists, out, heads.layer, heads.scale,
         Q_STRIDE=q.stride(0),
@@ -41,8 +44,9 @@ def attend(
         D_K=heads.d_k,
         REACH=0 if heads.bias is None else heads.bias.shape[1] // 2,
         ROWS=tile_rows,
-        KEYS=max(16, min(64, _BLOCK_BYTES // (width * q.itemsize))),
+        KEYS=max(16, min(most_keys, _BLOCK_BYTES // (width * q.itemsize))),
         WIDTH=width,
+        num_stages=2,
     )  # fmt: skip
     return joined
 

@@ -1,13 +1,14 @@
 """All that the back end asks of torch.cuda."""
 
 import gc
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
 import torch
 
-from heedful_model.errors import DeviceLost, OutOfDeviceMemory
+from heedful_model.errors import DeviceLost, LoadError, OutOfDeviceMemory
 
 Work: TypeAlias = Callable[[], None]
 
@@ -21,7 +22,11 @@ class Gpu:
     device = "cuda"
 
     def __init__(self) -> None:
-        self.free_at_first = self.free_bytes()
+        torch.set_float32_matmul_precision("highest")  # NVIDIA's images turn TF32 on
+        try:
+            self.free_at_first = self.free_bytes()
+        except RuntimeError as error:  # the first call to need the device, which may be taken
+            raise LoadError(f"cannot open the GPU ({summary(error)})") from error
 
     def has_bfloat16(self) -> bool:
         return torch.cuda.get_device_capability() >= (8, 0)  # older cards only emulate it
@@ -55,6 +60,7 @@ class Gpu:
                 work()  # compiling and cuBLAS's set-up cannot be captured
                 with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
                     work()
+            graph.replay()  # the first replay is slow: it uploads the graph
             return graph.replay
 
         return capture
@@ -71,13 +77,14 @@ class Gpu:
                 raise DeviceLost(f"the GPU was lost: {summary(lasting)}") from error
             full = any(words in str(error) for words in _OUT_OF_MEMORY)
             if full or isinstance(error, torch.OutOfMemoryError):
+                traceback.clear_frames(error.__traceback__)  # or the error holds the pass's memory
                 raise OutOfDeviceMemory from error
             raise
 
 
 def summary(error: BaseException) -> str:
     """One line on the first cause. Triton's errors quote source code, and torch's add advice."""
-    while error.__cause__:
-        error = error.__cause__
+    while earlier := error.__cause__ if error.__suppress_context__ else error.__context__:
+        error = earlier
     message = getattr(error, "error_message", None) or str(error)
     return f"{type(error).__name__}: " + message.strip().partition("\n")[0]

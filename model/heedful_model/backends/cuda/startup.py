@@ -1,6 +1,9 @@
 """Puts a model on a GPU: on the graphed back end if that proves itself, or else on plain torch."""
 
+import logging
 from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from heedful_model.architecture import Architecture
 from heedful_model.backends.base import CacheBudget, Passes
@@ -11,6 +14,8 @@ from heedful_model.backends.reference import TorchBackend
 from heedful_model.batch import Batch, Candidates, Query
 from heedful_model.errors import DeviceLost, LoadError
 from heedful_model.weights import Weights
+
+log = logging.getLogger(__name__)
 
 _CACHE_SHARE = 0.7  # of free memory. The rest is for graphs, activations and maps.
 _SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # T5's and Pegasus's sums overflow
@@ -58,6 +63,9 @@ class GpuBackend:
         plain = TorchBackend(weights, self.device, self.precision, least)
         weights.check_all_read()
         findings = trial.run_trial(plain, architecture)
+        if not all(np.isfinite(found).all() for found in findings.values()):
+            advice = "" if self.precision == "float32" else "; set --precision float32"
+            raise LoadError(f"its outputs are not finite in {self.precision}{advice}")
 
         self._gpu.tidy()
         free = self._gpu.free_bytes()
@@ -85,6 +93,7 @@ class GpuBackend:
         except DeviceLost:
             raise
         except Exception as error:  # Triton's own errors share no base class with torch's
+            log.warning("the CUDA kernels did not start", exc_info=True)
             return None, f"the CUDA kernels did not start ({summary(error)})"
         reason = trial.disagreement(found, expected, self.precision)
         return None if reason else graphed, reason

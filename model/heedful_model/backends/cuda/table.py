@@ -17,7 +17,7 @@ from torch import Tensor
 from heedful_model.batch import Batch, Candidates, Probe, Query, Run
 
 # The most rows in a tile. Beams have one source, and so share a tile, but each has its own past.
-ENCODER_TILE, DECODER_TILE, CROSS_TILE = 64, 1, 16
+ENCODER_TILE, DECODER_TILE, CROSS_TILE = 32, 1, 16
 MAX_PICKS = 128  # the kernel finds candidates one by one, which beats a sort up to about here
 
 A = TypeVar("A", NDArray[np.int64], Tensor)

@@ -8,7 +8,8 @@ from heedful_model.backends.base import Passes
 from heedful_model.batch import Batch, Probe, Query, Scoring
 from heedful_model.maps import View
 
-SLOTS = 32
+_LONG = 70  # tokens: more than the attention kernel takes at a time, of queries or of keys
+SLOTS = 12 + _LONG
 # Of `Findings`. Rounding stays well below these, and a wrong kernel comes near 1.
 _TOLERANCES = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.25}
 _K = 4
@@ -27,7 +28,7 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         probes.setdefault(kind, []).append(view.probe(rows, keys))
         return probes[kind][-1]
 
-    long, short, batch = range(17), range(17, 20), Batch()
+    short, long, batch = range(9, 12), range(12, SLOTS)[: architecture.max_positions], Batch()
     for source in (long, short):
         watch = probe("encoder maps", architecture.encoder, len(source), len(source))
         batch.add([tokens[slot] for slot in source], source, watch)
@@ -36,8 +37,8 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
 
     # Each step has, for each source, its hypotheses' slots and how many of them are new.
     steps = (
-        [(long, [[24, 21, 26, 20]], 4), (short, [[23, 22]], 2)],
-        [(long, [[24, 21, 26, 20, 27], [24, 21, 26, 20, 25]], 1), (short, [[23, 22, 28]], 1)],
+        [(long, [[4, 1, 6, 0]], 4), (short, [[3, 2]], 2)],
+        [(long, [[4, 1, 6, 0, 7], [4, 1, 6, 0, 5]], 1), (short, [[3, 2, 8]], 1)],
     )
     best, whole, named = [], [], []
     for step in steps:
