@@ -50,7 +50,7 @@ class UnavailableError(HeedfulError):
 
 
 class DeadlineExceededError(HeedfulError):
-    """The call's timeout ran out."""
+    """The call's timeout ran out, or a stream was left unread for too long."""
 
     code = grpc.StatusCode.DEADLINE_EXCEEDED
 
@@ -95,7 +95,7 @@ def translate(call: grpc.Call, target: str) -> HeedfulError:
         code, message = grpc.StatusCode.UNAVAILABLE, f"{target} dropped the call"
     elif code is grpc.StatusCode.UNAVAILABLE and not info.reason:
         message = f"{_why_unreachable(message or '', target)} (gRPC: {message})"
-    elif code is grpc.StatusCode.DEADLINE_EXCEEDED:
+    elif code is grpc.StatusCode.DEADLINE_EXCEEDED and not info.reason:
         message = f"{target} did not finish within the timeout"
     error = _BY_CODE.get(code, HeedfulError)(
         message or code.name, reason=info.reason or None, request_id=info.metadata.get("request_id")

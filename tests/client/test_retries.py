@@ -86,6 +86,14 @@ def test_other_faults_are_not_retried(echo):
             assert (caught.value.code, len(server.calls)) == (code, 1)
 
 
+@pytest.mark.parametrize(("reason", "message"), [(None, "within the timeout"), ("SLOW", "^SLOW$")])
+def test_a_deadline_keeps_the_servers_own_explanation(reason, message):
+    with Fake(refusal(Code.DEADLINE_EXCEEDED, reason)) as server, Client(server.target) as client:
+        with pytest.raises(heedful.DeadlineExceededError, match=message):
+            list(client.stream("a"))
+        assert len(server.calls) == 1
+
+
 def test_retries_can_be_turned_off(echo):
     with Fake(OVERLOADED) as server, pytest.raises(heedful.ResourceExhaustedError) as caught:
         echo(server.target, retry=False)
