@@ -132,20 +132,3 @@ decoding_flags = _together(
     _flag("--top-p", float, "X", "Sampling: draw from this much probability."),
     _flag("--seed", int, "N", "Sampling: the same seed draws the same output."),
 )
-
-file_flags = _together(
-    click.option(
-        "--output",
-        "path",
-        type=click.Path(
-            dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path
-        ),
-        help="Write here. An existing file is replaced only at the end.",
-    ),
-    _flag(
-        "--encoding",
-        text_encoding,
-        "NAME",
-        "The input's encoding, if it is not UTF-8 and has no byte-order mark.",
-    ),
-)

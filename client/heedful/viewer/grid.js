@@ -10,6 +10,7 @@ function showGrid({ layers, heads, tiles, first }, open) {
   const grid = byId("grid");
   const label = (className, text) => element("span", { className, ariaHidden: "true" }, text);
   grid.style.setProperty("--heads", heads.length);
+  grid.style.setProperty("--layers", layers.length);
   grid.replaceChildren(label("layer", "head"), ...heads.map((head) => label("head", head ?? "mean")));
 
   const buttons = layers.map((layer, row) => {
