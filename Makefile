@@ -64,6 +64,9 @@ protos: ## Write the Python stubs again
 bench: setup ## Speed and memory beside CTranslate2 and Transformers; DEVICE=cuda for a GPU
 	$(BIN)/python -m $(or $(BENCH_$(DEVICE)),$(error DEVICE must be cpu or cuda)) $(ARGS)
 
+soak: setup ## Twice the capacity for ten minutes, with every kind of call
+	$(BIN)/python -m benchmarks.soak $(WITH_DATA) $(ARGS)
+
 parity quality: setup ## float32 against Transformers; int8 against float32. Both need DATA.
 	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)
 

@@ -499,7 +499,7 @@ global___Sentence = Sentence
 
 @typing.final
 class TokenizeRequest(google.protobuf.message.Message):
-    """A text to tokenize. It may be longer than the model's source limit."""
+    """A text to tokenize. It may be longer than the model's source limit, up to 65,536 tokens."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -554,7 +554,7 @@ global___TokenizeResponse = TokenizeResponse
 
 @typing.final
 class DetokenizeRequest(google.protobuf.message.Message):
-    """Ids to turn into text."""
+    """Ids to turn into text, up to 65,536."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -1,0 +1,155 @@
+"""Offers a server of our own twice its capacity, and fails unless it bears that well."""
+
+import asyncio
+import random
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import mean, median
+
+import click
+import grpc
+import psutil
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from benchmarks import corpora
+from benchmarks.traffic import RIGHT, SEND_SECONDS, Kind, Traffic
+from tests.process import Server, eventually
+
+_TEXTS = 24
+_CLIENTS = 128  # that keep the server busy, but not overloaded, while its capacity is measured
+_GAUGES = (
+    "requests_running",
+    "requests_waiting",
+    "cache_usage_ratio",
+    "attention_budget_usage_ratio",
+)
+
+
+@click.command(help=__doc__)
+@click.option("--minutes", type=click.FloatRange(1, 600), default=10, show_default=True)
+@click.option("--data", type=corpora.FOLDER, help=corpora.DATA_HELP + " Or else our own sentences.")
+def main(minutes: float, data: Path | None) -> None:
+    texts = corpora.sentences(data).first(_TEXTS).sources
+    with Server("--max-send-seconds", SEND_SECONDS) as server:
+        verdicts = asyncio.run(_soak(server, texts, 60 * minutes))
+    for claim, holds in verdicts.items():
+        click.echo(f"- {'ok' if holds else 'FAILED'}: {claim}")
+    if not all(verdicts.values()):
+        raise SystemExit(1)
+
+
+class Tally:
+    def __init__(self, traffic: Traffic) -> None:
+        self._traffic = traffic
+        self.endings: Counter[tuple[Kind, str]] = Counter()
+        self.offered = self.useful = 0
+
+    async def call(self, kind: Kind) -> None:
+        self.offered += 1
+        ending = await self._traffic.call(kind)
+        self.endings[kind, ending] += 1
+        self.useful += kind.is_useful and ending == RIGHT
+
+    async def rates(self, seconds: float) -> tuple[float, float]:
+        """Calls that are offered, and useful answers, a second over the next `seconds`."""
+        offered, useful = self.offered, self.useful
+        await asyncio.sleep(seconds)
+        return (self.offered - offered) / seconds, (self.useful - useful) / seconds
+
+    async def capacity(self, seconds: float) -> tuple[float, float]:
+        """The rates when each client waits for its useful answers, and nobody is refused."""
+        until = time.monotonic() + 1.2 * seconds
+
+        async def client() -> None:
+            while time.monotonic() < until:
+                call = calls.create_task(self.call(kind := self._traffic.draw()))
+                if kind.is_useful:
+                    await call
+
+        async with asyncio.TaskGroup() as calls:
+            for _ in range(_CLIENTS):
+                calls.create_task(client())
+            await asyncio.sleep(0.2 * seconds)
+            return await self.rates(seconds)
+
+    async def offer(self, rate: float, seconds: float) -> tuple[float, float]:
+        """Calls arrive at random, whether or not the earlier ones have ended."""
+        rng, due = random.Random(0), time.monotonic()
+        until = due + seconds
+        async with asyncio.TaskGroup() as calls:
+            rates = calls.create_task(self.rates(seconds))
+            while (due := due + rng.expovariate(rate)) < until:
+                await asyncio.sleep(due - time.monotonic())
+                calls.create_task(self.call(self._traffic.draw()))
+        return rates.result()
+
+
+class Monitor(threading.Thread):
+    """Twice a second: the server's memory, and how long its probes and a scrape take."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(daemon=True)
+        self._server, self.done = server, threading.Event()
+        self.resident: list[int] = []
+        self.slowest, self.failures = 0.0, 0
+
+    def run(self) -> None:
+        server, process = self._server, psutil.Process(self._server.process.pid)
+        channel = grpc.insecure_channel(server.target, [("grpc.use_local_subchannel_pool", 1)])
+        health = health_pb2_grpc.HealthStub(channel)
+        checks = (
+            lambda: server.probe("/healthz") == 200,
+            lambda: server.probe("/metrics") == 200,
+            lambda: health.Check(health_pb2.HealthCheckRequest(), timeout=30).status == 1,
+        )
+        while not self.done.wait(0.5):
+            self.resident.append(process.memory_info().rss)
+            for check in checks:
+                began = time.monotonic()
+                try:
+                    self.failures += not check()
+                except (OSError, grpc.RpcError):
+                    self.failures += 1
+                self.slowest = max(self.slowest, time.monotonic() - began)
+
+
+async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, bool]:
+    traffic = Traffic(server.target, texts)
+    await traffic.learn_answers()
+    tally, monitor = Tally(traffic), Monitor(server)
+    # Capacity is measured on both sides of the overload, since a machine's speed drifts.
+    calls, useful_before = await tally.capacity(max(10, seconds / 20))
+    click.echo(f"The capacity is {calls:.0f} calls/s. Offering twice that for {seconds:g} s.")
+    monitor.start()
+    offered, useful = await tally.offer(2 * calls, seconds)
+    monitor.done.set()
+    _, useful_after = await tally.capacity(max(10, seconds / 20))
+
+    click.echo("\n| Call | Ended with | Times |\n| --- | --- | ---: |")
+    for (kind, ending), count in sorted(tally.endings.items(), key=lambda x: (x[0][0].name, -x[1])):
+        click.echo(f"| {kind.name} | {ending} | {count} |")
+    click.echo()
+
+    unexpected = sum(n for (kind, ending), n in tally.endings.items() if not kind.allows(ending))
+    kept = useful / mean((useful_before, useful_after))
+    quarter = len(monitor.resident) // 4
+    warm = median(monitor.resident[quarter : 2 * quarter]) / 1e6
+    late = median(monitor.resident[-quarter:]) / 1e6
+    at_rest = eventually(lambda: not any(server.metric(f"heedful_{name}") for name in _GAUGES))
+    return {
+        f"{offered / calls:.2f} times the capacity was offered": offered > 1.9 * calls,
+        f"{unexpected} of {tally.offered} calls ended in a way that they may not": not unexpected,
+        f"{useful:.1f} useful answers/s is {kept:.0%} of capacity"
+        f" ({useful_before:.1f} before, {useful_after:.1f} after)": kept >= 0.8,
+        f"{warm:.0f} MB resident in the second quarter, {late:.0f} in the last": late < 1.05 * warm,
+        f"the slowest probe or scrape took {monitor.slowest:.2f} s": monitor.slowest < 1,
+        f"{monitor.failures} of them failed": not monitor.failures,
+        "the gauges returned to zero": at_rest,
+        "the log has no error": not server.logged(level="error"),
+    }
+
+
+if __name__ == "__main__":
+    main()
