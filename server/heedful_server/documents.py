@@ -56,8 +56,7 @@ def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> D
     found: list[Sentence] = []
     map_bytes = 0
     for passage, (start, end), source, dashed in _Splitter(served, request.input).split(text):
-        if len(found) == MAX_SENTENCES:
-            raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
+        _check_count(len(found) + 1)
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
         own = decoding if is_seeded else _reseeded(decoding, len(found))
         task = read_task(served, source, own, request.output)
@@ -122,10 +121,13 @@ class _Splitter:
 
     def split(self, document: str) -> Iterator[tuple[Passage, Span, Source, Source | None]]:
         language = self._how.source_language.partition("_")[0] or "en"
+        found = []
         for passage in passages(document):
-            for sentence in sentences(passage.text, language):
-                for part in self._fit(passage.text, *sentence):
-                    yield passage, *part
+            found += [(passage, span) for span in sentences(passage.text, language)]
+            _check_count(len(found))  # before the slow part, which is tokenizing
+        for passage, span in found:
+            for part in self._fit(passage.text, *span):
+                yield passage, *part
 
     def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source, Source | None]]:
         """The sentence, or else its parts, each within the limit."""
@@ -198,6 +200,11 @@ def _move_spans(result: pb.Result, sentence: Sentence, output_start: int) -> Non
 
 def _set(*groups: Iterable[pb.Span]) -> Iterator[pb.Span]:
     return (span for spans in groups for span in spans if span.HasField("end"))
+
+
+def _check_count(sentences: int) -> None:
+    if sentences > MAX_SENTENCES:
+        raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
 
 
 def _check_size(served: ServedModel, size: int, *, has_maps: bool) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from heedful.v1 import inference_pb2 as pb
+from heedful_server.bulk import serialize_with
 from heedful_server.call import Call
 from heedful_server.config import MIB
 from heedful_server.documents import answer_document, read_document
@@ -165,11 +166,11 @@ class InferenceService:
         return reply
 
     async def _with_maps(self, response: Message, reply: Reply) -> bytes:
-        def serialize() -> bytes:
-            reply.inline_maps()
-            return response.SerializeToString()
-
-        return await self._quick.run(serialize) if reply.attention_bytes > MIB else serialize()
+        if reply.attention_bytes > MIB:
+            data = {id(one.message): one.data.data for one in reply.maps}
+            return await self._quick.run(lambda: serialize_with(response, data))
+        reply.inline_maps()
+        return response.SerializeToString()
 
 
 def _place(call: Call, served: ServedModel) -> AbstractContextManager[None]:
