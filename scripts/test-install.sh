@@ -19,6 +19,9 @@ for source in "file://$(echo "$scratch"/*.whl)" "git+file://$checkout"; do
   install "$source"
   env/bin/python -c "import heedful.cli, importlib.util; assert not importlib.util.find_spec('torch')"
   install "heedful[server]" # the extra of what was just installed
+  pairs=$checkout/examples/dialogue
+  env/bin/heedful-model train --source "$pairs/prompts.txt" --target "$pairs/replies.txt" \
+    --output trained --overwrite --size small --steps 1
 
   : >log
   env/bin/heedful-server --require-fast-backend --port 0 --metrics-port 0 2>>log &

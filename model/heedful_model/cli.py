@@ -28,6 +28,13 @@ class _Fraction(click.FloatRange):
         return number
 
 
+class _Brief(click.Option):
+    """Leaves the range out of --help, where it would bury the default."""
+
+    def get_help_extra(self, ctx: click.Context) -> click.types.OptionHelpExtra:
+        return {"default": str(self.show_default)}
+
+
 def _recipe_option(
     flag: str, kind: click.ParamType[Any], purpose: str, fitted: str = ""
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -36,7 +43,9 @@ def _recipe_option(
     default = ", ".join(f"{size} {value}" for size, value in values.items())
     if len(set(values.values())) == 1:
         default = fitted or str(values["base"])
-    return click.option(flag, type=kind, metavar="N", help=purpose, show_default=default)
+    return click.option(
+        flag, cls=_Brief, type=kind, metavar="N", help=purpose, show_default=default
+    )
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -91,6 +100,7 @@ def command() -> None:
 )
 @click.option(
     "--threads",
+    cls=_Brief,
     type=click.IntRange(1, 1024),
     metavar="N",
     show_default="one a core",

@@ -19,8 +19,8 @@ _SECONDS_BETWEEN_LINES = 30  # in a log, where a bar cannot be redrawn
 def watch(run: Run, console: Console) -> int:
     """Trains until the run ends, or else saves it and returns the signal that stopped it."""
     losses: deque[float] = deque(maxlen=20)
-    first, began = run.step, time.monotonic()
-    logged = began
+    logged = time.monotonic()
+    times = deque([logged], maxlen=200)  # of recent steps, since a machine's load changes
     bar = Progress(
         BarColumn(),
         "{task.description}",
@@ -32,10 +32,9 @@ def watch(run: Run, console: Console) -> int:
     with bar, _deferred(signal.SIGINT, signal.SIGTERM) as signals:
         for loss in run.train():
             losses.append(loss)
-            now = time.monotonic()
-            left = timedelta(
-                seconds=round((now - began) / (run.step - first) * (run.steps - run.step))
-            )
+            times.append(now := time.monotonic())
+            pace = (now - times[0]) / (len(times) - 1)
+            left = timedelta(seconds=round(pace * (run.steps - run.step)))
             status = f"Step {run.step:,} of {run.steps:,}: loss {fmean(losses):.3f}, {left} left"
             bar.update(task, completed=run.step, description=status)
             if bar.disable and now > logged + _SECONDS_BETWEEN_LINES:

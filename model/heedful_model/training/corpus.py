@@ -31,15 +31,16 @@ class Corpus:
 
 def read_corpus(source: Path, target: Path, encoding: str = "utf-8") -> Corpus:
     sources, targets = read_lines(source, encoding), read_lines(target, encoding)
-    if len(sources) != len(targets):
+    shared = min(len(sources), len(targets))
+    if any(sources[shared:] + targets[shared:]):  # blank lines at the very end misalign nothing
         raise TrainingError(
             f"{source} has {len(sources):,} lines, but {target} has {len(targets):,};"
             " each line of one must pair with the same line of the other"
         )
-    pairs = [pair for pair in zip(sources, targets, strict=True) if all(pair)]
+    pairs = [pair for pair in zip(sources, targets, strict=False) if all(pair)]
     if not pairs:
         raise TrainingError(f"{source} and {target} have no line with text in both")
-    return Corpus(pairs, len(sources) - len(pairs))
+    return Corpus(pairs, max(len(sources), len(targets)) - len(pairs))
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
@@ -56,8 +57,9 @@ def read_lines(path: Path, encoding: str) -> list[str]:
     # Files that were joined have a mark where each began.
     lines = _LINE_END.split(unicodedata.normalize("NFC", text.replace("\ufeff", "")))
     if nul or not whole:
+        fault = "has a NUL byte" if nul else f"is not {encoding} text"
         raise TrainingError(
-            f"line {len(lines):,} of {path} is not {encoding} text;"
+            f"line {len(lines):,} of {path} {fault};"
             " name its encoding with --encoding, such as cp1252, cp949 or utf-16-le"
         )
     return [" ".join(line.split()) for line in (lines if lines[-1] else lines[:-1])]

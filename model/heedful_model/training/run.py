@@ -51,6 +51,7 @@ class Run:
         self._identity = asdict(recipe) | {"pairs": _digest(pairs, held)}
         saved = self._claim(overwrite)
 
+        say(f"Preparing {len(corpus.pairs) + corpus.blank:,} lines")  # minutes, for millions
         files = saved["files"] if saved else learn_vocabulary(pairs, recipe.vocab_size)
         configs = configuration(recipe, vocab_size=len(json.loads(files["vocab.json"])))
         self._files = files | {n: json.dumps(c, indent=2).encode() for n, c in configs.items()}

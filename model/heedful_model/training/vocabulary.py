@@ -9,7 +9,7 @@ import tempfile
 import unicodedata
 from collections.abc import Sequence
 
-from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer, sentencepiece_model_pb2
 
 from heedful_model.training.corpus import Pair
 from heedful_model.training.recipe import MAX_TOKENS, TrainingError
@@ -68,7 +68,9 @@ def _train(texts: list[str], size: int, rules: str) -> bytes:
             bos_id=-1,
             minloglevel=2,
         )
-    return model.getvalue()
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model.getvalue())  # type: ignore[attr-defined]
+    proto.normalizer_spec.ClearField("normalization_rule_tsv")  # the temporary file's path
+    return bytes(proto.SerializeToString())
 
 
 def _normalization(characters: set[str]) -> str:

@@ -32,10 +32,12 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     assert read_lines(tmp_path / "file", "utf-8") == ["누구세요?", "", "Café au lait"]
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp949", 2), ("utf-16-le", 1)])
-def test_another_encoding_is_refused_by_line_until_it_is_named(tmp_path, encoding, line):
+@pytest.mark.parametrize(
+    ("encoding", "fault"), [("cp949", "2 of .* is not utf-8"), ("utf-16-le", "1 of .* has a NUL")]
+)
+def test_another_encoding_is_refused_by_line_until_it_is_named(tmp_path, encoding, fault):
     (path := tmp_path / "file").write_bytes("Hello\n학생\n".encode(encoding))
-    with pytest.raises(TrainingError, match=f"line {line} of .*file is not utf-8.*--encoding"):
+    with pytest.raises(TrainingError, match=f"line {fault}.*--encoding"):
         read_lines(path, "utf-8")
     assert read_lines(path, encoding) == ["Hello", "학생"]
 
@@ -51,6 +53,11 @@ def test_another_encoding_is_refused_by_line_until_it_is_named(tmp_path, encodin
 def test_files_that_make_no_pairs_are_refused(tmp_path, sources, targets, message):
     with pytest.raises(TrainingError, match=message):
         read_corpus(write(tmp_path / "source", sources), write(tmp_path / "target", targets))
+
+
+def test_blank_lines_at_the_end_of_one_file_do_no_harm(tmp_path):
+    corpus = read_corpus(write(tmp_path / "source", "ab"), write(tmp_path / "target", "AB  "))
+    assert (corpus.pairs, corpus.blank) == ([("a", "A"), ("b", "B")], 2)
 
 
 def test_a_held_out_pair_is_never_trained_on_even_if_it_is_repeated():

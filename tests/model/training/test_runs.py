@@ -156,10 +156,12 @@ def test_blank_and_overlong_pairs_are_skipped_and_counted(train, tmp_path):
     assert "Training: 2 pairs; skipped 2 blank and 2 of over 512 tokens" in said
 
 
-def test_the_seed_changes_the_model(train, tmp_path):
-    for seed in "01":
-        train(tmp_path / seed, "--seed", seed)
-    assert weights(tmp_path / "0") != weights(tmp_path / "1")
+def test_the_seed_settles_every_byte_of_the_model(train, tmp_path):
+    def model(seed):
+        train(tmp_path, "--seed", seed, "--overwrite", "--d-model", 256)  # wide enough for threads
+        return contents(tmp_path)
+
+    assert model(0) == model(0) != model(1)
 
 
 def test_a_loss_that_is_not_finite_ends_the_run_and_gives_no_model(train, tmp_path):
