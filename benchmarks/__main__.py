@@ -15,12 +15,12 @@ from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
 from benchmarks.footprint import report_footprint
 from benchmarks.load import report_load
 from benchmarks.quality import float32_outputs
-from benchmarks.speed import Track, race, ratio, track
+from benchmarks.speed import Track, crowded, race, ratio, track
 from benchmarks.work import Timing, Work
 from heedful_model import _native
 from heedful_server.cores import usable_cores
 
-PARTS = ("single", "batch", "beam", "float32", "bart", "footprint", "load")
+PARTS = ("single", "batch", "beam", "crowded", "float32", "bart", "footprint", "load")
 
 
 @click.command(help=__doc__)
@@ -98,6 +98,10 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
             "64 clients, beam 4",
             replace(many, corpus=corpus.first(-(-len(corpus.sources) // 2)), beams=4),
         )
+    if "crowded" in parts:
+        for title, work in ("one client", one), ("64 clients", many):
+            entries = [t.heedful(work), crowded(t.heedful(work))]
+            race(f"t5-small with a core taken, {title}, greedy", work, entries, rounds)
     if "float32" in parts:
         for title, work in (
             ("one client", replace(one, corpus=corpus.first(8))),

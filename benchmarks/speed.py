@@ -1,6 +1,8 @@
 """Throughput and latency beside the rivals, in alternating rounds."""
 
 import asyncio
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
@@ -74,6 +76,19 @@ def track(
     """`flags` are for our server."""
     with ExitStack() as stack:
         yield Track(stack, runner, cores, device, flags)
+
+
+def crowded(entry: Entry) -> Entry:
+    """The same entry, while another process computes without a pause."""
+
+    def run() -> Timing:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+            try:
+                return entry.run()
+            finally:
+                neighbour.kill()
+
+    return Entry(f"{entry.name}, beside a busy process", run)
 
 
 def race(
