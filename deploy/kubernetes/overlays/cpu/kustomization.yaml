@@ -9,7 +9,7 @@ configMapGenerator:
   - name: heedful
     behavior: merge
     literals:
-      # With the queue's 256 MiB, these leave 1.75 GiB of the limit for the program and the model.
+      # These leave half of the memory limit for the program, the model and the queue.
       - HEEDFUL_CACHE_MIB=1024
       - HEEDFUL_ATTENTION_BUDGET_MIB=1024
 
