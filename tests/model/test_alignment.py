@@ -112,11 +112,12 @@ def test_a_language_tag_is_not_a_word(tiny, local):
     assert [link.source for link in result.alignment] == [(7, 10)]
 
 
-def test_a_few_words_copied_from_a_long_source_are_all_linked():
+@pytest.mark.parametrize("weight", [0.7, 0.05])
+def test_a_few_words_copied_from_a_long_source_are_all_linked(weight):
     rng = np.random.default_rng(0)
     copied = rng.choice(800, 40, replace=False)
-    rows = 0.3 * rng.dirichlet(np.ones(800), 41).astype(np.float32)
-    rows[np.arange(40), copied] += 0.7
+    rows = (1 - weight) * rng.dirichlet(np.ones(800), 41).astype(np.float32)
+    rows[np.arange(40), copied] += weight
     source, target = (
         find_words("a " * n, [(2 * i, 2 * i + 1) for i in range(n)]) for n in (800, 40)
     )
@@ -131,6 +132,7 @@ def test_a_few_words_copied_from_a_long_source_are_all_linked():
     ("text", "expected"),
     [
         ("Is room 7 free? Bring 4,500 X-ray chairs", "Is room 7 free ? Bring 4,500 X-ray chairs"),
+        ("It is red. Go", "It is red . Go"),
         (" Mr. Jack  (very) lazy", "Mr. Jack ( very ) lazy"),
         ("Où n'y fermé, 다리 공사.", "Où n'y fermé , 다리 공사 ."),
     ],

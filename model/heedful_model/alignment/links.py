@@ -9,10 +9,12 @@ from heedful_model.alignment.words import Words
 from heedful_model.maps import Planes
 from heedful_model.text.codec import Span
 
-_STRONG, _WEAK = 0.33, 0.2  # the weight that any link needs, and that a mutual best one does
-_ROUNDS = 3
+_STRONG, _WEAK = 0.3, 0.25  # the weight that any link needs, and that a mutual best one does
+_ROUNDS = 6
+_READING = 0.6  # that step's part in a geometric mean; it knows the word, and the other guesses it
 _DOUBT = 1e-4  # keeps one step's zero from being a veto
 _SLACK = 0.1  # the attention that a word may give to, or get from, no word
+_SENTENCE, _ARTICLE = 50, 300  # words
 
 
 class Link(NamedTuple):
@@ -28,14 +30,14 @@ def find_links(planes: Planes, heads: Heads, source: Words, target: Words) -> li
     producing, reading = planes
     # The step after reads a token. No step reads the last one of an output that was cut off.
     reading = np.concatenate([reading[1:], producing[-1:]])
-    producing, reading = _pool(producing, source, target), _pool(reading, source, target)
+    producing, reading = (_focus(_pool(step, source, target)) for step in (producing, reading))
     if not heads.reading:
         reading = producing
     elif not heads.producing:
         producing = reading
 
     # The two steps make different mistakes, so a link needs both.
-    weights = np.sqrt(producing * reading + _DOUBT * (producing + reading))
+    weights = (producing + _DOUBT) ** (1 - _READING) * (reading + _DOUBT) ** _READING
     # Words compete for each other in both directions, as in Sinkhorn's scaling.
     for _ in range(_ROUNDS):
         rows, columns = weights.sum(axis=1, keepdims=True), weights.sum(axis=0, keepdims=True)
@@ -55,3 +57,11 @@ def _pool(plane: Planes, source: Words, target: Words) -> Planes:
     counts = np.diff([*target.firsts, len(target.tokens)]).astype(np.float32)
     pooled: Planes = sums / counts[:, None]
     return pooled
+
+
+def _focus(pooled: Planes) -> Planes:
+    """A long source's many small weights would drown the large one, so rows are sharpened."""
+    raised = pooled ** float(np.interp(pooled.shape[1], (_SENTENCE, _ARTICLE), (1, 2)))
+    before, after = pooled.sum(axis=1, keepdims=True), raised.sum(axis=1, keepdims=True)
+    focused: Planes = raised * before / np.maximum(after, np.finfo(np.float32).tiny)
+    return focused

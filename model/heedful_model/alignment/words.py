@@ -10,7 +10,7 @@ from heedful_model.text.scripts import is_unspaced
 
 _INSIDE_WORDS = "-'’"
 _INSIDE_NUMBERS = ".,:"
-_ABBREVIATION = re.compile(r"[A-Za-z]{1,3}\. \w")  # as in "Dr. Kim"
+_ABBREVIATION = re.compile(r"[A-Z][a-z]{0,2}\. \w|[a-z]{1,3}\. [a-z]")  # Dr. Kim, etc. and
 
 
 class Words(NamedTuple):
