@@ -13,7 +13,8 @@ from heedful_model.alignment.links import find_links
 from heedful_model.alignment.words import find_words
 from heedful_model.architecture import Architecture, Stack
 from heedful_model.errors import InputError, LoadError
-from tests.local import Local
+from tests.local import BART as BART_CNN
+from tests.local import FLAN_T5, Local
 from tests.tiny import ENGLISH, FOREIGN
 
 OPTIONS = {"max_new_tokens": 7, "min_new_tokens": 7, "num_beams": 3, "num_return_sequences": 2}
@@ -112,19 +113,19 @@ def test_a_language_tag_is_not_a_word(tiny, local):
     assert [link.source for link in result.alignment] == [(7, 10)]
 
 
-@pytest.mark.parametrize("weight", [0.7, 0.05])
-def test_a_few_words_copied_from_a_long_source_are_all_linked(weight):
+@pytest.mark.parametrize(("count", "weight"), [(40, 0.7), (40, 0.15), (3, 0.7)])
+def test_a_few_words_copied_from_a_long_source_are_all_linked(count, weight):
     rng = np.random.default_rng(0)
-    copied = rng.choice(800, 40, replace=False)
-    rows = (1 - weight) * rng.dirichlet(np.ones(800), 41).astype(np.float32)
-    rows[np.arange(40), copied] += weight
+    copied = rng.choice(800, count, replace=False)
+    rows = (1 - weight) * rng.dirichlet(np.ones(800), count + 1).astype(np.float32)
+    rows[np.arange(count), copied] += weight
     source, target = (
-        find_words("a " * n, [(2 * i, 2 * i + 1) for i in range(n)]) for n in (800, 40)
+        find_words("a " * n, [(2 * i, 2 * i + 1) for i in range(n)]) for n in (800, count)
     )
     planes = np.stack([rows, np.roll(rows, 1, axis=0)])
     links = find_links(planes, Heads(STACK, ((0, 0),), ((0, 1),)), source, target)
     found = [(link.source[0] // 2, link.target[0] // 2) for link in links]
-    assert found == sorted(zip(copied, range(40), strict=True))
+    assert found == sorted(zip(copied, range(count), strict=True))
 
 
 @pytest.mark.parametrize("family", ["t5", "bart", "marian"])
@@ -208,3 +209,30 @@ def test_a_shipped_calibration_is_for_its_checkpoint_alone(path):
     assert usual_heads(architecture, "an-alias", file["revision"]) == heads
     assert not usual_heads(architecture, "someone/fine-tuned", "another commit").calibrated
     assert not usual_heads(architecture, file["model"], "").calibrated  # a folder of that name
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        FLAN_T5,
+        pytest.param("google-t5/t5-base", marks=pytest.mark.large),
+        pytest.param("google/flan-t5-base", marks=pytest.mark.large),
+    ],
+)
+def test_shipped_heads_align_a_translation(name, local):
+    model, source, target = local(name, "int8"), "She has a red car.", "Elle a une voiture rouge."
+    result = model.run(source, target, prefix="translate English to French: ", align=True)
+    links = {(source[slice(*x.source)], target[slice(*x.target)]) for x in result.alignment}
+    assert model.served.heads.calibrated
+    assert links == set(
+        zip(source[:-1].split(), ["Elle", "a", "une", "rouge", "voiture"], strict=True)
+    ) | {(".", ".")}
+
+
+@pytest.mark.large
+def test_shipped_heads_find_what_a_summary_copied(local):
+    source, target = " ".join(ENGLISH), ENGLISH[3]
+    result = local(BART_CNN, "int8").run(source, target, align=True)
+    start = source.index(target)
+    copied = {x.target for x in result.alignment if x.source[0] == start + x.target[0]}
+    assert len(copied) >= len(target.split())

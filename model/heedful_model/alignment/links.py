@@ -38,10 +38,12 @@ def find_links(planes: Planes, heads: Heads, source: Words, target: Words) -> li
 
     # The two steps make different mistakes, so a link needs both.
     weights = (producing + _DOUBT) ** (1 - _READING) * (reading + _DOUBT) ** _READING
+    # A short answer leaves most source words out, and those must not be pushed to find a link.
+    spare = max(_SLACK, 3 * _SLACK * (1 - 2 * len(target.spans) / len(source.spans)))
     # Words compete for each other in both directions, as in Sinkhorn's scaling.
     for _ in range(_ROUNDS):
         rows, columns = weights.sum(axis=1, keepdims=True), weights.sum(axis=0, keepdims=True)
-        weights /= np.sqrt((rows + _SLACK) * (columns + _SLACK))
+        weights /= np.sqrt((rows + _SLACK) * (columns + spare))
     is_best = (weights == weights.max(axis=0)) & (weights == weights.max(axis=1, keepdims=True))
     is_linked = weights > np.where(is_best, _WEAK, _STRONG)
     return [
