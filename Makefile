@@ -11,7 +11,7 @@ NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/cs
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup image lint format protos bench soak parity quality \
+.PHONY: demo serve setup image lint format protos bench soak parity quality alignment documents \
 	test test-large test-kernels test-install test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
@@ -68,6 +68,9 @@ soak: setup ## Twice the capacity for ten minutes, with every kind of call
 	$(BIN)/python -m benchmarks.soak $(WITH_DATA) $(ARGS)
 
 parity quality: setup ## float32 against Transformers; int8 against float32. Both need DATA.
+	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)
+
+alignment documents: setup ## Alignment error rates; a document beside its lines. Both need DATA.
 	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)
 
 $(BIN)/pip:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from benchmarks.corpora import FOLDER, T5, _lines
+from benchmarks.corpora import FOLDER, T5, read_lines
 from heedful import Client
 from heedful.cli.align import word_pairs
 from heedful_model.hub import locate
@@ -32,11 +32,13 @@ def error_rate(sentences: Sequence[Judged]) -> float:
 
 def judge(client: Client, stem: Path, language: str, is_swapped: bool) -> list[Judged]:
     step = -1 if is_swapped else 1
-    sides = [_lines(stem.with_suffix(suffix)) for suffix in (".src", ".tgt")[::step]]
+    sides = [read_lines(stem.with_suffix(suffix)) for suffix in (".src", ".tgt")[::step]]
     pairs = list(zip(sides[0], sides[1], strict=True))
     results = client.score_many(pairs, prefix=f"translate English to {language}: ", align=True)
     judged = []
-    for pair, result, gold in zip(pairs, results, _lines(stem.with_suffix(".gold")), strict=True):
+    for pair, result, gold in zip(
+        pairs, results, read_lines(stem.with_suffix(".gold")), strict=True
+    ):
         links = [link[::step] for link in re.findall(r"(\d+)([-p])(\d+)", gold)]
         possible = {(int(i) - 1, int(j) - 1) for i, _, j in links}
         sure = {(int(i) - 1, int(j) - 1) for i, kind, j in links if kind == "-"}

@@ -39,16 +39,16 @@ class Corpus:
 def sentences(data: Path | None) -> Corpus:
     """newstest2014 or, without data, a few sentences of our own that have no references."""
     english = data / "wmt14/newstest2014.en" if data else Path(__file__).with_name("sample.en")
-    sources = [f"translate English to German: {line}" for line in _lines(english)]
-    return Corpus(sources, _lines(english.with_suffix(".de")) if data else [], "BLEU")
+    sources = [f"translate English to German: {line}" for line in read_lines(english)]
+    return Corpus(sources, read_lines(english.with_suffix(".de")) if data else [], "BLEU")
 
 
 def articles(data: Path) -> Corpus:
-    rows = [json.loads(line) for line in _lines(data / "cnndm/articles.jsonl")]
+    rows = [json.loads(line) for line in read_lines(data / "cnndm/articles.jsonl")]
     return Corpus([row["article"] for row in rows], [row["summary"] for row in rows], "ROUGE-L")
 
 
-def _lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
         return path.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
     except (OSError, UnicodeError) as error:
