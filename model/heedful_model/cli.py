@@ -134,7 +134,7 @@ def train(
     try:  # torch takes seconds, which --help and a faulty file are spared
         from heedful_model.training.console import watch
         from heedful_model.training.folder import Folder
-        from heedful_model.training.hardware import choose_hardware, explaining_memory
+        from heedful_model.training.hardware import check_room, choose_hardware, explaining_memory
         from heedful_model.training.run import Run
     except ModuleNotFoundError as error:
         raise TrainingError(
@@ -143,6 +143,7 @@ def train(
 
     console, folder = Console(stderr=True, highlight=False), Folder(output)
     hardware = choose_hardware(device, precision, threads)
+    check_room(recipe, hardware.device)
     with folder.locked(), explaining_memory():
         run = Run(recipe, corpus, validation, folder, hardware, overwrite, console.out)
         if signal := watch(run, console):

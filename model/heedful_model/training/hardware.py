@@ -1,12 +1,13 @@
 """Where a run computes, and in what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 
-from heedful_model.training.recipe import TrainingError
+from heedful_model.training.recipe import Recipe, TrainingError
 
 
 class Hardware(NamedTuple):
@@ -29,6 +30,21 @@ def choose_hardware(device: str, precision: str, threads: int | None) -> Hardwar
         )
         precision = "bfloat16" if native else "float32"
     return Hardware(torch.device("cuda" if gpu else "cpu"), precision)
+
+
+def check_room(recipe: Recipe, device: torch.device) -> None:
+    """Refuses a model that could never fit, for which a system would kill us without a word."""
+    weights = recipe.layers * recipe.d_model * (12 * recipe.d_model + 4 * recipe.d_ff)
+    needed = 16 * weights  # each has a gradient and Adam's two averages, all float32
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+    else:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise TrainingError(
+            f"the layers alone need {needed / 2**30:,.0f} GiB to train, and there are"
+            f" {memory / 2**30:,.0f}; lower --d-model, --d-ff or --layers"
+        )
 
 
 @contextmanager

@@ -173,6 +173,11 @@ def test_a_loss_that_is_not_finite_ends_the_run_and_gives_no_model(train, tmp_pa
     assert not list(tmp_path.rglob("*.safetensors"))
 
 
+def test_a_model_that_could_never_fit_is_refused_at_once(train, tmp_path):
+    with pytest.raises(TrainingError, match=r"need 3,815 GiB.*--d-ff"):
+        train(tmp_path, "--d-ff", 2_000_000_000)
+
+
 def test_a_terminal_shows_the_loss_and_the_time_left(train, tmp_path, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
