@@ -14,7 +14,7 @@ from tests.tiny import randomize, write_original_tokenizer
 OUTPUT_TOKENS = 64
 CONFIGS = {
     "t5-small": transformers.T5Config(decoder_start_token_id=0),  # the defaults are their sizes
-    "bart-large": transformers.BartConfig(),
+    "bart-large": transformers.BartConfig(normalize_before=False),  # which CTranslate2 reads
 }
 
 

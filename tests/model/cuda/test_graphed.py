@@ -160,4 +160,4 @@ def test_a_model_of_full_size_equals_transformers(name, gpu, tmp_path):
         result = exact.run(" ".join(ENGLISH), num_beams=beams, **EVERYTHING | short)
         oracle.check(result, num_beams=beams, **short)
     rounded = auto.run(result.source_token_ids, result.token_ids)
-    assert np.abs(np.subtract(rounded.logprobs, result.logprobs)).mean() < 0.25
+    assert np.abs(np.subtract(rounded.logprobs, result.logprobs)).mean() < 0.1
