@@ -65,5 +65,4 @@ def _focus(pooled: Planes) -> Planes:
     """A long source's many small weights would drown the large one, so rows are sharpened."""
     raised = pooled ** float(np.interp(pooled.shape[1], (_SENTENCE, _ARTICLE), (1, 2)))
     before, after = pooled.sum(axis=1, keepdims=True), raised.sum(axis=1, keepdims=True)
-    focused: Planes = raised * before / np.maximum(after, np.finfo(np.float32).tiny)
-    return focused
+    return np.asarray(raised * before / np.maximum(after, np.finfo(np.float32).tiny), np.float32)
