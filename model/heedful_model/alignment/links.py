@@ -57,8 +57,7 @@ def _pool(plane: Planes, source: Words, target: Words) -> Planes:
     kept = plane[np.ix_(target.tokens, source.tokens)]
     sums = np.add.reduceat(np.add.reduceat(kept, source.firsts, axis=1), target.firsts, axis=0)
     counts = np.diff([*target.firsts, len(target.tokens)]).astype(np.float32)
-    pooled: Planes = sums / counts[:, None]
-    return pooled
+    return np.asarray(sums / counts[:, None], np.float32)
 
 
 def _focus(pooled: Planes) -> Planes:
