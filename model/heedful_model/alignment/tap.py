@@ -49,4 +49,4 @@ class Tap:
         if not stop:
             return None, aligning
         shown = seen[:stop] if stop == len(starts) else np.add.reduceat(seen[:stop], starts)
-        return shown * self._map_scale, aligning
+        return np.multiply(shown, self._map_scale, dtype=np.float32), aligning
