@@ -16,6 +16,10 @@ class Hardware(NamedTuple):
 
 
 def choose_hardware(device: str, precision: str, threads: int | None) -> Hardware:
+    # oneDNN and torch each keep a bfloat16 kernel for the last 1,024 shapes. Every batch brings new
+    # shapes, and the kernels of old ones would hold on to gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "64")
     if threads:
         torch.set_num_threads(threads)
     gpu = device != "cpu" and torch.cuda.is_available()
