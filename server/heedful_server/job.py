@@ -1,5 +1,6 @@
 """A request as the engine sees it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,6 +41,7 @@ class Job:
 
         self.encoded = False
         self.certain = 1  # tokens that were reported as certain, the start token among them
+        self._reported_at = -math.inf
         self.alone = False  # it was in a pass that failed, and now gets passes of its own
         self.arrived = arrived  # all three in time.monotonic()
         self.started_at: float | None = None
@@ -49,9 +51,10 @@ class Job:
     def slots_held(self) -> int:
         return self.generation.slots_held
 
-    def report_progress(self) -> None:
-        if self.streams and not self.generation.done:
+    def report_progress(self, now: float, pause: float) -> None:
+        """Says what has become certain, unless it last did so less than `pause` seconds ago."""
+        if self.streams and now >= self._reported_at + pause and not self.generation.done:
             tokens = self.generation.search.certain(self.certain)
             if len(tokens) > self.certain:
-                self.certain = len(tokens)
+                self.certain, self._reported_at = len(tokens), now
                 self.notify(Progress(tokens[1:]))

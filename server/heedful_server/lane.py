@@ -113,9 +113,9 @@ class Lane:
             batch, queries, fed = self._feed(jobs)
             candidates = self.model.backend.decode(batch, queries)
             self._metrics.batch_rows.observe(len(batch.tokens))
-            start = 0
+            start, now, pause = 0, time.monotonic(), _pause_between_pieces(len(fed))
             for job, count in fed:
-                self._record(job, candidates.part(start, start + count))
+                self._record(job, candidates.part(start, start + count), now, pause)
                 start += count
 
     def _feed(self, jobs: Sequence[Job]) -> tuple[Batch, list[Query], list[tuple[Job, int]]]:
@@ -134,13 +134,13 @@ class Lane:
             fed.append((job, len(asked) * asked[0].k if asked else 0))
         return batch, queries, fed
 
-    def _record(self, job: Job, candidates: Candidates) -> None:
+    def _record(self, job: Job, candidates: Candidates, now: float, pause: float) -> None:
         try:
             if job.generation.record(candidates):
                 if job.first_token_at is None:
-                    job.first_token_at = time.monotonic()
-                    self._metrics.time_to_first_token.observe(job.first_token_at - job.arrived)
-                job.report_progress()
+                    job.first_token_at = now
+                    self._metrics.time_to_first_token.observe(now - job.arrived)
+                job.report_progress(now, pause)
         except Exception as error:
             self.finish(job, error)
         else:
@@ -169,6 +169,11 @@ class Lane:
         if not job.encoded:
             self._long_passes = deque(p for p in self._long_passes if p.job is not job)
         job.encoded = False
+
+
+def _pause_between_pieces(requests: int) -> float:
+    """In a large batch, a message for each token would cost nearly as much as making the token."""
+    return min(0.15, 0.0025 * max(0, requests - 8))
 
 
 def outgrew_cache(capacity: int, needed: int | None = None) -> InputError:
