@@ -1,5 +1,6 @@
 """Loading the models. Importing this imports torch, which takes seconds."""
 
+import asyncio
 import logging
 
 from heedful_model.backends.selection import select_backend
@@ -15,7 +16,9 @@ from heedful_server.service import InferenceService
 log = logging.getLogger(__name__)
 
 
-def load_service(config: Config, metrics: Metrics) -> InferenceService:
+def load_service(
+    config: Config, metrics: Metrics, loop: asyncio.AbstractEventLoop
+) -> InferenceService:
     adopt_logger("huggingface_hub")
     models = []
     try:
@@ -26,7 +29,7 @@ def load_service(config: Config, metrics: Metrics) -> InferenceService:
             _report(config, served)
     except (LoadError, RuntimeError) as error:  # the latter if threads cannot be started
         raise ServerError(str(error)) from error
-    return InferenceService(models, Engine([served.lane for served in models]))
+    return InferenceService(models, Engine([served.lane for served in models], loop))
 
 
 def _report(config: Config, served: ServedModel) -> None:
