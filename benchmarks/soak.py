@@ -5,8 +5,10 @@ import random
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
 import click
 import grpc
@@ -98,8 +100,8 @@ class Monitor(threading.Thread):
     def run(self) -> None:
         server, process = self._server, psutil.Process(self._server.process.pid)
         channel = grpc.insecure_channel(server.target, [("grpc.use_local_subchannel_pool", 1)])
-        health = health_pb2_grpc.HealthStub(channel)
-        checks = (
+        health: Any = health_pb2_grpc.HealthStub(channel)
+        checks: tuple[Callable[[], bool], ...] = (
             lambda: server.probe("/healthz") == 200,
             lambda: server.probe("/metrics") == 200,
             lambda: health.Check(health_pb2.HealthCheckRequest(), timeout=30).status == 1,

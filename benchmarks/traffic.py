@@ -100,7 +100,7 @@ class Traffic:
         return "".join([event.piece.text async for event in events])
 
     async def _scored(self, text: str) -> object:
-        request = pb.ScoreRequest(text=text, target_text=text, output={"align": True})
+        request = pb.ScoreRequest(text=text, target_text=text, output=pb.OutputOptions(align=True))
         return list((await self._stub.Score(request, timeout=_TIMEOUT)).result.hypotheses)
 
     async def _document(self, text: str) -> object:
@@ -115,9 +115,8 @@ class Traffic:
         return await self._generate(text, timeout=10 ** self._rng.uniform(-2.5, 0))
 
     async def _stalled(self, text: str, seconds: float = 2 * SEND_SECONDS) -> object:
-        request = pb.StreamScoreRequest(
-            text=text * 4, target_text="Ja.", output={"attention": {"encoder": True}}
-        )
+        maps = pb.OutputOptions(attention=pb.AttentionSpec(encoder=True))
+        request = pb.StreamScoreRequest(text=text * 4, target_text="Ja.", output=maps)
         stream = self._narrow.StreamScore(request, timeout=_TIMEOUT)
         await stream.read()
         await asyncio.sleep(seconds)
