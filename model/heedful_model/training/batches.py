@@ -62,7 +62,7 @@ class Sentences(Places):
     def pad(self, x: Tensor) -> Tensor:
         """From [rows, width] to [sentences, longest, width]."""
         padded = x.new_zeros(self.present.numel(), x.shape[1]).index_copy_(0, self.own_slots, x)
-        return padded.unflatten(0, self.present.shape)
+        return padded.view(*self.present.shape, -1)
 
     def pack(self, x: Tensor) -> Tensor:
         return x.flatten(0, 1).index_select(0, self.own_slots)

@@ -73,7 +73,7 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
         return torch.zeros(shape)
     if name.endswith("norm.weight"):
         return torch.ones(shape)
-    tensor = torch.randn(shape) * shape[1] ** -0.5
+    tensor: Tensor = torch.randn(shape) * shape[1] ** -0.5
     if name.endswith("shared.weight"):
         tensor[-1] = 0  # <pad>, with which the decoder starts: Marian's is all zeros
         return tensor

@@ -96,7 +96,7 @@ def dropout(x: Tensor, rate: float) -> Tensor:
 
 def _split(heads: Heads, x: Tensor) -> tuple[Tensor, ...]:
     """From [sentences, n, parts·heads·d_k] to each part's [sentences, heads, n, d_k]."""
-    return x.unflatten(2, (-1, heads.count, heads.d_k)).transpose(1, 3).unbind(2)
+    return torch.unflatten(x, 2, (-1, heads.count, heads.d_k)).transpose(1, 3).unbind(2)
 
 
 def _multi_head(heads: Heads, q: Tensor, k: Tensor, v: Tensor, visible: Tensor) -> Tensor:
