@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from heedful_server.config import MIB
 from heedful_server.errors import Overloaded
@@ -20,7 +20,7 @@ class Queue:
 
     def __init__(self, capacity: int, max_bytes: int, running: Callable[[], int]) -> None:
         self.capacity, self._max_bytes, self._running = capacity, max_bytes, running
-        self._taken = self._bytes = 0
+        self._taken = self._aside = self._bytes = 0
         self._gaps: deque[float] = deque(maxlen=_PACE_SAMPLES)
         self._backlog_since: float | None = None
 
@@ -29,7 +29,7 @@ class Queue:
         return max(0, self._taken - self._running())
 
     @contextmanager
-    def place(self, size: int, seconds_left: float | None) -> Iterator[None]:
+    def place(self, size: int, seconds_left: float | None = None) -> Iterator[None]:
         """For a request of `size` bytes, or else raises Overloaded."""
         if self.waiting >= self.capacity:
             raise _overloaded("QUEUE_FULL", f"{self.capacity} requests are waiting")
@@ -45,11 +45,34 @@ class Queue:
             yield
 
     @contextmanager
-    def more_places(self, wanted: int) -> Iterator[int]:
-        """As many of them as are free."""
-        granted = max(0, min(wanted, self.capacity - self.waiting))
-        with self._holding(granted, 0):
-            yield granted
+    def share(self, most: int) -> Iterator[Callable[[], asyncio.Semaphore]]:
+        """Lets a call with one place run up to `most` requests, by taking more as they come free.
+
+        Each request is to run inside `async with turn()`.
+        """
+        turns, places = asyncio.Semaphore(1), 1
+
+        def turn() -> asyncio.Semaphore:
+            nonlocal places
+            if places < most and self.waiting < self.capacity:
+                held.enter_context(self._holding(1, 0))
+                places += 1
+                turns.release()
+            return turns
+
+        with ExitStack() as held:
+            yield turn
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Around a wait for memory for maps, which must not fill the queue for everyone else."""
+        if 2 * self._aside >= self.capacity:
+            raise _overloaded("QUEUE_FULL", f"{self._aside} requests wait for memory for maps")
+        self._aside += 1
+        try:
+            yield
+        finally:
+            self._aside -= 1
 
     def answered(self) -> None:
         """Learns the engine's pace, from the times when it has a backlog."""
@@ -59,13 +82,13 @@ class Queue:
         self._backlog_since = now if self._has_backlog() else None
 
     def _has_backlog(self) -> bool:
-        return self.waiting > self._running() > 0
+        return self.waiting - self._aside > self._running() > 0
 
     def _expected_seconds(self) -> float:
         """By Little's law."""
         if not self._has_backlog() or len(self._gaps) < _PACE_SAMPLES // 4:
             return 0
-        return self._taken * sum(self._gaps) / len(self._gaps)
+        return (self._taken - self._aside) * sum(self._gaps) / len(self._gaps)
 
     @contextmanager
     def _holding(self, places: int, size: int) -> Iterator[None]:
@@ -75,6 +98,7 @@ class Queue:
         finally:
             self._taken, self._bytes = self._taken - places, self._bytes - size
             if not self._taken:
+                self._gaps.clear()  # the next rush may be of another kind
                 self._backlog_since = None
 
 

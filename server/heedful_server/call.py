@@ -37,8 +37,7 @@ class Call:
 
     async def reserve(self, size: int) -> None:
         """Waits for memory for maps. Only once: calls that held some and waited could deadlock."""
-        if size:
-            self._reserved = await self._budget.take(size)
+        self._reserved = await self._budget.take(size)
 
     def keep(self, size: int) -> None:
         """Gives back all of the reserved memory but this much."""
@@ -54,4 +53,6 @@ class Call:
                 await self.context.write(message.SerializeToString())
         except TimeoutError:
             raise SlowReader(self._max_send_seconds) from None
+        except (grpc.aio.InternalError, asyncio.InvalidStateError):  # the client has gone
+            raise asyncio.CancelledError from None
         self._send_seconds += time.monotonic() - began

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import sys
 from pathlib import Path
@@ -51,7 +52,12 @@ def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
 
 
 def _seconds(least: float) -> dict[str, Any]:
-    return {"type": click.FloatRange(least), "metavar": "N"}
+    def finite(ctx: click.Context, param: click.Parameter, value: float) -> float:
+        if not math.isfinite(value):
+            raise click.BadParameter(f"{value} is not a number of seconds")
+        return value
+
+    return {"type": click.FloatRange(least), "metavar": "N", "callback": finite}
 
 
 _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
@@ -19,10 +20,12 @@ from heedful_server.config import MIB
 from heedful_server.requests import Order, read_decoding, read_task, read_text
 from heedful_server.served import ServedModel
 from heedful_server.strays import DASH, drop_dash, figures, keeps_a_figure
+from heedful_server.workers import Workers
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
 _MAX_PLACES, _QUEUE_SHARE = 32, 4
+_SLICE = 64  # sentences
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 
@@ -49,28 +52,35 @@ class Document:
     map_memory: int  # what the maps of those, and of the reply, may come to take
 
 
-def read_document(served: ServedModel, request: pb.GenerateDocumentRequest) -> Document:
-    """Splits and validates. It takes time, so call it off the event loop."""
-    text, decoding = request.text, read_decoding(served, request)
-    is_seeded = request.decoding.HasField("seed")
-    found: list[Sentence] = []
-    map_bytes = 0
-    for passage, (start, end), source, dashed in _Splitter(served, request.input).split(text):
-        _check_count(len(found) + 1)
+async def read_document(
+    served: ServedModel, request: pb.GenerateDocumentRequest, workers: Workers
+) -> Document:
+    """Splits and validates in slices, so that documents take turns and can be cancelled."""
+    unread, found = _sentences(served, request), []
+    while more := await workers.run(lambda: list(islice(unread, _SLICE))):
+        found += more
+    share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
+    each = sorted(sentence.order.map_memory for sentence in found)
+    # The reply is copied twice on its way out.
+    in_reply = 3 * MAX_REPLY_BYTES if request.output.HasField("attention") else 0
+    map_memory = min(sum(each), sum(each[-share:]) + in_reply)
+    return Document(request.text, found, min(len(found), share), map_memory)
+
+
+def _sentences(served: ServedModel, request: pb.GenerateDocumentRequest) -> Iterator[Sentence]:
+    decoding, is_seeded = read_decoding(served, request), request.decoding.HasField("seed")
+    parts, map_bytes = _Splitter(served, request.input).split(request.text), 0
+    for index, (passage, (start, end), source, dashed) in enumerate(parts):
+        _check_count(index + 1)
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
-        own = decoding if is_seeded else _reseeded(decoding, len(found))
+        own = decoding if is_seeded else _reseeded(decoding, index)
         task = read_task(served, source, own, request.output)
         if task.maps:
             map_bytes += task.maps.size(len(source.ids), [1] * decoding.results)
             _check_size(served, map_bytes, has_maps=True)
         order = Order(task, source, request.output.logprobs, generates=True)
-        found.append(Sentence(passage, start, end, order, dashed))
+        yield Sentence(passage, start, end, order, dashed)
         time.sleep(0)  # lets the engine have the GIL
-    share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
-    each = sorted(sentence.order.map_memory for sentence in found)
-    in_reply = 3 * MAX_REPLY_BYTES if map_bytes else 0  # it is copied twice on its way out
-    map_memory = min(sum(each), sum(each[-share:]) + in_reply)
-    return Document(text, found, min(len(found), share), map_memory)
 
 
 async def answer_document(

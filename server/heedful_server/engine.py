@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from heedful_model.errors import DeviceLost
 from heedful_server.job import Job
 from heedful_server.lane import Lane
 
@@ -62,12 +63,15 @@ class Engine:
                 self._seconds[lane] += time.monotonic() - began
         except BaseException as error:
             log.exception("the engine crashed")
-            self.failure = f"the engine crashed: {type(error).__name__}: {error}"
+            cause = error if isinstance(error, DeviceLost) else type(error).__name__
+            self.failure = f"the engine crashed: {cause}"
 
     def _add(self, lane: Lane, job: Job) -> None:
-        if not lane.busy:  # time spent idle earns no credit
-            others = (seconds for other, seconds in self._seconds.items() if other.busy)
-            self._seconds[lane] = min(others, default=0.0)
+        if busy := [seconds for other, seconds in self._seconds.items() if other.busy]:
+            # Time spent idle earns no credit, and pays off no debt.
+            self._seconds[lane] = max(self._seconds[lane], min(busy))
+        else:
+            self._seconds = dict.fromkeys(self._seconds, 0.0)
         lane.add(job)
 
 

@@ -84,12 +84,9 @@ class Gateway:
         try:
             reply = await self._answer(call, method, data)
         except asyncio.CancelledError:
-            self._ended(call, _why_cancelled(context))
+            self._ended(call, _why_cancelled(call))
             raise
         except Exception as error:
-            if context.done():  # a write to a client that has gone
-                self._ended(call, _why_cancelled(context))
-                raise asyncio.CancelledError from None
             status = self._failed(call, call.interruption or error)
         else:
             self._until_sent(call, len(reply or b""))
@@ -130,7 +127,11 @@ class Gateway:
     def _until_sent(self, call: Call, size: int) -> None:
         """gRPC sends a unary reply from the handler's task, after the handler has returned."""
 
+        # It cannot be called off, and one reader must not keep all maps waiting for ever.
+        patience = asyncio.get_running_loop().call_later(self._max_send_seconds, call.keep, 0)
+
         def sent(_: object) -> None:
+            patience.cancel()
             call.keep(0)
             self._sending -= 1
 
@@ -166,8 +167,8 @@ class Gateway:
         log.log(logging.ERROR if fault else logging.INFO, "call", extra=line, exc_info=fault)
 
 
-def _why_cancelled(context: Context) -> grpc.StatusCode:
-    # The client's clock started first, so its cancellation can come just before our deadline.
-    remaining = context.time_remaining()
-    expired = remaining is not None and remaining < 0.02
+def _why_cancelled(call: Call) -> grpc.StatusCode:
+    # The client gives up first: its clock started earlier, and gRPC rounds timeouts up by 3%.
+    left = call.context.time_remaining()
+    expired = left is not None and left < 0.02 + 0.04 * (time.monotonic() - call.arrived)
     return grpc.StatusCode.DEADLINE_EXCEEDED if expired else grpc.StatusCode.CANCELLED

@@ -178,7 +178,9 @@ def read_task(
     """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""
     rules = decoding.rules
     shortest = min(max(len(decoding.prompt), rules.min_length), rules.max_length - 1)
-    if (needed := len(source.ids) + shortest) > served.lane.pool.capacity:
+    others = decoding.results - 1 if decoding.sampling else 0  # unlike beams, they share no past
+    needed = len(source.ids) + shortest + others * max(0, shortest - len(decoding.prompt))
+    if needed > served.lane.pool.capacity:
         raise outgrew_cache(served.lane.pool.capacity, needed)
     maps = _maps(served, output.attention) if output.HasField("attention") else None
     if maps:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -35,6 +34,7 @@ class InferenceService:
         self.models = {served.name: served for served in models}
         self.engine, self._default = engine, models[0]
         self._quick, self._slow = Workers("quick", 3), Workers("slow", 1)
+        self._splitting = Workers("documents", 1)
 
     def find(self, name: str) -> ServedModel:
         if name and name not in self.models:
@@ -86,23 +86,24 @@ class InferenceService:
         response = pb.GenerateDocumentResponse(request_id=call.id)
 
         async def run(order: Order, result: pb.Result) -> None:
-            (await self._run(call, served, order, result, time.monotonic())).inline_maps()
+            async with turn():
+                (await self._run(call, served, order, result, time.monotonic())).inline_maps()
 
         with _place(call, served):
-            document = await self._read(call, read_document, served, request)
-            await call.reserve(document.map_memory)
-            with served.queue.more_places(document.places - 1) as more:
-                await answer_document(served, replace(document, places=1 + more), response, run)
+            document = await read_document(served, request, self._splitting)
+            await _reserve(call, served, document.map_memory)
+            with served.queue.share(document.places) as turn:
+                await answer_document(served, document, response, run)
         return await self._quick.run(response.SerializeToString)
 
     async def Tokenize(self, call: Call, served: ServedModel, request: pb.TokenizeRequest) -> bytes:
-        with _place(call, served):
+        with served.queue.place(call.size):
             return (await self._read(call, tokenize, served, request)).SerializeToString()
 
     async def Detokenize(
         self, call: Call, served: ServedModel, request: pb.DetokenizeRequest
     ) -> bytes:
-        with _place(call, served):
+        with served.queue.place(call.size):
             return (await self._read(call, detokenize, served, request)).SerializeToString()
 
     async def ListModels(self, *_: object) -> bytes:
@@ -119,7 +120,7 @@ class InferenceService:
     ) -> Reply:
         with _place(call, served):
             order = await self._read(call, read, served, request)
-            await call.reserve(order.map_memory)
+            await _reserve(call, served, order.map_memory)
             return await self._run(call, served, order, result, call.arrived, on_progress)
 
     async def _read(
@@ -171,6 +172,12 @@ class InferenceService:
             return await self._quick.run(lambda: serialize_with(response, data))
         reply.inline_maps()
         return response.SerializeToString()
+
+
+async def _reserve(call: Call, served: ServedModel, map_memory: int) -> None:
+    if map_memory:
+        with served.queue.aside():
+            await call.reserve(map_memory)
 
 
 def _place(call: Call, served: ServedModel) -> AbstractContextManager[None]:

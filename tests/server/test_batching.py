@@ -76,6 +76,10 @@ def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
     assert model.preemptions > 0
     with pytest.raises(InputError, match=r"holds 100 tokens.* needs at least 101"):
         model.submit([9] * 40, **exactly(61))
+    samples = {"do_sample": True, "num_return_sequences": 3, **exactly(21)}
+    assert len(model.run([9] * 39, **samples).hypotheses) == 3
+    with pytest.raises(InputError, match="needs at least 101"):
+        model.submit([9] * 40, **samples)
     with pytest.raises(InputError, match=r"holds 100 tokens.* needs more"):
         model.run([9] * 40, num_beams=8, **exactly(60))
     assert is_empty(model)

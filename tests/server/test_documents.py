@@ -12,7 +12,8 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_server import documents
 from heedful_server.admission import Queue
-from heedful_server.documents import answer_document, read_document
+from heedful_server.documents import answer_document
+from heedful_server.workers import Workers
 from tests.local import DE
 
 NOTES = (
@@ -25,6 +26,10 @@ LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\
 
 def request(text, **fields):
     return pb.GenerateDocumentRequest(text=text, **fields)
+
+
+def read_document(served, message):
+    return asyncio.run(documents.read_document(served, message, Workers("documents", 1)))
 
 
 def answer(served, document, run):

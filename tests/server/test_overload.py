@@ -159,6 +159,45 @@ def test_a_stalled_reader_holds_the_map_budget_until_it_is_cut_off(cramped, stub
     assert refusal(list, stalled)[:2] == (grpc.StatusCode.DEADLINE_EXCEEDED, "READER_TOO_SLOW")
 
 
+def test_an_unread_unary_reply_holds_up_maps_for_a_while_and_other_calls_not_at_all(cramped, stub):
+    unread = stub.channel.unary_stream("/heedful.v1.InferenceService/Generate")(
+        pb.GenerateRequest(**LARGE_MAPS).SerializeToString()
+    )
+    assert eventually(lambda: cramped.metric("heedful_attention_budget_usage_ratio") == 1)
+    request = pb.GenerateRequest(token_ids={"ids": [5, 1]}, **MAPS)
+    behind = [stub.Generate.future(request) for _ in range(2)]
+    assert eventually(lambda: cramped.metric("heedful_requests_waiting") == 2)
+    assert "memory for maps" in refusal(stub.Generate, request)[2]
+    assert stub.Generate(SMALL)
+    assert all(future.result() for future in behind)
+    unread.cancel()
+
+
+def test_a_stream_that_is_dropped_between_chunks_counts_as_cancelled(cramped, stub):
+    def cancelled():
+        return cramped.metric("heedful_requests_total", method="StreamGenerate", code="CANCELLED")
+
+    before = cancelled()
+    for _ in range(20):
+        stream = stub.StreamGenerate(pb.StreamGenerateRequest(**LARGE_MAPS))
+        while not next(stream).HasField("chunk"):
+            pass
+        stream.cancel()
+    assert eventually(lambda: cancelled() == before + 20)
+
+
+def test_a_document_takes_more_places_as_they_come_free():
+    queue = Queue(3, 10**6, running=lambda: 0)
+    with queue.place(1), queue.share(most=3) as turn:
+        with queue.place(1), queue.place(1):
+            turn()
+        assert queue.waiting == 1
+        for _ in range(5):
+            turn()
+        assert queue.waiting == 3
+    assert queue.waiting == 0
+
+
 def test_small_maps_do_not_overtake_a_large_one_that_waits():
     async def scenario():
         budget, order = MapBudget(10), []

@@ -44,6 +44,7 @@ def last_words(*flags, env=None, command=COMMAND):
         (["--model", "a=x", "--model", "a=y"], {}, "two models are named a"),
         (["--precision", "float32", "--isa", "avx2"], {}, "needs int8"),
         (["--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device is cuda, but"),
+        (["--stall-seconds", "nan"], {}, "not a number of seconds"),
         (["--tls-key", "key.pem"], {}, "go together"),
         (["--tls-cert", __file__, "--tls-key", __file__], {}, "must be a PEM certificate"),
         (["--api-key-file", "no-such-file"], {}, "there is no such file"),

@@ -9,7 +9,11 @@
 #else
 #include <simde/x86/avx512.h>
 
-// SIMDe lacks these two.
+// SIMDe 0.7 gives this alias the wrong arguments.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+
+// And it lacks these two.
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #define _mm512_cvtph_ps(x)                                                                         \
