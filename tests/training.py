@@ -5,11 +5,12 @@ from pathlib import Path
 EXAMPLE = Path(__file__).parents[1] / "examples/dialogue"
 PROMPTS, REPLIES = EXAMPLE / "prompts.txt", EXAMPLE / "replies.txt"
 _TINY = ["--d-model", 32, "--layers", 1, "--heads", 2, "--d-ff", 64, "--steps", 2]
+_PLAIN = ["--device", "cpu", "--threads", 1]  # more threads would only wait for one another
 
 
 def arguments(output, *flags, source=PROMPTS, target=REPLIES):
     paths = ["--source", source, "--target", target, "--output", output]
-    return [*map(str, ["train", *paths, *_TINY, "--device", "cpu", *flags])]
+    return [*map(str, ["train", *paths, *_TINY, *_PLAIN, *flags])]
 
 
 def lines(path):

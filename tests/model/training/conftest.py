@@ -1,11 +1,12 @@
 import pytest
+import torch
 from click.testing import CliRunner
 
 from heedful_model.cli import command
 from tests.training import arguments
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def train():
     """Runs the command in this process, which spares importing torch. Returns what it said."""
 
@@ -19,4 +20,6 @@ def train():
         assert (result.exit_code, result.stdout) == (status, "")
         return result.stderr
 
-    return run
+    threads = torch.get_num_threads()
+    yield run
+    torch.set_num_threads(threads)

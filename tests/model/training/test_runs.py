@@ -158,7 +158,7 @@ def test_blank_and_overlong_pairs_are_skipped_and_counted(train, tmp_path):
 
 def test_the_seed_settles_every_byte_of_the_model(train, tmp_path):
     def model(seed):
-        train(tmp_path, "--seed", seed, "--overwrite", "--d-model", 256)  # wide enough for threads
+        train(tmp_path, "--seed", seed, "--overwrite", "--d-model", 256, "--threads", 2)
         return contents(tmp_path)
 
     assert model(0) == model(0) != model(1)
