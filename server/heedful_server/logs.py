@@ -58,25 +58,24 @@ class _BackgroundHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._lines: queue.Queue[str | threading.Event] = queue.Queue(_BACKLOG)
+        self._lines: queue.SimpleQueue[str | threading.Event] = queue.SimpleQueue()
         self._dropped = 0
         threading.Thread(target=self._write, name="log", daemon=True).start()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._dropped and self._lines.qsize() < _BACKLOG // 2:
-            note = {"levelname": "WARNING", "msg": "log lines were dropped"}
-            count = logging.makeLogRecord(note | fields(lines=self._dropped))
-            self._lines.put_nowait(self.format(count))
-            self._dropped = 0
-        try:
-            self._lines.put_nowait(self.format(record))
-        except queue.Full:
+        backlog = self._lines.qsize()
+        if backlog >= _BACKLOG:
             self._dropped += 1
+            return
+        if self._dropped and backlog < _BACKLOG // 2:
+            note = {"levelname": "WARNING", "msg": "log lines were dropped"}
+            self._lines.put(self.format(logging.makeLogRecord(note | fields(lines=self._dropped))))
+            self._dropped = 0
+        self._lines.put(self.format(record))
 
     def flush(self) -> None:
-        if not self._lines.full():
-            self._lines.put(written := threading.Event())
-            written.wait(1)
+        self._lines.put(written := threading.Event())
+        written.wait(1)
 
     def _write(self) -> None:
         while True:

@@ -20,6 +20,8 @@ from heedful_model.network import Transformer
 from heedful_model.ops import Heads, Linear
 from heedful_model.weights import Weights
 
+_SHORT_SOURCE = 128  # tokens
+
 
 class Value(NamedTuple):
     """Activations that a program will compute."""
@@ -101,6 +103,12 @@ class NativeBackend:
         self._embed_source = network.embed_source(Program(runtime, 0)).program
         self._encoder = [record(sublayer) for sublayer in network.encoder]
         self._remember = record(network.remember)
+        whole = Program(runtime, 0)
+        x = network.embed_source(whole)
+        for sublayer in network.encoder:
+            x = sublayer(x, whole)
+        network.remember(x, whole)
+        self._whole_encoder = whole
         self._decoder = network.decode(Program(runtime, 0)).program
         weight, bias = weights.output()
         self._output = _native.Output(ops.matrix(weight, bias), ops.table(weight))
@@ -120,6 +128,9 @@ class NativeBackend:
 
     def encode(self, batch: Batch) -> Iterator[None]:
         rows = checked(batch)
+        if all(run.rows <= _SHORT_SOURCE for run in batch.runs):
+            self._whole_encoder.run(rows)  # with no pause, after which the GIL must be won back
+            return
         x = self._embed_source.run(rows)
         for sublayer in self._encoder:
             x = sublayer.run(rows, x)
