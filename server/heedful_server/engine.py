@@ -1,6 +1,5 @@
 """The one thread that computes. Others reach it only through its inbox."""
 
-import asyncio
 import logging
 import queue
 import threading
@@ -18,11 +17,9 @@ log = logging.getLogger(__name__)
 class Engine:
     """It sends no word when it dies or sticks: the watchdog sees to that."""
 
-    def __init__(self, lanes: Sequence[Lane], loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, lanes: Sequence[Lane]) -> None:
         self._seconds = dict.fromkeys(lanes, 0.0)  # how much of the cores each lane has had
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._loop = loop
-        self._outbox: list[Callable[[], None]] = []
         self.step_began: float | None = None  # None between steps
         self.failure = ""  # why the thread has ended
         threading.Thread(target=self._run, name="engine", daemon=True).start()
@@ -34,31 +31,16 @@ class Engine:
         """Frees the job's slots before the next step."""
         self._inbox.put(partial(lane.drop, job))
 
-    def post(self, callback: Callable[[], None]) -> None:
-        """From the engine's thread: has the event loop call this when the next pass begins.
-
-        A pass frees the GIL. If the loop woke earlier, it would take turns with the engine's own
-        Python while the other cores stood still.
-        """
-        self._outbox.append(callback)
-
-    def _deliver(self) -> None:
-        if self._outbox:
-            callbacks, self._outbox = self._outbox, []
-            self._loop.call_soon_threadsafe(_call_each, callbacks)
-
     def _run(self) -> None:
         try:
             while True:
                 busy = [lane for lane in self._seconds if lane.busy]
-                if not busy:
-                    self._deliver()
                 if not busy or not self._inbox.empty():
                     self._inbox.get()()
                     continue
                 lane = min(busy, key=self._seconds.__getitem__)
                 self.step_began = began = time.monotonic()
-                lane.step(before_pass=self._deliver)
+                lane.step()
                 self.step_began = None
                 self._seconds[lane] += time.monotonic() - began
         except BaseException as error:
@@ -73,8 +55,3 @@ class Engine:
         else:
             self._seconds = dict.fromkeys(self._seconds, 0.0)
         lane.add(job)
-
-
-def _call_each(callbacks: list[Callable[[], None]]) -> None:
-    for callback in callbacks:
-        callback()

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -52,16 +52,14 @@ class Lane:
         self.drop(job)
         job.notify(Finished(error))
 
-    def step(self, before_pass: Callable[[], None] = lambda: None) -> None:
+    def step(self) -> None:
         began = time.monotonic()
         admitted = self._schedule(began)
-        if admitted or self._long_passes:
-            before_pass()
-            self._encode(admitted)
+        self._encode(admitted)
         encoded = [job for job in self.scheduler.running if job.encoded]
         alone = [[job] for job in encoded if job.alone]
         for jobs in [job for job in encoded if not job.alone], *alone:
-            self._decode(jobs, before_pass)
+            self._decode(jobs)
         self._metrics.step_duration.observe(time.monotonic() - began)
 
     def _schedule(self, now: float) -> list[Job]:
@@ -107,13 +105,12 @@ class Lane:
             job.generation.start(batch)
         return self.model.backend.encode(batch)
 
-    def _decode(self, jobs: Sequence[Job], before_pass: Callable[[], None]) -> None:
+    def _decode(self, jobs: Sequence[Job]) -> None:
         """One decoder pass."""
         if not jobs:
             return
         with self._pass(jobs):
             batch, queries, fed = self._feed(jobs)
-            before_pass()
             candidates = self.model.backend.decode(batch, queries)
             self._metrics.batch_rows.observe(len(batch.tokens))
             start, now, pause = 0, time.monotonic(), _pause_between_pieces(len(fed))

@@ -28,10 +28,9 @@ T = TypeVar("T")
 
 async def serve(config: Config) -> None:
     """Returns after SIGTERM or SIGINT, once accepted calls are done. Raises ServerError."""
-    loop = asyncio.get_running_loop()
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, signals.put_nowait, number)
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
 
     metrics, watchdog = Metrics(), Watchdog(config.stall_seconds)
     keys = ApiKeys(config.api_key_file) if config.api_key_file else None
@@ -41,7 +40,7 @@ async def serve(config: Config) -> None:
     addresses = f"grpc={listener.grpc_address} metrics={listener.metrics_address}"
     log.info("listening: %s", addresses)
     try:
-        loading = _in_background(lambda: _load(config, metrics, loop))
+        loading = _in_background(lambda: _load(config, metrics))
         await _first_of(loading, stopping := asyncio.ensure_future(signals.get()))
         if stopping.done():
             return
@@ -64,13 +63,13 @@ async def serve(config: Config) -> None:
         await listener.stop()
 
 
-def _load(config: Config, metrics: Metrics, loop: asyncio.AbstractEventLoop) -> "InferenceService":
+def _load(config: Config, metrics: Metrics) -> "InferenceService":
     gc.disable()  # Importing torch makes a million objects and no garbage.
     from heedful_server.loading import load_service
 
     gc.freeze()  # A full collection would otherwise walk all of them, in the middle of a step.
     gc.enable()
-    service = load_service(config, metrics, loop)
+    service = load_service(config, metrics)
     gc.freeze()
     sys.setswitchinterval(0.0005)  # how long the engine may wait for the GIL after a kernel
     return service

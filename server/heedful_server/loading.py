@@ -1,6 +1,5 @@
 """Loading the models. Importing this imports torch, which takes seconds."""
 
-import asyncio
 import logging
 
 from heedful_model.backends.selection import select_backend
@@ -16,9 +15,7 @@ from heedful_server.service import InferenceService
 log = logging.getLogger(__name__)
 
 
-def load_service(
-    config: Config, metrics: Metrics, loop: asyncio.AbstractEventLoop
-) -> InferenceService:
+def load_service(config: Config, metrics: Metrics) -> InferenceService:
     adopt_logger("huggingface_hub")
     models = []
     try:
@@ -29,7 +26,7 @@ def load_service(
             _report(config, served)
     except (LoadError, RuntimeError) as error:  # the latter if threads cannot be started
         raise ServerError(str(error)) from error
-    return InferenceService(models, Engine([served.lane for served in models], loop))
+    return InferenceService(models, Engine([served.lane for served in models]))
 
 
 def _report(config: Config, served: ServedModel) -> None:

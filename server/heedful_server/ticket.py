@@ -18,6 +18,7 @@ class Ticket:
         self, engine: Engine, served: ServedModel, task: Task, arrived: float, *, streams: bool
     ) -> None:
         self._engine, self._lane = engine, served.lane
+        self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._latest: Event | None = None
         self._wake_pending = False
@@ -59,4 +60,4 @@ class Ticket:
         self._latest = event
         if not self._wake_pending:
             self._wake_pending = True
-            self._engine.post(self._changed.set)
+            self._loop.call_soon_threadsafe(self._changed.set)

@@ -23,9 +23,9 @@ def wait_for_gate():
         time.sleep(0.01)
 
 
-def load(*arguments):
+def load(config, metrics):
     wait_for_gate()
-    service = real_load(*arguments)
+    service = real_load(config, metrics)
     for served in service.models.values():
         served.model.backend.encode = misbehaving(served.model.backend.encode)
     return service
