@@ -30,15 +30,18 @@ template <int Rows, typename Width>
 void attend_rows(const CachedAttention& a, Width width) {
   const int keys = a.keys, stride = round_up(keys, kMaxLanes);
   auto entry = [&](int key) { return a.cache.entry(a.slots[key], width); };
-  auto prefetch = [&](Plane plane, int key) {
-    const Half* both = plane.entry(a.slots[key], width);
-    for (int i = 0; i < 2 * width; i += kLineBytes / sizeof(Half))
-      __builtin_prefetch(both + i, 0, 2);
+  // From `offset`: 0 for K, or `width` for V. Each loop fetches for itself, to keep the flow even.
+  auto prefetch = [&](Plane plane, int key, int offset) {
+    const Half* half = plane.entry(a.slots[key], width) + offset;
+    for (int i = 0; i < width; i += kLineBytes / sizeof(Half)) __builtin_prefetch(half + i, 0, 2);
   };
 
-  for (int key = 0; key < keys && !a.prefetched; ++key) prefetch(a.cache, key);
+  for (int key = 0; key < keys && !a.prefetched; ++key) {
+    prefetch(a.cache, key, 0);
+    prefetch(a.cache, key, width);
+  }
   for (int key = 0; key < keys; ++key) {
-    if (a.next.first) prefetch(a.next, key);
+    if (a.next.first) prefetch(a.next, key, 0);
     const Half* k = entry(key);
     Floats scores[Rows] = {};
     for (int i = 0; i < width; i += kLanes) {
@@ -64,6 +67,7 @@ void attend_rows(const CachedAttention& a, Width width) {
   for (int i = 0; i < width; i += kVectors * kLanes) {
     Floats out[Rows][kVectors] = {};
     for (int key = 0; key < keys; ++key) {
+      if (a.next.first && i == 0) prefetch(a.next, key, width);
       const Half* v = entry(key) + width + i;
       HEEDFUL_UNROLL
       for (int j = 0; j < kVectors; ++j) {
