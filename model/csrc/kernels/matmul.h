@@ -41,15 +41,21 @@ inline void prefetch(const uint8_t* weights) {
   __builtin_prefetch(weights + 512, 0, How == Prefetch::kOnce ? 0 : 3);
 }
 
-// The exact integer products of `Rows` rows with one panel.
+constexpr int kNextParts = 4;  // tiles that share the fetching of the next panel
+
+// The exact integer products of `Rows` rows with one panel. Meanwhile it fetches a part of another.
 template <int Rows, Prefetch How>
 __attribute__((noinline)) void tile(const Block* x, int blocks, const uint8_t* weights,
-                                    Ints (*__restrict totals)[kTileVectors]) {
+                                    const uint8_t* next, Ints (*__restrict totals)[kTileVectors]) {
   Ints zero = {};
   pin(zero);  // or this would be a memset, which is slow to start
   HEEDFUL_UNROLL
   for (int i = 0; i < Rows * kTileVectors; ++i) totals[i / kTileVectors][i % kTileVectors] = zero;
   for (int b = 0; b < blocks; ++b, ++x) {
+    HEEDFUL_UNROLL
+    for (int i = 0; next && i < kPanel * kBlock / kNextParts; i += kLineBytes) {
+      __builtin_prefetch(next + b * (kPanel * kBlock / kNextParts) + i, 0, 2);
+    }
     Ints sums[Rows][kTileVectors];
     HEEDFUL_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -104,9 +110,10 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
   // Only a panel's first tile reads it from memory, and later ones must find it in the cache.
   const bool reread = row_end - row_begin > kTileRows;
   const Prefetch first = reread && p.prefetch == Prefetch::kOnce ? Prefetch::kNear : p.prefetch;
+  const size_t bytes = panel_bytes(kPanel, p.blocks);
   for (int panel = panel_begin; panel < panel_end; ++panel) {
     const int column = panel * kPanel;
-    const uint8_t* weights = p.panels + panel * panel_bytes(kPanel, p.blocks);
+    const uint8_t* weights = p.panels + panel * bytes;
     const auto* scales = reinterpret_cast<const float*>(weights + kPanel * p.blocks * kBlock);
     for (int row = row_begin; row < row_end; row += kTileRows) {
       const int rows = row_end - row < kTileRows ? row_end - row : kTileRows;
@@ -117,13 +124,17 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
           if (p.plus) __builtin_prefetch(p.plus + start + i);
         }
       }
+      // Tiles that find this panel in the cache leave the memory free to bring the next.
+      const int part = (row - row_begin) / kTileRows - 1;
+      const bool fetches = part >= 0 && part < kNextParts && panel + 1 < panel_end;
+      const uint8_t* next = fetches ? weights + bytes + part * (bytes / kNextParts) : nullptr;
       Ints totals[kTileRows][kTileVectors];
       with_constant<kTileRows>(rows, [&](auto n) {
         using enum Prefetch;
         static constexpr decltype(&tile<n, kNear>) tiles[] = {tile<n, kNear>, tile<n, kFar>,
                                                               tile<n, kOnce>};
         tiles[int(row == row_begin ? first : kNear)](p.x + size_t(row) * p.blocks, p.blocks,
-                                                     weights, totals);
+                                                     weights, next, totals);
       });
       for (int r = 0; r < rows; ++r) {
         if (column + kPanel <= p.columns) {
