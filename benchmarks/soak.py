@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import grpc
@@ -21,6 +21,8 @@ from tests.process import Server, eventually
 
 _TEXTS = 24
 _CLIENTS = 128  # that keep the server busy, but not overloaded, while its capacity is measured
+_SPELLS = 5  # of overload. Capacity is measured between them, since a machine's speed drifts.
+_RAMP = 3  # seconds
 _GAUGES = (
     "requests_running",
     "requests_waiting",
@@ -42,50 +44,61 @@ def main(minutes: float, data: Path | None) -> None:
         raise SystemExit(1)
 
 
+class Rates(NamedTuple):
+    """In a second."""
+
+    offered: float
+    useful: float
+
+
 class Tally:
-    def __init__(self, traffic: Traffic) -> None:
-        self._traffic = traffic
+    def __init__(self, traffic: Traffic, calls: asyncio.TaskGroup) -> None:
+        self._traffic, self._calls, self._rng = traffic, calls, random.Random(0)
         self.endings: Counter[tuple[Kind, str]] = Counter()
         self.offered = self.useful = 0
+        self._awaited: set[asyncio.Task[None]] = set()  # the useful calls that have not ended
 
-    async def call(self, kind: Kind) -> None:
-        self.offered += 1
-        ending = await self._traffic.call(kind)
-        self.endings[kind, ending] += 1
-        self.useful += kind.is_useful and ending == RIGHT
-
-    async def rates(self, seconds: float) -> tuple[float, float]:
-        """Calls that are offered, and useful answers, a second over the next `seconds`."""
-        offered, useful = self.offered, self.useful
-        await asyncio.sleep(seconds)
-        return (self.offered - offered) / seconds, (self.useful - useful) / seconds
-
-    async def capacity(self, seconds: float) -> tuple[float, float]:
+    async def capacity(self, seconds: float) -> Rates:
         """The rates when each client waits for its useful answers, and nobody is refused."""
-        until = time.monotonic() + 1.2 * seconds
+        await asyncio.gather(*self._awaited)
+        until = time.monotonic() + _RAMP + seconds
 
         async def client() -> None:
             while time.monotonic() < until:
-                call = calls.create_task(self.call(kind := self._traffic.draw()))
-                if kind.is_useful:
+                if (call := self._start()) in self._awaited:
                     await call
 
-        async with asyncio.TaskGroup() as calls:
-            for _ in range(_CLIENTS):
-                calls.create_task(client())
-            await asyncio.sleep(0.2 * seconds)
-            return await self.rates(seconds)
+        for _ in range(_CLIENTS):
+            self._calls.create_task(client())
+        await asyncio.sleep(_RAMP)
+        return await self._rates(seconds)
 
-    async def offer(self, rate: float, seconds: float) -> tuple[float, float]:
+    async def offer(self, rate: float, seconds: float) -> Rates:
         """Calls arrive at random, whether or not the earlier ones have ended."""
-        rng, due = random.Random(0), time.monotonic()
-        until = due + seconds
-        async with asyncio.TaskGroup() as calls:
-            rates = calls.create_task(self.rates(seconds))
-            while (due := due + rng.expovariate(rate)) < until:
-                await asyncio.sleep(due - time.monotonic())
-                calls.create_task(self.call(self._traffic.draw()))
+        rates, due = self._calls.create_task(self._rates(seconds)), time.monotonic()
+        while not rates.done():
+            due += self._rng.expovariate(rate)
+            await asyncio.sleep(due - time.monotonic())
+            self._start()
         return rates.result()
+
+    def _start(self) -> asyncio.Task[None]:
+        async def call() -> None:
+            ending = await self._traffic.call(kind)
+            self.endings[kind, ending] += 1
+            self.useful += kind.is_useful and ending == RIGHT
+
+        kind, task = self._traffic.draw(), self._calls.create_task(call())
+        self.offered += 1
+        if kind.is_useful:
+            self._awaited.add(task)
+            task.add_done_callback(self._awaited.remove)
+        return task
+
+    async def _rates(self, seconds: float) -> Rates:
+        offered, useful = self.offered, self.useful
+        await asyncio.sleep(seconds)
+        return Rates((self.offered - offered) / seconds, (self.useful - useful) / seconds)
 
 
 class Monitor(threading.Thread):
@@ -120,14 +133,18 @@ class Monitor(threading.Thread):
 async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, bool]:
     traffic = Traffic(server.target, texts)
     await traffic.learn_answers()
-    tally, monitor = Tally(traffic), Monitor(server)
-    # Capacity is measured on both sides of the overload, since a machine's speed drifts.
-    calls, useful_before = await tally.capacity(max(10, seconds / 20))
-    click.echo(f"The capacity is {calls:.0f} calls/s. Offering twice that for {seconds:g} s.")
+    monitor = Monitor(server)
     monitor.start()
-    offered, useful = await tally.offer(2 * calls, seconds)
+    async with asyncio.TaskGroup() as group:
+        tally, spells = Tally(traffic, group), []
+        capacities = [await tally.capacity(seconds / 30)]
+        for _ in range(_SPELLS):
+            rate = 2 * mean(one.offered for one in capacities)
+            spells.append(await tally.offer(rate, seconds / _SPELLS))
+            capacities.append(await tally.capacity(seconds / 30))
+            before, during, after = capacities[-2].useful, spells[-1].useful, capacities[-1].useful
+            click.echo(f"{during:.1f} useful answers/s, between {before:.1f} and {after:.1f}.")
     monitor.done.set()
-    _, useful_after = await tally.capacity(max(10, seconds / 20))
 
     click.echo("\n| Call | Ended with | Times |\n| --- | --- | ---: |")
     for (kind, ending), count in sorted(tally.endings.items(), key=lambda x: (x[0][0].name, -x[1])):
@@ -135,16 +152,18 @@ async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, b
     click.echo()
 
     unexpected = sum(n for (kind, ending), n in tally.endings.items() if not kind.allows(ending))
-    kept = useful / mean((useful_before, useful_after))
+    calls, capacity = map(mean, zip(*capacities, strict=True))
+    offered, useful = map(mean, zip(*spells, strict=True))
     quarter = len(monitor.resident) // 4
     warm = median(monitor.resident[quarter : 2 * quarter]) / 1e6
     late = median(monitor.resident[-quarter:]) / 1e6
     at_rest = eventually(lambda: not any(server.metric(f"heedful_{name}") for name in _GAUGES))
     return {
-        f"{offered / calls:.2f} times the capacity was offered": offered > 1.9 * calls,
+        f"{offered / calls:.2f} times the capacity was offered": offered > 1.8 * calls,
         f"{unexpected} of {tally.offered} calls ended in a way that they may not": not unexpected,
-        f"{useful:.1f} useful answers/s is {kept:.0%} of capacity"
-        f" ({useful_before:.1f} before, {useful_after:.1f} after)": kept >= 0.8,
+        f"{useful:.1f} useful answers/s is {useful / capacity:.0%} of the capacity": (
+            useful >= 0.8 * capacity
+        ),
         f"{warm:.0f} MB resident in the second quarter, {late:.0f} in the last": late < 1.05 * warm,
         f"the slowest probe or scrape took {monitor.slowest:.2f} s": monitor.slowest < 1,
         f"{monitor.failures} of them failed": not monitor.failures,

@@ -5,7 +5,6 @@ import concurrent.futures
 import gc
 import logging
 import signal
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable
@@ -71,7 +70,7 @@ def _load(config: Config, metrics: Metrics) -> "InferenceService":
     gc.enable()
     service = load_service(config, metrics)
     gc.freeze()
-    sys.setswitchinterval(0.0005)  # how long the engine may wait for the GIL after a kernel
+    gc.set_threshold(20_000)  # A step makes thousands of tuples, and no cycles.
     return service
 
 
