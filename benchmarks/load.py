@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from heedful import AsyncClient
 from tests.process import Server
 
-_SHARES = (0.2, 0.4, 0.6, 0.75, 0.9)  # of capacity
-_REQUESTS = 150
+_SHARES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)  # of capacity
+_REQUESTS = 512
 
 
 async def report_load(sources: list[str], plot: Path) -> None:
