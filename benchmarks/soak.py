@@ -151,6 +151,8 @@ async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, b
         click.echo(f"| {kind.name} | {ending} | {count} |")
     click.echo()
 
+    for line in (errors := server.logged(level="error"))[:10]:
+        click.echo(line, err=True)
     unexpected = sum(n for (kind, ending), n in tally.endings.items() if not kind.allows(ending))
     calls, capacity = map(mean, zip(*capacities, strict=True))
     offered, useful = map(mean, zip(*spells, strict=True))
@@ -168,7 +170,7 @@ async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, b
         f"the slowest probe or scrape took {monitor.slowest:.2f} s": monitor.slowest < 1,
         f"{monitor.failures} of them failed": not monitor.failures,
         "the gauges returned to zero": at_rest,
-        "the log has no error": not server.logged(level="error"),
+        "the log has no error": not errors,
     }
 
 

@@ -93,7 +93,10 @@ class Gateway:
             self._ended(call, grpc.StatusCode.OK)
             return reply
         # By now the call holds nothing, though a reader who has stalled may keep this waiting.
-        return await context.abort(status.code, status.message, status.trailers)
+        try:
+            return await context.abort(status.code, status.message, status.trailers)
+        except grpc.aio.InternalError:  # the client has gone
+            raise asyncio.CancelledError from None
 
     async def _answer(self, call: Call, method: MethodDescriptor, data: bytes) -> bytes | None:
         if self._keys:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -18,5 +18,9 @@ class Workers:
     async def run(self, work: Callable[[], T]) -> T:
         await self._idle.acquire()
         result = asyncio.get_running_loop().run_in_executor(self._pool, work)
-        result.add_done_callback(lambda _: self._idle.release())
+        result.add_done_callback(self._finished)
         return await asyncio.shield(result)
+
+    def _finished(self, result: asyncio.Future[Any]) -> None:
+        self._idle.release()
+        result.exception()  # If its call has gone, asyncio would log it as never retrieved.

@@ -214,6 +214,16 @@ def test_an_expired_request_is_dropped(stub, server):
     assert not server.logged(level="error")
 
 
+def test_a_bad_request_whose_caller_has_left_logs_no_error(stub, server):
+    request = pb.GenerateRequest(text="word " * 5000)
+    for milliseconds in range(1, 40):  # some expire while the text is being tokenized
+        with pytest.raises(grpc.RpcError):
+            stub.Generate(request, timeout=milliseconds / 2000)
+    last = stub.Generate(pb.GenerateRequest(text=STUDENT)).result.request_id
+    assert eventually(lambda: server.logged(request_id=last))
+    assert not server.logged(level="error")
+
+
 def test_what_the_model_could_not_see_is_named(client):
     text = "Hello {guest}, the sign says 출구."
     result = client.generate(text, prefix=DE)
