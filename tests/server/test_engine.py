@@ -21,7 +21,7 @@ class Lane:
     def add(self, jobs):
         self.jobs += jobs
 
-    def step(self, before_pass):
+    def step(self):
         self.jobs -= 1
         self.seconds += self.cost
         self.clock.now += self.cost
@@ -40,7 +40,7 @@ def test_a_model_with_long_steps_and_short_pauses_gets_only_its_half(monkeypatch
 
     steady = Lane(clock, 1, after_steady_step)
     bursty = Lane(clock, 10, lambda: steady.busy and engine.submit(bursty, 1))
-    engine = Engine([steady, bursty], loop=None)
+    engine = Engine([steady, bursty])
     engine.submit(steady, 300)
     assert done.wait(60)
     assert 190 <= bursty.seconds <= 220
