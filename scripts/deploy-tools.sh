@@ -5,9 +5,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools/deploy
 
-if [ ! -x "$tools/bin/grpcurl" ]; then
+if [ ! -x "$tools/bin/buf" ]; then
   micromamba create -qy -p "$tools" -c conda-forge \
-    kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose grpcurl
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose grpcurl buf
 fi
 
 # conda-forge's Prometheus has no promtool. Debian's is unpacked, since installing it would also

@@ -1,0 +1,56 @@
+"""A program that was written against the release keeps working."""
+
+import json
+from pathlib import Path
+
+from tests.process import COMMAND, Server
+from tests.programs import ROOT, run
+from tests.release.surface import surface
+
+# It uses only what the release had, so that either SDK can run it against either server.
+PROGRAM = """
+import json, sys
+from heedful import Client, InvalidArgumentError
+
+def use(target):
+    text, short = "The room is free.", {"max_new_tokens": 8}
+    with Client(target) as client:
+        result = client.generate(text, attention="all", align=True, num_beams=2, **short)
+        good, bad = client.generate_many([text, " "], return_errors=True, **short)
+        [scored] = client.score_many([(text, good.token_ids)])
+        assert isinstance(bad, InvalidArgumentError)
+        return [
+            [result.text, result.token_ids, result.attention.cross.shape, len(result.alignment)],
+            [good.text, bad.reason, [round(logprob, 2) for logprob in scored.logprobs]],
+            "".join(piece.text for piece in client.stream(text, **short)),
+            [one.source_span for one in client.generate_document(text * 2, **short).sentences],
+            client.detokenize(client.tokenize(text)),
+            client.models()[0].limits.max_beams,
+        ]
+
+if __name__ == "__main__":
+    print(json.dumps(use(sys.argv[1])))
+"""
+
+
+def test_every_released_name_is_still_there(server):
+    released = Path(__file__).with_name("surface.txt").read_text().splitlines()
+    assert sorted(set(released) - surface(server)) == []
+
+
+def test_buf_finds_no_breaking_change_in_the_proto(release):
+    assert run("buf", "breaking", ROOT / "protos", "--against", release.folder / "protos") == ""
+
+
+def test_either_sdk_gets_the_same_from_either_server(release, tiny):
+    flags = "--model", tiny("bart"), "--precision=float32", "--threads=1"
+    todays = {"__name__": "program"}
+    exec(PROGRAM, todays)
+    with (
+        Server(*flags, command=[*release.python, *COMMAND[1:]], env=release.env) as old,
+        Server(*flags) as new,
+    ):
+        expected = release.run(PROGRAM, old.target).strip()
+        assert release.run(PROGRAM, new.target).strip() == expected
+        assert json.dumps(todays["use"](old.target)) == expected
+        assert json.dumps(todays["use"](new.target)) == expected
