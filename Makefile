@@ -35,10 +35,10 @@ test-install: setup ## A wheel and a git URL, each in a fresh environment
 	scripts/test-install.sh
 
 test-gpu: setup ## The CUDA back end, on a GPU. It needs no network.
-	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/model/cuda $(ARGS)
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/model/backends/cuda $(ARGS)
 
 test-gpu-on-cpu: setup ## The same tests in Triton's interpreter, as far as they go without a GPU
-	HF_HUB_OFFLINE=1 TRITON_INTERPRET=1 $(BIN)/pytest -q -rs tests/model/cuda $(ARGS)
+	HF_HUB_OFFLINE=1 TRITON_INTERPRET=1 $(BIN)/pytest -q -rs tests/model/backends/cuda $(ARGS)
 
 test-deploy: setup ## Manifests, alerts and the dashboard on real programs; CRDS names a folder of schemas
 	CRDS="$(CRDS)" $(BIN)/pytest -q -rs -m deploy tests/deploy $(ARGS)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import click
 
 from benchmarks.corpora import FOLDER, T5, read_lines
+from benchmarks.harness.server import Server
 from heedful import Client
 from heedful.cli.align import word_pairs
-from heedful_model.hub import locate
-from tests.process import Server
+from heedful_model.checkpoint.hub import locate
 
 Pairs = set[tuple[int, int]]
 

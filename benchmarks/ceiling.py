@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.work import Timing, Work
 from heedful_model import _native
-from heedful_model.families import family_of
-from heedful_model.hub import locate
-from heedful_model.settings import Settings
+from heedful_model.checkpoint.families import family_of
+from heedful_model.checkpoint.hub import locate
+from heedful_model.checkpoint.settings import Settings
 
 
 @dataclass(frozen=True)

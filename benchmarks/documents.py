@@ -8,8 +8,8 @@ import click
 
 from benchmarks import corpora
 from benchmarks.corpora import DATA_HELP, FOLDER, Corpus
+from benchmarks.harness.server import Server
 from heedful import Client
-from tests.process import Server
 
 PREFIX = "translate English to German: "
 PARAGRAPH = 10  # lines

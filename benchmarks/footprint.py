@@ -6,9 +6,9 @@ from statistics import median
 import click
 import psutil
 
+from benchmarks.harness.server import Server
 from benchmarks.work import peak_bytes, reset_peak
 from heedful import Client
-from tests.process import Server
 
 
 def report_footprint() -> None:

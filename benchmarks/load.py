@@ -10,8 +10,8 @@ import click
 import numpy as np
 from matplotlib.figure import Figure
 
+from benchmarks.harness.server import Server
 from heedful import AsyncClient
-from tests.process import Server
 
 _SHARES = (0.2, 0.4, 0.6, 0.75, 0.9, 1.0)  # of capacity
 _REQUESTS = 512

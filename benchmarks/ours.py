@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from benchmarks.harness.server import Server
 from benchmarks.work import Answer, Timing, Work, peak_bytes, reset_peak
 from heedful import AsyncClient, Client, Result
-from tests.process import Server
 
 _TIMEOUT = 3600
 

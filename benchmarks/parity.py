@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks import corpora
 from benchmarks.corpora import BART, DATA_HELP, FOLDER, T5
+from benchmarks.harness.server import Server
 from heedful import Client, Result
 from tests.oracle import KINDS, Oracle
-from tests.process import Server
 
 # For each model: how many sources get which options, and whether their maps are compared.
 _Case = tuple[int, dict[str, Any], bool]

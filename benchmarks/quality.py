@@ -7,8 +7,8 @@ import click
 
 from benchmarks import corpora
 from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
+from benchmarks.harness.server import Server
 from heedful import Client
-from tests.process import Server
 
 # How many sources each model gets, and how many points it may lose.
 CASES = {T5: (3003, 0.3), "google/flan-t5-base": (1000, 0.5), BART: (35, 1.5)}

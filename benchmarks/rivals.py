@@ -39,7 +39,9 @@ class Rival:
     """`engine` is "transformers", or one of CTranslate2's compute types."""
 
     def __init__(self, engine: str, model: str, device: str = "cpu") -> None:
-        from heedful_model.hub import locate  # imports torch, which CTranslate2's process must not
+        from heedful_model.checkpoint.hub import (
+            locate,  # imports torch, which CTranslate2's process must not
+        )
 
         self._engine, self._device, self._folder = engine, device, locate(model).folder
         if engine != "transformers":
@@ -122,7 +124,7 @@ def _ctranslate2(
         sys.modules[name] = None  # type: ignore[assignment]
     import ctranslate2
 
-    from heedful_model.text import load_tokenizer
+    from heedful_model.tokenizer import load_tokenizer
 
     tokenizer = load_tokenizer(
         folder, json.loads((folder / "config.json").read_text())["model_type"]

@@ -16,8 +16,8 @@ import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks import corpora
+from benchmarks.harness.server import Server, eventually
 from benchmarks.traffic import RIGHT, SEND_SECONDS, Kind, Traffic
-from tests.process import Server, eventually
 
 _TEXTS = 24
 _CLIENTS = 128  # that keep the server busy, but not overloaded, while its capacity is measured

@@ -14,11 +14,11 @@ import click
 import numpy as np
 
 from benchmarks.ceiling import Machine
+from benchmarks.harness.server import Server
 from benchmarks.ours import time_heedful
 from benchmarks.rivals import Rival
 from benchmarks.work import Timing, Work
 from heedful import Client
-from tests.process import Server
 
 _RIVALS = {
     "int8": "CTranslate2 int8",

@@ -21,7 +21,7 @@ spec = importlib.util.spec_from_file_location("heedful_model._native", sys.argv[
 heedful_model._native = sys.modules[spec.name] = native = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(native)
 assert native.supported_isas() == ["avx2", "avx512-bw", "avx512-vnni", "neon-dot"]
-sys.exit(pytest.main(["-q", "--capture=sys", "tests/model/test_kernels.py"]))
+sys.exit(pytest.main(["-q", "--capture=sys", "tests/model/backends/test_kernels.py"]))
 PYTHON
 
 if command -v aarch64-linux-gnu-g++ >/dev/null; then

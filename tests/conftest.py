@@ -3,8 +3,8 @@ from functools import cache
 
 import pytest
 
+from benchmarks.harness.server import Server
 from heedful import Client
-from tests.process import Server
 
 # A shell's background jobs ignore Ctrl-C, and the processes that we test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from heedful import calls, replies
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.backends.selection import select_backend
-from heedful_model.generation import Generation
+from heedful_model.decoding.generation import Generation
 from heedful_server.cli import command
 from heedful_server.config import Config, ModelSource
 from heedful_server.job import Finished, Job, Progress

@@ -2,8 +2,8 @@
 
 import sys
 
+from heedful_model.checkpoint.hub import locate
 from heedful_model.errors import LoadError
-from heedful_model.hub import locate
 
 for model in filter(None, map(str.strip, sys.argv[1].split(","))):
     source = model.split("=", 1)[-1]

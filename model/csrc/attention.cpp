@@ -19,11 +19,11 @@ struct Task {
 std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows) {
   std::vector<Task> tasks;
   for (const Run& run : runs) {
-    const Probe& probe = run.probe;
-    require(!probe.out || (heads.layer < probe.layers && heads.count == probe.heads),
-            "a probe does not match the network");
+    const AttentionCapture& capture = run.capture;
+    require(!capture.out || (heads.layer < capture.layers && heads.count == capture.heads),
+            "a capture does not match the network");
     // Heads that are averaged add to the same plane, so one task must take them, in order.
-    const bool averaged = probe.out && probe.share != 1;
+    const bool averaged = capture.out && capture.share != 1;
     const int scores = std::min(rows, run.rows) * run.keys;
     const int group = averaged ? heads.count : std::max(1, kTaskScores / scores);
     for (int head = 0; head < heads.count; head += group) {
@@ -42,11 +42,11 @@ int most_keys(std::span<const Run> runs) {
   return keys;
 }
 
-// Where the run's probe wants this head's weights for this row, or null.
+// Where the run's capture wants this head's weights for this row, or null.
 float* observed(const Run& run, const Heads& heads, int head, int row) {
-  if (!run.probe.out) return nullptr;
-  const int plane = run.probe.planes[heads.layer * heads.count + head];
-  return plane < 0 ? nullptr : run.probe.out + (size_t(plane) * run.rows + row) * run.keys;
+  if (!run.capture.out) return nullptr;
+  const int plane = run.capture.planes[heads.layer * heads.count + head];
+  return plane < 0 ? nullptr : run.capture.out + (size_t(plane) * run.rows + row) * run.keys;
 }
 
 int slots_in(size_t bytes, int layers, int heads, int width) {
@@ -76,7 +76,7 @@ Plane Cache::plane(int layer, int head) const {
   return {reinterpret_cast<Half*>(data_.get()) + offset, page_stride_};
 }
 
-void remember(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
+void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
               const float* kv, int stride) {
   require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
   runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
@@ -126,7 +126,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
         std::copy_n(mixed + r * width, d_k, out + (first + r) * heads.width() + head * d_k);
         if (float* map = observed(run, heads, head, task.row + r)) {
           const float* row = weights + r * round_up(keys, kMaxLanes);
-          for (int key = 0; key < keys; ++key) map[key] += run.probe.share * row[key];
+          for (int key = 0; key < keys; ++key) map[key] += run.capture.share * row[key];
         }
       }
     }
@@ -175,7 +175,7 @@ void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, con
           float* joined = out + size_t(run.first_row + row + r) * heads.width() + head * d_k;
           for (int i = 0; i < d_k; ++i) joined[i] = mixed[i * tile + r];
           if (float* map = observed(run, heads, head, row + r)) {
-            const float factor = run.probe.share * norms[r];
+            const float factor = run.capture.share * norms[r];
             for (int key = 0; key < keys; ++key) map[key] += factor * weights[key * tile + r];
           }
         }

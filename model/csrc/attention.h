@@ -35,7 +35,7 @@ class Cache {
 };
 
 // Writes each row's [K V], which starts at kv[row · stride], to the row's own slot.
-void remember(Runtime&, const Heads&, Cache&, const Batch&, const float* kv, int stride);
+void write_kv(Runtime&, const Heads&, Cache&, const Batch&, const float* kv, int stride);
 
 // Attends from each row's Q, at q[row · stride], to its run's cached keys: if causal, only to
 // those up to its own.

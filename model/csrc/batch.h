@@ -1,4 +1,4 @@
-// One pass's rows, as heedful_model/batch.py describes them.
+// One pass's rows, as heedful_model/backends/batch.py describes them.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 namespace heedful {
 
-struct Probe {
+struct AttentionCapture {
   std::vector<int32_t> planes;  // [layer, head]; empty if no maps are wanted
   int layers = 0, heads = 0;
   float share = 1;
@@ -16,7 +16,7 @@ struct Probe {
 struct Run {
   int first_row, rows;
   int first_key, keys;
-  Probe probe;
+  AttentionCapture capture;
 };
 
 // Checked when it is made: the runs cover the rows, and their keys lie within `slots`.

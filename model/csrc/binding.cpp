@@ -47,10 +47,10 @@ auto exclusively(Runtime& runtime, auto f) {
   return f();
 }
 
-// A checked copy of a Python Batch, which keeps its probes' arrays alive.
+// A checked copy of a Python Batch, which keeps its captures' arrays alive.
 struct OwnedBatch : Batch {
-  using ProbeFields = std::tuple<Array<const int32_t, 2>, float, nb::handle>;
-  using RunFields = std::tuple<int, int, int, std::optional<ProbeFields>>;
+  using CaptureFields = std::tuple<Array<const int32_t, 2>, float, nb::handle>;
+  using RunFields = std::tuple<int, int, int, std::optional<CaptureFields>>;
 
   OwnedBatch(std::vector<int32_t> ids, Array<const int32_t, 1> keys,
              const std::vector<RunFields>& own, const std::vector<RunFields>& sources) {
@@ -75,32 +75,33 @@ struct OwnedBatch : Batch {
   std::vector<Run> read(const std::vector<RunFields>& fields) {
     std::vector<Run> result;
     int row = 0;
-    for (const auto& [count, first_key, keys, probe] : fields) {
+    for (const auto& [count, first_key, keys, capture] : fields) {
       require(count > 0 && count <= rows() - row, "the runs do not cover the rows");
       require(first_key >= 0 && keys > 0 && keys <= int(slots.size()) - first_key,
               "a run's keys are outside the slots");
-      result.push_back({row, count, first_key, keys, probe ? read(*probe, count, keys) : Probe()});
+      result.push_back({row, count, first_key, keys,
+                        capture ? read(*capture, count, keys) : AttentionCapture()});
       row += count;
     }
     require(row == rows(), "the runs do not cover the rows");
     return result;
   }
 
-  Probe read(const ProbeFields& fields, size_t rows, size_t keys) {
+  AttentionCapture read(const CaptureFields& fields, size_t rows, size_t keys) {
     const auto& [planes, share, array] = fields;
     Array<float, 3> out;  // not converted: weights written to a copy would be lost
     require(nb::try_cast(array, out, false) && out.shape(1) == rows && out.shape(2) == keys,
-            "a probe's array does not match its run");
-    Probe probe{{planes.data(), planes.data() + planes.size()},
-                extent(planes.shape(0)),
-                extent(planes.shape(1)),
-                share,
-                out.data()};
-    for (int32_t plane : probe.planes) {
-      require(plane < extent(out.shape(0)), "a probe's plane is outside its array");
+            "a capture's array does not match its run");
+    AttentionCapture capture{{planes.data(), planes.data() + planes.size()},
+                             extent(planes.shape(0)),
+                             extent(planes.shape(1)),
+                             share,
+                             out.data()};
+    for (int32_t plane : capture.planes) {
+      require(plane < extent(out.shape(0)), "a capture's plane is outside its array");
     }
     arrays.push_back(out);
-    return probe;
+    return capture;
   }
 
   std::vector<Array<float, 3>> arrays;
@@ -234,7 +235,7 @@ NB_MODULE(_native, m) {
       .def("encoder_attention", &Program::encoder_attention)
       .def("decoder_attention", &Program::decoder_attention)
       .def("cross_attention", &Program::cross_attention)
-      .def("remember", &Program::remember)
+      .def("write_kv", &Program::write_kv)
       .def("run", run, "batch"_a, "x"_a = nb::none());
 
   nb::class_<Output>(m, "Output")

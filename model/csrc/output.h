@@ -9,7 +9,7 @@
 
 namespace heedful {
 
-// These three are described in heedful_model/batch.py.
+// These three are described in heedful_model/backends/batch.py.
 enum class Scoring { kLogits, kLogprobs, kRenormalized };
 
 struct Query {

@@ -93,7 +93,7 @@ Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<
   read(qkv, stride);
   const Value out = write(heads.width());
   steps_.push_back([=, this](const Batch& batch) {
-    heedful::remember(runtime, heads, *cache, batch, at(qkv) + heads.width(), stride);
+    heedful::write_kv(runtime, heads, *cache, batch, at(qkv) + heads.width(), stride);
     attend_cached(runtime, heads, *cache, batch, batch.runs, true, at(qkv), stride, at(out));
   });
   return out;
@@ -111,11 +111,11 @@ Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cach
   return out;
 }
 
-void Program::remember(Value kv, const Heads& heads, std::shared_ptr<Cache> cache) {
+void Program::write_kv(Value kv, const Heads& heads, std::shared_ptr<Cache> cache) {
   check(heads, *cache);
   read(kv, 2 * heads.width());
   steps_.push_back([=, this](const Batch& batch) {
-    heedful::remember(runtime, heads, *cache, batch, at(kv), 2 * heads.width());
+    heedful::write_kv(runtime, heads, *cache, batch, at(kv), 2 * heads.width());
   });
 }
 

@@ -29,7 +29,7 @@ class Program {
   Value encoder_attention(Value qkv, const Heads&);
   Value decoder_attention(Value qkv, const Heads&, std::shared_ptr<Cache>);
   Value cross_attention(Value q, const Heads&, std::shared_ptr<Cache>);
-  void remember(Value kv, const Heads&, std::shared_ptr<Cache>);
+  void write_kv(Value kv, const Heads&, std::shared_ptr<Cache>);
 
   int input_width() const { return values_.front().width; }
   int result_width() const { return values_.back().width; }

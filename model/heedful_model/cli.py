@@ -135,7 +135,7 @@ def train(
         from heedful_model.training.console import watch
         from heedful_model.training.folder import Folder
         from heedful_model.training.hardware import check_room, choose_hardware, explaining_memory
-        from heedful_model.training.run import Run
+        from heedful_model.training.run import TrainingRun
     except ModuleNotFoundError as error:
         raise TrainingError(
             f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
@@ -145,7 +145,7 @@ def train(
     hardware = choose_hardware(device, precision, threads)
     check_room(recipe, hardware.device)
     with folder.locked(), explaining_memory():
-        run = Run(recipe, corpus, validation, folder, hardware, overwrite, console.out)
+        run = TrainingRun(recipe, corpus, validation, folder, hardware, overwrite, console.out)
         if signal := watch(run, console):
             console.out(f"Stopped after step {run.step:,}. The same command resumes from there.")
             sys.exit(128 + signal)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from heedful_model.architecture import Architecture
 from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.selection import Selection
-from heedful_model.defaults import Defaults, read_defaults
+from heedful_model.checkpoint.architecture import Architecture
+from heedful_model.checkpoint.families import family_of
+from heedful_model.checkpoint.hub import locate
+from heedful_model.checkpoint.settings import Settings
+from heedful_model.checkpoint.tensors import open_tensors
+from heedful_model.checkpoint.weights import Weights
+from heedful_model.decoding.defaults import Defaults, read_defaults
 from heedful_model.errors import LoadError
-from heedful_model.families import family_of
-from heedful_model.hub import locate
-from heedful_model.settings import Settings
-from heedful_model.tensors import open_tensors
-from heedful_model.text import Tokenizer, load_tokenizer
-from heedful_model.weights import Weights
+from heedful_model.tokenizer import Tokenizer, load_tokenizer
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     "--alignment",
     type=_NamedFile(),
     multiple=True,
-    help="Heads from `heedful calibrate`, for the default model or the one named.",
+    help="Calibration from `heedful calibrate`, for the default model or the one named.",
 )
 @click.option("--api-key-file", **_FILE, help="Require one of these keys, one on each line.")
 @click.option("--tls-cert", **_FILE, help="Serve TLS with this PEM certificate chain.")

@@ -8,14 +8,14 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding import Decoding
+from heedful_model.decoding.options import check_ids
+from heedful_model.decoding.resolve import Decoding
 from heedful_model.errors import InputError
-from heedful_model.options import check_ids
-from heedful_model.text import Source
-from heedful_model.text.codec import Span
-from heedful_model.text.layout import Passage, has_words, passages
-from heedful_model.text.scripts import space_between
-from heedful_model.text.sentences import halves, sentences
+from heedful_model.segmentation.layout import Passage, has_words, passages
+from heedful_model.segmentation.scripts import space_between
+from heedful_model.segmentation.sentences import halves, sentences
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MIB
 from heedful_server.requests import Order, read_decoding, read_task, read_text
 from heedful_server.served import ServedModel

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from heedful_model.generation import Generation
+from heedful_model.decoding.generation import Generation
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
-from heedful_model.batch import Batch, Candidates, Query
-from heedful_model.cache import SlotPool
+from heedful_model.backends.batch import Batch, Candidates, Query
+from heedful_model.decoding.cache import SlotPool
 from heedful_model.errors import DeviceLost, InputError
 from heedful_model.model import Model
 from heedful_server.job import Finished, Job

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.alignment.links import find_links
 from heedful_model.alignment.words import find_words
-from heedful_model.generation import Outcome
-from heedful_model.maps import Map, MapRequest
-from heedful_model.text import Tokenizer
-from heedful_model.text.codec import Span
+from heedful_model.decoding.generation import Outcome
+from heedful_model.decoding.maps import Map, MapRequest
+from heedful_model.tokenizer import Tokenizer
+from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.requests import Order
 from heedful_server.served import ServedModel

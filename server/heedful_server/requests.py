@@ -5,14 +5,14 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.architecture import Side
-from heedful_model.decoding import Decoding, given, settle
+from heedful_model.checkpoint.architecture import Side
+from heedful_model.decoding.generation import Task
+from heedful_model.decoding.maps import HeadSelection, MapRequest, choose_indices
+from heedful_model.decoding.options import EarlyStopping, Options, check_ids, invalid_option
+from heedful_model.decoding.resolve import Decoding, given, resolve_options
 from heedful_model.errors import InputError
-from heedful_model.generation import Task
-from heedful_model.maps import MapRequest, View, choose_indices
-from heedful_model.options import EarlyStopping, Options, check_ids, invalid_option
-from heedful_model.text import Source
-from heedful_model.text.codec import Span
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MIB
 from heedful_server.lane import outgrew_cache
 from heedful_server.served import ServedModel
@@ -80,7 +80,7 @@ def read_decoding(
                 )
             options = replace(options, forced_bos_token_id=token)
     prefix = _target_prefix(served, request.decoding)
-    return settle(options, served.model.defaults, served.limits, prefix, start)
+    return resolve_options(options, served.model.defaults, served.limits, prefix, start)
 
 
 def read_score(served: ServedModel, request: ScoreRequest) -> Order:
@@ -200,11 +200,11 @@ def _maps(served: ServedModel, spec: pb.AttentionSpec) -> MapRequest:
             "INVALID_ATTENTION", f"attention.dtype is {spec.dtype}, but must be float32 or float16"
         )
 
-    def view(side: Side) -> View:
+    def view(side: Side) -> HeadSelection:
         stack = served.model.architecture.stack(side)
         layers = spec.layers.values if spec.HasField("layers") else None
         heads = spec.heads.values if spec.HasField("heads") else None
-        return View(
+        return HeadSelection(
             stack,
             choose_indices("layers", layers, stack.layers, side),
             choose_indices("heads", heads, stack.heads, side),

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from heedful_model.alignment.heads import Heads, read_heads, usual_heads
+from heedful_model.alignment.calibration import Calibration, read_calibration, usual_calibration
 from heedful_model.backends.selection import Selection
-from heedful_model.decoding import Limits
+from heedful_model.decoding.resolve import Limits
 from heedful_model.errors import LoadError
 from heedful_model.model import Model, load_model
 from heedful_server.admission import Queue
@@ -26,7 +26,7 @@ class ServedModel:
     limits: Limits
     max_source_tokens: int
     max_attention_bytes: int
-    heads: Heads  # those that align
+    heads: Calibration  # those that align
 
 
 def serve_model(
@@ -60,11 +60,11 @@ def serve_model(
     )
 
 
-def _heads(which: ModelSource, model: Model, config: Config) -> Heads:
+def _heads(which: ModelSource, model: Model, config: Config) -> Calibration:
     for name, path in config.alignment:
         if which.name == name or (name is None and which == config.model[0]):
             try:
-                return read_heads(path, model.architecture)
+                return read_calibration(path, model.architecture)
             except LoadError as error:
                 raise LoadError(f"cannot use --alignment for {which.name}: {error}") from error
-    return usual_heads(model.architecture, which.source.partition("@")[0], model.revision)
+    return usual_calibration(model.architecture, which.source.partition("@")[0], model.revision)

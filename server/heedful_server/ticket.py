@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from types import TracebackType
 from typing import Self
 
-from heedful_model.generation import Generation, Task
+from heedful_model.decoding.generation import Generation, Task
 from heedful_server.engine import Engine
 from heedful_server.job import Event, Finished, Job
 from heedful_server.served import ServedModel

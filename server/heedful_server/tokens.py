@@ -1,8 +1,8 @@
 """Tokenize and Detokenize, which never reach the engine."""
 
 from heedful.v1 import inference_pb2 as pb
+from heedful_model.decoding.options import check_ids
 from heedful_model.errors import InputError
-from heedful_model.options import check_ids
 from heedful_server.requests import read_text
 from heedful_server.served import ServedModel
 

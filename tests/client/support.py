@@ -1,6 +1,6 @@
 """Texts and helpers that the client's tests share."""
 
-from tests.process import eventually
+from benchmarks.harness.server import eventually
 
 DE = "translate English to German: "
 STUDENT = "I am a student."

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from heedful import Link
 from heedful.cli import main
 from heedful.cli.align import word_pairs
-from heedful_model.alignment.heads import SHIPPED, read_heads
-from heedful_model.architecture import Architecture, Stack
+from heedful_model.alignment.calibration import SHIPPED, read_calibration
+from heedful_model.checkpoint.architecture import Architecture, Stack
 from tests.client.support import DE
 
 FR = "translate English to French: "
@@ -64,7 +64,7 @@ def test_calibration_finds_the_best_heads_again_from_other_sentences(heedful, cl
     assert "Warning: found only" in run.stderr
 
     stack = Stack(6, 8, 64, 2048)
-    heads = read_heads(Path("heads.json"), Architecture("t5", 32128, 512, stack, stack))
+    heads = read_calibration(Path("heads.json"), Architecture("t5", 32128, 512, stack, stack))
     shipped = json.loads((SHIPPED / "t5-small.json").read_text())
     assert set(heads.reading) >= set(map(tuple, shipped["reading"][:4]))
     assert set(heads.producing) >= set(map(tuple, shipped["producing"][:4]))

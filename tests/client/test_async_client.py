@@ -4,6 +4,7 @@ from contextlib import aclosing
 import pytest
 
 import heedful
+from benchmarks.harness.server import eventually
 from heedful import AsyncClient, Client
 from tests.client.support import (
     DE,
@@ -16,7 +17,6 @@ from tests.client.support import (
     is_busy,
     tokens_generated_once_idle,
 )
-from tests.process import eventually
 
 
 def run(target, scenario):

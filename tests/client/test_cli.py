@@ -17,12 +17,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from benchmarks.harness.server import eventually
 from heedful import GenerateOptions
 from heedful.cli import main
 from heedful.cli.report import Report
 from heedful.cli.writing import Output
 from tests.client.support import DE, GERMAN, GERMAN_IDS, STUDENT
-from tests.process import eventually
 
 PROJECT = (Path(__file__).parents[2] / "pyproject.toml").read_text()
 TOO_LONG = "word " * 5000

@@ -4,6 +4,7 @@ from concurrent.futures import Future
 import pytest
 
 import heedful
+from benchmarks.harness.server import eventually
 from heedful import window
 from tests.client.support import (
     DE,
@@ -14,7 +15,6 @@ from tests.client.support import (
     is_busy,
     tokens_generated_once_idle,
 )
-from tests.process import eventually
 
 
 def test_results_keep_the_order_of_their_sources(client):

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import heedful
+from benchmarks.harness.server import eventually
 from heedful import AsyncClient, Client, retries
 from tests.client.fake import DRAINING, LOADING, OVERLOADED, Fake, hang
-from tests.process import eventually
 
 
 @pytest.fixture(params=["list", "commas", "one name"])

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import heedful
+from benchmarks.harness.server import eventually
 from heedful import AsyncClient, Client, retries
 from tests.client.fake import BROKEN, DRAINING, LOADING, OVERLOADED, Fake, hang, refusal
-from tests.process import eventually
 
 Code = grpc.StatusCode
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import trustme
 
-from tests.process import eventually
+from benchmarks.harness.server import eventually
 from tests.programs import answers, free_port, program, run, running
 
 _CONTROLLERS = "deployment,replicaset,disruption,endpointslice,garbagecollector"

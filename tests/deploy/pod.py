@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import Popen
 
+from benchmarks.harness.server import eventually
 from tests.deploy.manifests import Manifests
-from tests.process import eventually
 from tests.programs import answers, running
 
 

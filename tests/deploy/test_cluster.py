@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 import yaml
 
+from benchmarks.harness.server import eventually
 from tests.deploy.cluster import Cluster, is_ready, is_unschedulable, node_of
 from tests.deploy.manifests import COMPONENTS, CUSTOM, DEPLOY, OVERLAYS, render, render_own
-from tests.process import eventually
 from tests.programs import ROOT, Failed
 
 pytestmark = pytest.mark.deploy

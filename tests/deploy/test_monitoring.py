@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from benchmarks.harness.server import eventually
 from heedful import Client, HeedfulError
 from tests.deploy.manifests import DEPLOY, render
 from tests.deploy.pod import pod_address, start_pod
-from tests.process import eventually
 from tests.programs import ROOT, answers, free_port, program, run, running
 
 pytestmark = pytest.mark.deploy

@@ -7,11 +7,11 @@ from unittest import mock
 import pytest
 import trustme
 
+from benchmarks.harness.server import eventually
 from heedful import Client, HeedfulError
 from heedful_server.cli import command
 from tests.deploy.manifests import COMPONENTS, OVERLAYS, render
 from tests.deploy.pod import pod_address, start_pod, write_secret
-from tests.process import eventually
 
 pytestmark = pytest.mark.deploy
 

@@ -94,7 +94,7 @@ def surface(server):
 
 
 if __name__ == "__main__":
-    from tests.process import Server
+    from benchmarks.harness.server import Server
 
     with Server() as running:
         print(*sorted(surface(running)), sep="\n")

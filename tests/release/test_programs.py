@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.process import COMMAND, Server
+from benchmarks.harness.server import COMMAND, Server
 from tests.programs import ROOT, run
 from tests.release.surface import surface
 

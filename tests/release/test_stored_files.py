@@ -14,8 +14,8 @@ import torch
 from click.testing import CliRunner
 
 from heedful import Attention
+from heedful_model.checkpoint.hub import locate
 from heedful_model.cli import command
-from heedful_model.hub import locate
 from tests.local import DE, T5, Local
 from tests.training import PROMPTS, arguments, lines
 

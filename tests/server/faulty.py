@@ -12,7 +12,7 @@ SECRET = "a text that the exception quotes"
 
 def faulty(gate, *flags, **options):
     """While the file `gate` exists, models do not load and WAIT holds up the engine."""
-    from tests.process import COMMAND, Server
+    from benchmarks.harness.server import COMMAND, Server
 
     command = [sys.executable, "-P", __file__, *COMMAND[3:]]
     return Server(*flags, command=command, env={"GATE": str(gate)}, **options)

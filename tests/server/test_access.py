@@ -10,11 +10,11 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
+from benchmarks.harness.server import Server, eventually
 from heedful import Client, UnauthenticatedError, UnavailableError
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.errors import ServerError, Unauthenticated
 from heedful_server.keys import ApiKeys
-from tests.process import Server, eventually
 from tests.server.wire import connected, is_serving, refusal
 
 AUTHORITY, STRANGER = trustme.CA(), trustme.CA()

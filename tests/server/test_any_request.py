@@ -11,8 +11,8 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
+from benchmarks.harness.server import Server
 from heedful.v1 import inference_pb2 as pb
-from tests.process import Server
 from tests.server.wire import connected, explained
 
 SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]

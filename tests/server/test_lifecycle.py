@@ -12,9 +12,9 @@ from textwrap import dedent
 import grpc
 import pytest
 
+from benchmarks.harness.server import Server, eventually
 from heedful import Client
 from heedful.v1 import inference_pb2 as pb
-from tests.process import Server, eventually
 from tests.server.faulty import LOSE_DEVICE, WAIT, faulty
 from tests.server.wire import connected, explained, is_serving, refusal
 

@@ -8,9 +8,9 @@ from collections import Counter
 import grpc
 import pytest
 
+from benchmarks.harness.server import Server, eventually
 from heedful.v1 import inference_pb2 as pb
 from tests.local import DE
-from tests.process import Server, eventually
 from tests.programs import answers, free_port, program, run, running
 from tests.server.wire import connected
 

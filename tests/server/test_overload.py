@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 import grpc
 import pytest
 
+from benchmarks.harness.server import eventually
 from heedful import Client
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.admission import MapBudget, Queue
 from heedful_server.errors import Overloaded
-from tests.process import eventually
 from tests.server.faulty import RAISE, SECRET, WAIT, faulty
 from tests.server.wire import connected, explained, is_serving, refusal
 

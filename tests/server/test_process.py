@@ -10,9 +10,9 @@ import threading
 
 import pytest
 
+from benchmarks.harness.server import COMMAND, Server, eventually
 from heedful import Client
 from tests.local import DE
-from tests.process import COMMAND, Server, eventually
 from tests.tiny import ENGLISH
 
 WITHOUT_EXTENSION = [

@@ -10,10 +10,10 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
+from benchmarks.harness.server import eventually
 from heedful.v1 import inference_pb2 as pb
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 from tests.local import DE, T5
-from tests.process import eventually
 from tests.server.wire import refusal
 
 STUDENT = DE + "I am a student."

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heedful_model.alignment.heads import Heads
+from heedful_model.alignment.calibration import Calibration
 from heedful_model.alignment.words import Words
-from heedful_model.maps import Planes
-from heedful_model.text.codec import Span
+from heedful_model.backends.batch import Planes
+from heedful_model.tokenizer.codec import Span
 
 _STRONG, _WEAK = 0.3, 0.25  # the weight that any link needs, and that a mutual best one does
 _ROUNDS = 6
@@ -23,7 +23,7 @@ class Link(NamedTuple):
     weight: float
 
 
-def find_links(planes: Planes, heads: Heads, source: Words, target: Words) -> list[Link]:
+def find_links(planes: Planes, heads: Calibration, source: Words, target: Words) -> list[Link]:
     """`planes` is [producing or reading heads, step, source token]."""
     if not (source.spans and target.spans):
         return []

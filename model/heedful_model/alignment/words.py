@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from heedful_model.text.codec import Span
-from heedful_model.text.scripts import is_unspaced
+from heedful_model.segmentation.scripts import is_unspaced
+from heedful_model.tokenizer.codec import Span
 
 _INSIDE_WORDS = "-'’"
 _INSIDE_NUMBERS = ".,:"

@@ -7,7 +7,7 @@ from weakref import ref
 
 from torch import Tensor
 
-from heedful_model.batch import Batch, Candidates, Query
+from heedful_model.backends.batch import Batch, Candidates, Query
 
 T = TypeVar("T")
 

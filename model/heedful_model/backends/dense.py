@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.architecture import Activation, Stack
 from heedful_model.backends.base import once_per_tensor
-from heedful_model.ops import Heads, Linear
+from heedful_model.checkpoint.architecture import Activation, Stack
+from heedful_model.network.ops import Heads, Linear
 
 _ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
     None: lambda x: x,
@@ -89,8 +89,8 @@ class DenseOps:
 
         return linear
 
-    def remember(self, heads: Heads) -> Callable[[Tensor, Places], None]:
-        def remember(kv: Tensor, rows: Places) -> None:
+    def write_kv(self, heads: Heads) -> Callable[[Tensor, Places], None]:
+        def write_kv(kv: Tensor, rows: Places) -> None:
             self.cache[heads.layer, rows.own_slots] = kv
 
-        return remember
+        return write_kv

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
-from heedful_model.architecture import Activation
 from heedful_model.backends.base import once_per_tensor, warm_up
-from heedful_model.batch import Batch, Candidates, Query
-from heedful_model.network import Transformer
-from heedful_model.ops import Heads, Linear
-from heedful_model.weights import Weights
+from heedful_model.backends.batch import Batch, Candidates, Query
+from heedful_model.checkpoint.architecture import Activation
+from heedful_model.checkpoint.weights import Weights
+from heedful_model.network.ops import Heads, Linear
+from heedful_model.network.transformer import Transformer
 
 _SHORT_SOURCE = 128  # tokens
 
@@ -73,8 +73,8 @@ class NativeOps:
             program, program.decoder_attention(qkv.number, _heads(heads), self._cache)
         )
 
-    def remember(self, heads: Heads) -> Callable[[Value, Program], None]:
-        return lambda kv, program: program.remember(kv.number, _heads(heads), self._cache)
+    def write_kv(self, heads: Heads) -> Callable[[Value, Program], None]:
+        return lambda kv, program: program.write_kv(kv.number, _heads(heads), self._cache)
 
     def cross_attention(self, heads: Heads) -> Callable[[Value, Program], Value]:
         return lambda q, program: Value(
@@ -102,12 +102,12 @@ class NativeBackend:
 
         self._embed_source = network.embed_source(Program(runtime, 0)).program
         self._encoder = [record(sublayer) for sublayer in network.encoder]
-        self._remember = record(network.remember)
+        self._write_kv = record(network.write_kv)
         whole = Program(runtime, 0)
         x = network.embed_source(whole)
         for sublayer in network.encoder:
             x = sublayer(x, whole)
-        network.remember(x, whole)
+        network.write_kv(x, whole)
         self._whole_encoder = whole
         self._decoder = network.decode(Program(runtime, 0)).program
         weight, bias = weights.output()
@@ -135,7 +135,7 @@ class NativeBackend:
         for sublayer in self._encoder:
             x = sublayer.run(rows, x)
             yield
-        self._remember.run(rows, x)
+        self._write_kv.run(rows, x)
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
         return Candidates(*self._output.choose(self._decoder, checked(batch), queries))

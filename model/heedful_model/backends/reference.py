@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.attention import attention
 from heedful_model.backends.base import warm_up
+from heedful_model.backends.batch import AttentionCapture, Batch, Candidates, Query, Run, Scoring
 from heedful_model.backends.dense import DenseOps, Places, allocate_cache
-from heedful_model.batch import Batch, Candidates, Probe, Query, Run, Scoring
-from heedful_model.network import Transformer
-from heedful_model.ops import Heads
-from heedful_model.weights import Weights
+from heedful_model.checkpoint.weights import Weights
+from heedful_model.network.attention import attention
+from heedful_model.network.ops import Heads
+from heedful_model.network.transformer import Transformer
 
 _QUERY_TILE = 256  # queries scored at a time, which keeps memory linear in the length
 
@@ -45,11 +45,11 @@ class TorchOps(DenseOps):
         return attend
 
     def decoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        remember = self.remember(heads)
+        write_kv = self.write_kv(heads)
 
         def attend(qkv: Tensor, rows: Rows) -> Tensor:
             q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
-            remember(kv, rows)
+            write_kv(kv, rows)
             runs = rows.batch.runs
             return _multi_head(heads, runs, q, self._recall(heads, runs, rows), causal=True)
 
@@ -82,8 +82,8 @@ def _multi_head(
             bias = _score_bias(heads, tile, run.keys - run.rows + row, run.keys, causal)
             output, weights = attention(tile, k, v, heads.scale, bias)
             outputs.append(output)
-            if run.probe:
-                _observe(run.probe, heads.layer, row, weights)
+            if run.capture:
+                _observe(run.capture, heads.layer, row, weights)
     return torch.cat(outputs, dim=1).transpose(0, 1).flatten(1)
 
 
@@ -101,10 +101,10 @@ def _score_bias(heads: Heads, q: Tensor, position: int, keys: int, causal: bool)
     return (bias.masked_fill(offset > 0, -torch.inf) if masked else bias).to(q.device)
 
 
-def _observe(probe: Probe, layer: int, row: int, weights: Tensor) -> None:
-    for plane, head in zip(probe.planes[layer], weights, strict=True):
+def _observe(capture: AttentionCapture, layer: int, row: int, weights: Tensor) -> None:
+    for plane, head in zip(capture.planes[layer], weights, strict=True):
         if plane >= 0:
-            probe.out[plane, row : row + len(head)] += probe.share * head.cpu().numpy()
+            capture.out[plane, row : row + len(head)] += capture.share * head.cpu().numpy()
 
 
 def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
@@ -158,7 +158,7 @@ class TorchBackend:
         for sublayer in self._network.encoder:
             x = sublayer(x, rows)
             yield
-        self._network.remember(x, rows)
+        self._network.write_kv(x, rows)
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
         x = self._network.decode(Rows.of(batch, torch.device(self.device)))

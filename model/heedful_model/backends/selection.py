@@ -10,8 +10,8 @@ from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.cuda.gpu import Gpu
 from heedful_model.backends.cuda.startup import GpuBackend
 from heedful_model.backends.reference import TorchBackend
+from heedful_model.checkpoint.weights import Weights
 from heedful_model.errors import LoadError
-from heedful_model.weights import Weights
 
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 Precision: TypeAlias = Literal["auto", "int8", "float32", "bfloat16", "float16"]

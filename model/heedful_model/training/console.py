@@ -11,12 +11,12 @@ from statistics import fmean
 from rich.console import Console
 from rich.progress import BarColumn, Progress
 
-from heedful_model.training.run import Run
+from heedful_model.training.run import TrainingRun
 
 _SECONDS_BETWEEN_LINES = 30  # in a log, where a bar cannot be redrawn
 
 
-def watch(run: Run, console: Console) -> int:
+def watch(run: TrainingRun, console: Console) -> int:
     """Trains until the run ends, or else saves it and returns the signal that stopped it."""
     losses: deque[float] = deque(maxlen=20)
     logged = time.monotonic()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.network import Transformer
+from heedful_model.network.transformer import Transformer
 from heedful_model.training.batches import Example, Sentences
 from heedful_model.training.hardware import Hardware
 from heedful_model.training.marian import LiveWeights
@@ -67,7 +67,7 @@ class Learner:
             x = network.embed_source(source)
             for sublayer in network.encoder:
                 x = sublayer(x, source)
-            network.remember(x, source)
+            network.write_kv(x, source)
             logits = functional.linear(network.decode(target), *self.weights.output())
         tile = _CPU_TILE if logits.is_cpu else len(logits)
         losses = [

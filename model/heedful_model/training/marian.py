@@ -5,15 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from heedful_model.architecture import Side
-from heedful_model.families import FAMILIES
-from heedful_model.network import Transformer
-from heedful_model.positions import sinusoids
-from heedful_model.settings import Settings
+from heedful_model.checkpoint.architecture import Side
+from heedful_model.checkpoint.families import FAMILIES
+from heedful_model.checkpoint.positions import sinusoids
+from heedful_model.checkpoint.settings import Settings
+from heedful_model.checkpoint.weights import Weights
+from heedful_model.network.transformer import Transformer
 from heedful_model.training.ops import TrainingOps
 from heedful_model.training.recipe import MAX_TOKENS, Recipe
 from heedful_model.training.vocabulary import END
-from heedful_model.weights import Weights
 
 _FAMILY = FAMILIES["marian"]
 

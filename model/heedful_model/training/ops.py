@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.architecture import Activation
-from heedful_model.attention import attention
 from heedful_model.backends.dense import DenseOps
-from heedful_model.ops import Heads, Linear
+from heedful_model.checkpoint.architecture import Activation
+from heedful_model.network.attention import attention
+from heedful_model.network.ops import Heads, Linear
 from heedful_model.training.batches import Sentences
 
 
@@ -69,11 +69,11 @@ class TrainingOps:
 
         return attend
 
-    def remember(self, heads: Heads) -> Callable[[Tensor, Sentences], None]:
-        def remember(kv: Tensor, source: Sentences) -> None:
+    def write_kv(self, heads: Heads) -> Callable[[Tensor, Sentences], None]:
+        def write_kv(kv: Tensor, source: Sentences) -> None:
             self._sources[heads.layer] = kv, source
 
-        return remember
+        return write_kv
 
     def cross_attention(self, heads: Heads) -> Callable[[Tensor, Sentences], Tensor]:
         def attend(queries: Tensor, target: Sentences) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import safetensors.torch
 
 from heedful_model.errors import InputError
-from heedful_model.text import Tokenizer, load_tokenizer
+from heedful_model.tokenizer import Tokenizer, load_tokenizer
 from heedful_model.training.batches import Example, group, shuffled
 from heedful_model.training.corpus import Corpus, Pair, hold_out
 from heedful_model.training.folder import Folder
@@ -31,7 +31,7 @@ class Score(NamedTuple):
     step: int
 
 
-class Run:
+class TrainingRun:
     """Picks up the folder's unfinished run if that has the same recipe and pairs."""
 
     def __init__(

@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from heedful_model.text import load_tokenizer
+from heedful_model.tokenizer import load_tokenizer
 from heedful_model.training.corpus import hold_out, read_corpus, read_lines
 from heedful_model.training.recipe import TrainingError
 from heedful_model.training.vocabulary import learn_vocabulary

@@ -8,8 +8,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import MarianConfig, MarianMTModel
 
-from heedful_model.families import FAMILIES
-from heedful_model.settings import Settings
+from heedful_model.checkpoint.families import FAMILIES
+from heedful_model.checkpoint.settings import Settings
 from heedful_model.training.batches import Example, group, shuffled
 from heedful_model.training.hardware import Hardware
 from heedful_model.training.learner import Learner

@@ -6,8 +6,8 @@ import pytest
 from safetensors.torch import load_file
 from transformers import MarianMTModel
 
+from benchmarks.harness.server import Server
 from heedful import Client
-from tests.process import Server
 from tests.training import PROMPTS, REPLIES, lines
 
 

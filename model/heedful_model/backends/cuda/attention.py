@@ -10,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from heedful_model.backends.cuda.table import Tile
-from heedful_model.ops import Heads
+from heedful_model.network.ops import Heads
 
 _BLOCK_BYTES = 8192  # of keys at a time, which fits the shared memory of every card
 _TILE_FIELDS = tl.constexpr(len(Tile._fields))
@@ -29,7 +29,7 @@ def attend(
 ) -> Tensor:
     """From Q and [K V] to the joined heads. `kv` is a layer of the cache, or else has Q's rows.
 
-    The weights that probes ask for are added to `out`.
+    The weights that captures ask for are added to `out`.
     """
     joined = q.new_empty(len(q), heads.count * heads.d_k)
     width = max(16, triton.next_power_of_2(heads.d_k))

@@ -6,14 +6,14 @@ from functools import partial
 
 import torch
 
+from heedful_model.backends.batch import Batch, Candidates, Query
 from heedful_model.backends.cuda.candidates import Logits, pick, pick_many
 from heedful_model.backends.cuda.gpu import Gpu
 from heedful_model.backends.cuda.ops import CudaOps, Rows
 from heedful_model.backends.cuda.table import Table, split
 from heedful_model.backends.dense import allocate_cache
-from heedful_model.batch import Batch, Candidates, Query
-from heedful_model.network import Transformer
-from heedful_model.weights import Weights
+from heedful_model.checkpoint.weights import Weights
+from heedful_model.network.transformer import Transformer
 
 BUCKETS = (4, 16, 64, 128, 256, 512)  # rows. Up to about 64, a product's cost is its weights.
 STATIC_LENGTH = 1 << 22  # of the graphs' table, and of their answers
@@ -33,7 +33,7 @@ class Buffers:
         packed = torch.from_numpy(table.packed(size, spare_slot))
         # CUDA stages memory that is not pinned before the call returns, so nothing need wait.
         self._table[: len(packed)].copy_(packed, non_blocking=True)
-        if table.probes:
+        if table.captures:
             self.out[: table.out_length].zero_()
 
     def pick_wide(self, table: Table, logits: Logits, vocab_size: int) -> None:
@@ -80,7 +80,7 @@ class CudaBackend:
             self._encoders[size]()
         else:
             yield from self._encode(buffers.rows(size))
-        if table.probes:
+        if table.captures:
             buffers.download(table)
 
     def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
@@ -108,7 +108,7 @@ class CudaBackend:
         for sublayer in self._network.encoder:
             x = sublayer(x, rows)
             yield
-        self._network.remember(x, rows)
+        self._network.write_kv(x, rows)
 
     def _encode_at_once(self, rows: Rows) -> None:
         deque(self._encode(rows), maxlen=0)

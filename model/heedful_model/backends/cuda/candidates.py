@@ -11,8 +11,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from heedful_model.backends.batch import Scoring
 from heedful_model.backends.cuda.table import Ask
-from heedful_model.batch import Scoring
 
 _CHUNK = tl.constexpr(1024)
 _EDITS = tl.constexpr(128)  # at a time

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.architecture import Activation
 from heedful_model.backends.base import once_per_tensor
 from heedful_model.backends.cuda.attention import attend
 from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE
 from heedful_model.backends.dense import DenseOps, Places
-from heedful_model.ops import Heads, Linear
+from heedful_model.checkpoint.architecture import Activation
+from heedful_model.network.ops import Heads, Linear
 
 
 @dataclass(frozen=True)
@@ -79,15 +79,15 @@ class CudaOps(DenseOps):
         return attention
 
     def decoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        heads, remember, past = (
+        heads, write_kv, past = (
             self._on_device(heads),
-            self.remember(heads),
+            self.write_kv(heads),
             self.cache[heads.layer],
         )
 
         def attention(qkv: Tensor, rows: Rows) -> Tensor:
             q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
-            remember(kv, rows)
+            write_kv(kv, rows)
             table = rows.tiles, rows.lists, rows.out
             return attend(heads, q, past, *table, tile_rows=DECODER_TILE, cached=True)
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from heedful_model.architecture import Architecture
 from heedful_model.backends.base import CacheBudget, Passes
+from heedful_model.backends.batch import Batch, Candidates, Query
 from heedful_model.backends.cuda import trial
 from heedful_model.backends.cuda.gpu import Gpu, summary
 from heedful_model.backends.dense import slot_bytes
 from heedful_model.backends.reference import TorchBackend
-from heedful_model.batch import Batch, Candidates, Query
+from heedful_model.checkpoint.architecture import Architecture
+from heedful_model.checkpoint.weights import Weights
 from heedful_model.errors import DeviceLost, LoadError
-from heedful_model.weights import Weights
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class GpuBackend:
     def __init__(self, weights: Weights, budget: CacheBudget, precision: str, gpu: Gpu) -> None:
         self.device, self._gpu = gpu.device, gpu
         with gpu.faults():
-            self.precision = settle_precision(precision, weights.architecture, gpu)
+            self.precision = resolve_precision(precision, weights.architecture, gpu)
             held_by_others = gpu.held_bytes()
             expected, cache_bytes = self._try_plain(weights, budget)
             gpu.tidy()
@@ -99,7 +99,7 @@ class GpuBackend:
         return None if reason else graphed, reason
 
 
-def settle_precision(asked: str, architecture: Architecture, gpu: Gpu) -> str:
+def resolve_precision(asked: str, architecture: Architecture, gpu: Gpu) -> str:
     if asked == "bfloat16" and not gpu.has_bfloat16():
         raise LoadError("this GPU has no bfloat16; leave --precision on auto")
     if asked != "auto":

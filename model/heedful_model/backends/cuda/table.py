@@ -1,7 +1,7 @@
 """A pass as one array of integers, so that a graph can run any batch after a single upload.
 
 The table starts with sections whose sizes depend only on the bucket. They point into its last
-section, `lists`, which has all that varies in length: cache slots, edited tokens and probes.
+section, `lists`, which has all that varies in length: cache slots, edited tokens and captures.
 Zeros are padding, which the kernels skip. The answers come back in one array of floats, `out`.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from heedful_model.batch import Batch, Candidates, Probe, Query, Run
+from heedful_model.backends.batch import AttentionCapture, Batch, Candidates, Query, Run
 
 # The most rows in a tile. Beams have one source, and so share a tile, but each has its own past.
 ENCODER_TILE, DECODER_TILE, CROSS_TILE = 32, 1, 16
@@ -31,12 +31,12 @@ class Tile(NamedTuple):
     keys: int
     first_key: int  # where its slots are in `lists`; in the encoder, the row of its first key
     position: int  # of its first row
-    probe: int  # where its `Watch` is in `lists`, or -1
-    probe_row: int  # its first row's place in the probe
+    capture: int  # where its `Watch` is in `lists`, or -1
+    capture_row: int  # its first row's place in the capture
 
 
 class Watch(NamedTuple):
-    """A probe. Its [plane, row, key] array is part of `out`."""
+    """A capture. Its [plane, row, key] array is part of `out`."""
 
     planes: int  # where its [layer, head] table is in `lists`
     share: int  # the bits of a float64
@@ -86,14 +86,14 @@ class Table:
         self.out_length = 0
         self.wide: dict[int, list[int]] = {}  # by k, the queries that the kernel leaves to torch
         self.asks: list[Ask] = []
-        self.probes: list[tuple[int, Probe]] = []  # each with its start in `out`
+        self.captures: list[tuple[int, AttentionCapture]] = []  # each with its start in `out`
         self._batch = batch
         self._candidates = 0
         self._asked_rows: list[int] = []
         self._tiles: list[Tile] = []
         self._source_tiles: list[Tile] = []
         self._lists: list[int] = []  # what follows the batch's slots
-        self._planes: dict[int, int] = {}  # a request's probes share one table
+        self._planes: dict[int, int] = {}  # a request's captures share one table
 
     @classmethod
     def for_encoder(cls, batch: Batch) -> "Table":
@@ -136,9 +136,9 @@ class Table:
         return table
 
     def unpack(self, out: NDArray[np.float32]) -> Candidates:
-        """Also fills the probes."""
-        for start, probe in self.probes:
-            probe.out[...] += out[start : start + probe.out.size].reshape(probe.out.shape)
+        """Also fills the captures."""
+        for start, capture in self.captures:
+            capture.out[...] += out[start : start + capture.out.size].reshape(capture.out.shape)
         tokens, scores, logprobs = out[: 3 * self._candidates].reshape(-1, 3).T.copy()
         return Candidates(tokens.astype(np.int32), scores, logprobs)
 
@@ -156,8 +156,8 @@ class Table:
     def _tile(self, runs: Sequence[Run], most: int, *, causal: bool = False) -> list[Tile]:
         """A causal tile must be a single row: its keys then end at itself, and it needs no mask."""
         tiles, first_row = [], 0
-        for rows, first_key, keys, probe in runs:
-            watch = self._watch(probe) if probe else -1
+        for rows, first_key, keys, capture in runs:
+            watch = self._watch(capture) if capture else -1
             for row in range(0, rows, most):
                 count, position = min(most, rows - row), keys - rows + row
                 seen = position + 1 if causal else keys
@@ -165,13 +165,13 @@ class Table:
             first_row += rows
         return tiles
 
-    def _watch(self, probe: Probe) -> int:
-        if id(probe.planes) not in self._planes:
-            self._planes[id(probe.planes)] = self._append(probe.planes.ravel().tolist())
-        start, (_, rows, keys) = self._reserve(probe.out.size), probe.out.shape
-        self.probes.append((start, probe))
-        planes = self._planes[id(probe.planes)]
-        return self._append(Watch(planes, _bits(probe.share), start, rows, keys))
+    def _watch(self, capture: AttentionCapture) -> int:
+        if id(capture.planes) not in self._planes:
+            self._planes[id(capture.planes)] = self._append(capture.planes.ravel().tolist())
+        start, (_, rows, keys) = self._reserve(capture.out.size), capture.out.shape
+        self.captures.append((start, capture))
+        planes = self._planes[id(capture.planes)]
+        return self._append(Watch(planes, _bits(capture.share), start, rows, keys))
 
     def _append(self, values: Sequence[int]) -> int:
         start = len(self._batch.slots) + len(self._lists)

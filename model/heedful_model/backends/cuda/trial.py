@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful_model.architecture import Architecture, Stack
 from heedful_model.backends.base import Passes
-from heedful_model.batch import Batch, Probe, Query, Scoring
-from heedful_model.maps import View
+from heedful_model.backends.batch import AttentionCapture, Batch, Query, Scoring
+from heedful_model.checkpoint.architecture import Architecture, Stack
 
 _LONG = 70  # tokens: more than the attention kernel takes at a time, of queries or of keys
 SLOTS = 12 + _LONG
@@ -21,16 +20,17 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
     """Encodes two sources, feeds each a prefix, and then takes a step with two beams on one."""
     vocab_size = architecture.vocab_size
     tokens = np.random.default_rng(0).integers(min(vocab_size, 1000), size=SLOTS).tolist()
-    probes: dict[str, list[Probe]] = {}
+    captures: dict[str, list[AttentionCapture]] = {}
 
-    def probe(kind: str, stack: Stack, rows: int, keys: int) -> Probe:
-        view = View(stack, tuple(range(stack.layers)), tuple(range(stack.heads)), mean_layers=True)
-        probes.setdefault(kind, []).append(view.probe(rows, keys))
-        return probes[kind][-1]
+    def capture(kind: str, stack: Stack, rows: int, keys: int) -> AttentionCapture:
+        planes = np.tile(np.arange(stack.heads, dtype=np.int32), (stack.layers, 1))
+        out = np.zeros((stack.heads, rows, keys), np.float32)  # each head's mean over the layers
+        captures.setdefault(kind, []).append(AttentionCapture(planes, 1 / stack.layers, out))
+        return captures[kind][-1]
 
     short, long, batch = range(9, 12), range(12, SLOTS)[: architecture.max_positions], Batch()
     for source in (long, short):
-        watch = probe("encoder maps", architecture.encoder, len(source), len(source))
+        watch = capture("encoder maps", architecture.encoder, len(source), len(source))
         batch.add([tokens[slot] for slot in source], source, watch)
     for _ in backend.encode(batch):
         pass
@@ -45,10 +45,10 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         batch = Batch()
         for source, hypotheses, new in step:
             for slots in hypotheses:
-                watch = probe("decoder maps", architecture.decoder, new, len(slots))
+                watch = capture("decoder maps", architecture.decoder, new, len(slots))
                 batch.add([tokens[slot] for slot in slots[-new:]], slots, watch)
             rows = new * len(hypotheses)
-            watch = probe("cross maps", architecture.decoder, rows, len(source))
+            watch = capture("cross maps", architecture.decoder, rows, len(source))
             batch.add_source(rows, source, watch)
         edits = tokens[:2], sorted(set(tokens[1:5])), 1.3, Scoring.RENORMALIZED
         queries = [Query(row, k, -1, *edits) for k in (_K, vocab_size) for row in (0, 1)]
@@ -61,7 +61,7 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
 
     scores = {"best scores": best, "best tokens": named, "probabilities": whole}
     findings = {kind: np.exp(np.concatenate(some, axis=None)) for kind, some in scores.items()}
-    for kind, some in probes.items():
+    for kind, some in captures.items():
         findings[kind] = np.concatenate([watch.out for watch in some], axis=None)
     return findings
 

@@ -1,0 +1,137 @@
+"""A checkpoint's tensors under the network's names, in float32, with their shapes checked."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from heedful_model.checkpoint import positions
+from heedful_model.checkpoint.architecture import Architecture, Side
+from heedful_model.errors import LoadError
+
+# Stored by some checkpoints, and read by no implementation.
+_LEFTOVERS = re.compile(
+    r".*\.version|.*EncDecAttention\.relative_attention_bias\.weight"
+    r"|.*\.embed_positions\.(weights|_float_tensor)"
+)
+_EMBEDDINGS = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+_LEARNED_POSITION_OFFSET = 2  # BART's table begins with two rows that no position uses
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where in the network a weight belongs, such as decoder layer 3's "cross_attention.q"."""
+
+    side: Side
+    name: str
+    layer: int = 0
+
+    def __truediv__(self, child: str) -> "Part":
+        return Part(self.side, f"{self.name}.{child}", self.layer)
+
+
+class Weights:
+    def __init__(
+        self,
+        architecture: Architecture,
+        names: Mapping[str, str],
+        stored: Mapping[str, Callable[[], Tensor]],
+    ) -> None:
+        self.architecture = architecture
+        self._names = names
+        self._stored = {name.removeprefix("model."): read for name, read in stored.items()}
+        self._unread = {name for name in self._stored if not _LEFTOVERS.fullmatch(name)}
+
+    def linear(self, part: Part, outputs: int, inputs: int) -> tuple[Tensor, Tensor | None]:
+        name = self._name(part)
+        weight = self._read(f"{name}.weight", outputs, inputs)
+        return weight, self._read(f"{name}.bias", outputs) if self.architecture.biases else None
+
+    def norm(self, part: Part) -> tuple[Tensor, Tensor | None]:
+        name, d_model = self._name(part), self.architecture.d_model
+        weight = self._read(f"{name}.weight", d_model)
+        centred = self.architecture.norm == "layer"
+        return weight, self._read(f"{name}.bias", d_model) if centred else None
+
+    def embedding(self, side: Side) -> Tensor:
+        """[vocabulary, d_model]. Equal tables are one object, so that back ends can share them."""
+        return self._own_or_shared(f"{side}.embed_tokens.weight")
+
+    def output(self) -> tuple[Tensor, Tensor | None]:
+        """The projection onto the vocabulary, and its bias."""
+        architecture = self.architecture
+        if not architecture.tied and "lm_head.weight" not in self._stored:
+            raise LoadError("the tensor lm_head.weight is missing")
+        weight = self._own_or_shared("lm_head.weight")
+        if "final_logits_bias" not in self._stored:
+            return weight, None
+        return weight, self._read("final_logits_bias", 1, architecture.vocab_size)[0]
+
+    def positions(self, side: Side) -> Tensor | None:
+        """What is added to the embedding at each position, [positions, d_model]."""
+        architecture = self.architecture
+        length, d_model = architecture.max_positions, architecture.d_model
+        if length is None:
+            return None
+        name = self._name(Part(side, "positions")) + ".weight"
+        if architecture.positions == "learned":
+            offset = _LEARNED_POSITION_OFFSET
+            return self._read(name, offset + length, d_model)[offset:]
+        if architecture.pad_id is not None:
+            return positions.fairseq_sinusoids(length, d_model, first=architecture.pad_id + 1)
+        if name in self._stored:
+            return self._read(name, length, d_model)
+        return positions.sinusoids(length, d_model)
+
+    def relative_bias(self, side: Side) -> Tensor | None:
+        """What is added to a score for each offset of key from query, [heads, 2·reach + 1]."""
+        architecture = self.architecture
+        if architecture.positions != "relative":
+            return None
+        buckets, reach = architecture.relative_buckets, architecture.relative_reach
+        name = self._name(Part(side, "relative_bias")) + ".weight"
+        table = self._read(name, buckets, architecture.stack(side).heads)
+        bucket = positions.relative_buckets(buckets, reach, bidirectional=side == "encoder")
+        return table[bucket].T.contiguous()
+
+    def check_all_read(self) -> None:
+        if self._unread:
+            raise LoadError(
+                f"config.json has no place for the tensor {min(self._unread)}"
+                f" ({len(self._unread)} such in all)"
+            )
+
+    @cached_property
+    def _shared(self) -> Tensor:
+        # Tied tensors are stored once, under any one of their names.
+        names = (*_EMBEDDINGS, "lm_head.weight") if self.architecture.tied else _EMBEDDINGS
+        name = next((name for name in names if name in self._stored), names[0])
+        return self._read(name, self.architecture.vocab_size, self.architecture.d_model)
+
+    def _own_or_shared(self, name: str) -> Tensor:
+        shared = self._shared
+        if name not in self._stored:
+            return shared
+        own = self._read(name, *shared.shape)
+        return shared if torch.equal(own, shared) else own
+
+    def _name(self, part: Part) -> str:
+        last = 1 if part.side == "encoder" else 2
+        return self._names[part.name].format(side=part.side, layer=part.layer, last=last)
+
+    def _read(self, name: str, *shape: int) -> Tensor:
+        if name not in self._stored:
+            raise LoadError(f"the tensor {name} is missing")
+        self._unread.discard(name)
+        tensor = self._stored[name]()
+        if tensor.shape != shape:
+            raise LoadError(
+                f"the tensor {name} has shape {list(tensor.shape)},"
+                f" but config.json implies {list(shape)}"
+            )
+        if not tensor.is_floating_point():
+            raise LoadError(f"the tensor {name} holds {tensor.dtype}, not floats")
+        return tensor.float().contiguous()

@@ -1,0 +1,129 @@
+"""Which attention weights a request wants, and how they are put together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heedful_model.backends.batch import AttentionCapture, Planes
+from heedful_model.checkpoint.architecture import Side, Stack
+from heedful_model.errors import InputError
+
+
+class StepMaps(NamedTuple):
+    """The rows that one or more consecutive steps add to a hypothesis's maps."""
+
+    decoder: Planes | None
+    cross: Planes | None
+    aligning: Planes | None
+
+
+class Map(NamedTuple):
+    view: "HeadSelection"
+    weights: NDArray[np.float32]  # [layer, head, query, key]
+
+
+@dataclass(frozen=True)
+class HeadSelection:
+    """A choice among one stack's heads."""
+
+    stack: Stack
+    layers: tuple[int, ...]
+    heads: tuple[int, ...]
+    mean_layers: bool = False
+    mean_heads: bool = False
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        layers = 1 if self.mean_layers else len(self.layers)
+        return layers, 1 if self.mean_heads else len(self.heads)
+
+    @cached_property
+    def planes(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @cached_property
+    def share(self) -> float:
+        return self.planes / (len(self.layers) * len(self.heads))
+
+    def capture(self, queries: int, keys: int) -> AttentionCapture:
+        return AttentionCapture(
+            self.plane_of, self.share, np.zeros((self.planes, queries, keys), np.float32)
+        )
+
+    def join(self, steps: Sequence[Planes]) -> Map:
+        """A step's rows are zero for keys that came after it."""
+        queries, keys = sum(step.shape[1] for step in steps), steps[-1].shape[2]
+        if len(steps) == 1:
+            joined = steps[0]
+        elif steps[0].shape[2] == keys:
+            joined = np.concatenate(steps, axis=1)
+        else:
+            joined, row = np.zeros((self.planes, queries, keys), np.float32), 0
+            for step in steps:
+                joined[:, row : row + step.shape[1], : step.shape[2]] = step
+                row += step.shape[1]
+        return Map(self, joined.reshape(*self.shape, queries, keys))
+
+    @cached_property
+    def plane_of(self) -> NDArray[np.int32]:
+        planes = np.full((self.stack.layers, self.stack.heads), -1, np.int32)
+        planes[np.ix_(self.layers, self.heads)] = np.arange(self.planes).reshape(self.shape)
+        return planes
+
+
+def choose_indices(
+    name: str, asked: Sequence[int] | None, count: int, side: Side
+) -> tuple[int, ...]:
+    """Layer or head numbers from 0. None means all, and negative ones count from the end."""
+    if asked is None:
+        return tuple(range(count))
+    if not asked:
+        raise _invalid(f"attention.{name} is empty; leave it out to get all {name}")
+    chosen: list[int] = []
+    for index in asked:
+        if not -count <= index < count:
+            raise _invalid(
+                f"attention.{name} has {index}, but the {side}'s {count} {name}"
+                f" run from {-count} to {count - 1}"
+            )
+        if index % count in chosen:
+            raise _invalid(f"attention.{name} names the {side}'s number {index % count} twice")
+        chosen.append(index % count)
+    return tuple(chosen)
+
+
+@dataclass(frozen=True)
+class MapRequest:
+    encoder: HeadSelection | None
+    decoder: HeadSelection | None
+    cross: HeadSelection | None
+    item_bytes: int
+    max_bytes: int
+
+    def items(self, source: int, outputs: Sequence[int]) -> int:
+        """The weights in a result with a source and hypotheses of these lengths."""
+        items = self.encoder.planes * source**2 if self.encoder else 0
+        for output in outputs:
+            items += self.decoder.planes * output**2 if self.decoder else 0
+            items += self.cross.planes * output * source if self.cross else 0
+        return items
+
+    def size(self, source: int, outputs: Sequence[int]) -> int:
+        return self.items(source, outputs) * self.item_bytes
+
+    def check_size(self, source: int, outputs: Sequence[int]) -> None:
+        if (size := self.size(source, outputs)) > self.max_bytes:
+            raise InputError(
+                "ATTENTION_TOO_LARGE",
+                f"the attention maps need at least {size / 2**20:.2f} MiB, but the limit is"
+                f" {self.max_bytes / 2**20:g} MiB; ask for fewer kinds, layers or heads,"
+                " for mean_layers or mean_heads, or for float16",
+            )
+
+
+def _invalid(message: str) -> InputError:
+    return InputError("INVALID_ATTENTION", message)

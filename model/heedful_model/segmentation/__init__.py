@@ -1,0 +1,1 @@
+"""Cuts a text into passages, and those into sentences."""

@@ -1,0 +1,79 @@
+"""A codec on the `tokenizers` library, for T5, BART, mBART, Pegasus and NLLB."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+import tokenizers
+from tokenizers import AddedToken, decoders, models
+
+from heedful_model.errors import LoadError
+from heedful_model.tokenizer.codec import Span
+from heedful_model.tokenizer.config import TokenizerConfig
+
+# Longer texts are encoded without the GIL. For shorter ones, winning it back would cost more.
+_LONG_TEXT = 2000
+
+
+class PipelineCodec:
+    def __init__(
+        self,
+        pipeline: tokenizers.Tokenizer,
+        config: TokenizerConfig,
+        defaults: Mapping[str, str],
+        extras: Iterable[str],
+        mask: AddedToken | None = None,
+    ) -> None:
+        """Adds the folder's tokens to the pipeline, as `TokenizerConfig.special_tokens` says."""
+        # The library's only switch against a thread pool, which would compete with the kernels.
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        self.named = config.named(defaults)
+        tokens = {token.content: token for _, token in sorted(config.added.items())}
+        special = config.special_tokens(defaults, extras, mask=mask)
+        tokens |= {token.content: token for token in special if token.content not in tokens}
+        for content in self.named.values():
+            tokens[content].special = True
+        pipeline.add_tokens(list(tokens.values()))
+        pipeline.encode_special_tokens = bool(config.options.get("split_special_tokens"))
+
+        self._pipeline = pipeline
+        self._byte_level = isinstance(pipeline.decoder, decoders.ByteLevel)
+        self.added: dict[int, AddedToken] = pipeline.get_added_tokens_decoder()
+        highest_added = max(self.added, default=-1)
+        self.size: int = max(pipeline.get_vocab_size(with_added_tokens=False), highest_added + 1)
+        self.unknown_id = self.require(self.named["unk"]) if "unk" in self.named else None
+        self.allows_clean_up = not isinstance(pipeline.model, models.BPE)
+
+    def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
+        if len(text) < _LONG_TEXT:
+            encoding = self._pipeline.encode(text, add_special_tokens=False)
+        else:
+            (encoding,) = self._pipeline.encode_batch([text], add_special_tokens=False)
+        spans = encoding.offsets
+        return encoding.ids, spans if text.isascii() else _with_marks(spans, text)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._pipeline.decode(list(ids), skip_special_tokens=True)
+
+    def drop_unfinished(self, text: str) -> str:
+        return text.removesuffix("\N{REPLACEMENT CHARACTER}") if self._byte_level else text
+
+    def token(self, index: int) -> str | None:
+        return self._pipeline.id_to_token(index)
+
+    def require(self, token: str) -> int:
+        index = self._pipeline.token_to_id(token)
+        if index is None:
+            raise LoadError(f"the tokenizer's vocabulary lacks the token {token}")
+        return index
+
+
+def _with_marks(spans: list[Span], text: str) -> list[Span]:
+    """Give each token the accents that were composed into its last letter, as no span has them."""
+    following = [start for start, _ in spans[1:]] + [len(text)]
+    widened = []
+    for (start, end), next_start in zip(spans, following, strict=False):
+        while end < next_start and unicodedata.category(text[end]).startswith("M"):
+            end += 1
+        widened.append((start, end))
+    return widened

@@ -1,0 +1,135 @@
+"""A codec on SentencePiece itself, for Marian and M2M-100.
+
+In these families SentencePiece only cuts the text. The ids come from a separate vocab.json.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from sentencepiece import SentencePieceProcessor, sentencepiece_pb2
+
+from heedful_model.errors import LoadError
+from heedful_model.tokenizer.codec import Span
+from heedful_model.tokenizer.config import TokenizerConfig
+from heedful_model.tokenizer.files import blaming, read_json, read_sentencepiece
+from heedful_model.tokenizer.framing import leading_tag
+
+
+class SentencePieceCodec:
+    allows_clean_up = True
+
+    def __init__(
+        self,
+        config: TokenizerConfig,
+        special: Sequence[str],
+        *,
+        unknown_token: str,
+        source_file: str,
+        target_file: str,
+        reserved: Sequence[str] = (),
+    ) -> None:
+        """`reserved` tokens take the ids that follow those of vocab.json."""
+        if config.options.get("sp_model_kwargs"):
+            raise LoadError("sp_model_kwargs in tokenizer_config.json is not supported")
+        if any(token.single_word for token in config.added.values()):
+            raise LoadError("added tokens with single_word are not supported for this tokenizer")
+        processors = {name: _load(config, name) for name in {source_file, target_file}}
+        self._source, self._target = processors[source_file], processors[target_file]
+
+        self.ids: dict[str, int] = read_json(config.folder / "vocab.json")
+        if unknown_token not in self.ids:
+            raise LoadError(f"{config.folder / 'vocab.json'} lacks the token {unknown_token}")
+        self.unknown_id: int | None = self.ids[unknown_token]
+        self._unknown_token = unknown_token
+        self.ids |= {token: len(self.ids) + offset for offset, token in enumerate(reserved)}
+        self.ids |= {token.content: index for index, token in config.added.items()}
+        for token in special:
+            self.ids.setdefault(token, len(self.ids))
+        self._tokens = {index: token for token, index in self.ids.items()}
+        self.size = max(self._tokens) + 1
+
+        self._skipped = {self.ids[token] for token in special}
+        self._rules = {token.content: token for token in config.added.values()}
+        literals = () if config.options.get("split_special_tokens") else {*special, *self._rules}
+        longest_first = sorted(literals, key=len, reverse=True)
+        self._literal = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
+        processor = self._target if target else self._source
+        unknown = self.ids[self._unknown_token]
+        ids, spans = [], []
+        for offset, part, is_literal in self._split_at_literals(text):
+            pieces = [(part, 0, len(part))] if is_literal else self._cut(part, processor)
+            for piece, start, end in pieces:
+                ids.append(self.ids.get(piece, unknown))
+                spans.append((offset + start, offset + end))
+        return ids, spans
+
+    def decode(self, ids: Sequence[int]) -> str:
+        pieces = (self._tokens.get(index) for index in ids if index not in self._skipped)
+        return self._join(list(pieces)).strip()
+
+    def drop_unfinished(self, text: str) -> str:
+        # Each byte of a partial character is marked. If it turns out a space, all is stripped.
+        while text.endswith("\N{REPLACEMENT CHARACTER}"):
+            text = text[:-1].rstrip()
+        return text
+
+    def token(self, index: int) -> str | None:
+        return self._tokens.get(index)
+
+    def _split_at_literals(self, text: str) -> Iterator[tuple[int, str, bool]]:
+        """Added tokens that are written out in the text, and what lies between, with offsets."""
+        start = 0
+        for match in self._literal.finditer(text):
+            rules = self._rules.get(match[0])
+            before = text[start : match.start()]
+            yield start, before.rstrip() if rules and rules.lstrip else before, False
+            yield match.start(), match[0], True
+            start = match.end()
+            while rules and rules.rstrip and text[start : start + 1].isspace():
+                start += 1
+        yield start, text[start:], False
+
+    def _cut(self, text: str, processor: SentencePieceProcessor) -> list[tuple[str, int, int]]:
+        result = sentencepiece_pb2.SentencePieceText()  # type: ignore[attr-defined]
+        result.ParseFromString(processor.encode(text, out_type="serialized_proto"))
+        position: Mapping[int, int] | range = range(len(text) + 1)  # by offset in bytes
+        if not text.isascii():
+            offsets = accumulate((len(character.encode()) for character in text), initial=0)
+            position = {offset: index for index, offset in enumerate(offsets)}
+        return [(p.piece, position[p.begin], position[p.end]) for p in result.pieces]
+
+    def _join(self, pieces: list[str | None]) -> str:
+        """None stands for a spare row, which Transformers writes as the unknown token."""
+        runs: list[list[str]] = [[]]
+        for piece in pieces:
+            if piece is None:
+                runs.append([])
+            else:
+                runs[-1].append(piece)
+        return self._unknown_token.join(self._source.decode_pieces(run) for run in runs)
+
+
+class MarianCodec(SentencePieceCodec):
+    """Adds `>>fr<<` tags, and output pieces that only the target's model knows."""
+
+    def _cut(self, text: str, processor: SentencePieceProcessor) -> list[tuple[str, int, int]]:
+        tag = leading_tag(text)
+        pieces = super()._cut(text[len(tag) :], processor)
+        if not tag:
+            return pieces
+        shifted = ((piece, start + len(tag), end + len(tag)) for piece, start, end in pieces)
+        return [(tag, 0, len(tag)), *shifted]
+
+    def _join(self, pieces: list[str | None]) -> str:
+        # Transformers joins with the source's model, which leaves foreign pieces as they are.
+        text: str = self._source.decode_pieces([piece for piece in pieces if piece is not None])
+        return text.replace("▁", " ")
+
+
+def _load(config: TokenizerConfig, name: str) -> SentencePieceProcessor:
+    path = config.folder / name
+    with blaming(path):
+        return SentencePieceProcessor(model_proto=read_sentencepiece(path).SerializeToString())

@@ -1,0 +1,225 @@
+"""One tokenizer for all families: special tokens, limits, spans and streaming, over a codec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal, NamedTuple
+
+from heedful_model.errors import InputError
+from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
+from heedful_model.tokenizer.codec import Codec, Span
+from heedful_model.tokenizer.framing import Framing, leading_tag
+
+# A text of up to this many characters, plus 16 for each token allowed, is always read whole.
+_FIRST_WINDOW = 16384
+
+
+@dataclass(frozen=True)
+class Source:
+    """The encoder's input. Spans count code points of the text, without its prefix."""
+
+    ids: list[int]
+    spans: list[tuple[int, int] | None]  # None for the prefix and for tokens that we add
+    unknown_spans: list[tuple[int, int]]
+    truncated: bool
+    text: str = ""  # empty where ids were given
+
+
+class _Tokens(NamedTuple):
+    ids: list[int]
+    spans: list[Span]
+    complete: bool  # or else reading stopped once there were too many
+
+
+class Tokenizer:
+    """Keeps no state between calls, so threads may share one."""
+
+    def __init__(
+        self, codec: Codec, framing: Framing, *, cleans_up: bool, truncates_left: bool
+    ) -> None:
+        self.size = codec.size
+        self.languages = tuple(framing.languages)
+        self._codec = codec
+        self._framing = framing
+        self._cleans_up = cleans_up
+        self._truncates_left = truncates_left
+        # Marian's tags are ordinary tokens. Other families' language tokens are never text.
+        is_tagged = framing.language_place == "tag"
+        self._language_ids = frozenset(() if is_tagged else framing.languages.values())
+        self._frame_ids = self._language_ids | {*framing.before, *framing.after}
+
+    def encode_source(
+        self,
+        text: str,
+        *,
+        prefix: str = "",
+        source_language: str = "",
+        target_language: str = "",
+        limit: int | None = None,
+        truncate: bool = False,
+    ) -> Source:
+        """Tokenize `prefix + text`, and frame it with the family's special tokens."""
+        before, after = self._framing.around_source(source_language)
+        prefix = self._framing.source_tag(target_language, prefix + text) + prefix
+        added = len(before) + len(after)
+        ids, places, complete = self._read(
+            prefix + text, limit, target=False, from_end=self._truncates_left
+        )
+        truncated = limit is not None and len(ids) + added > limit
+        if limit is not None and truncated:
+            if not truncate or limit <= added:
+                raise _source_too_long(len(ids) + added if complete else None, limit, truncate)
+            kept = self._kept(limit - added)
+            ids, places = ids[kept], places[kept]
+        spans = [_place_in_text(place, text, len(prefix)) for place in places]
+        return Source(
+            ids=[*before, *ids, *after],
+            spans=[*[None] * len(before), *spans, *[None] * len(after)],
+            unknown_spans=self._unknown_spans(ids, spans),
+            truncated=truncated,
+            text=text,
+        )
+
+    def source_from_ids(self, ids: Sequence[int], *, limit: int, truncate: bool) -> Source:
+        """Take ids as they are. Truncation spares the special tokens that frame them."""
+        ids = list(ids)
+        truncated = len(ids) > limit
+        if truncated:
+            usual_before, usual_after = self._framing.around_source("")
+            is_frame = self._frame_ids.__contains__
+            before = list(takewhile(is_frame, ids[: len(usual_before)]))
+            after = list(takewhile(is_frame, ids[::-1][: len(usual_after)]))[::-1]
+            room = limit - len(before) - len(after)
+            if not truncate or room <= 0:
+                raise _source_too_long(len(ids), limit, truncate)
+            ids = before + ids[len(before) : len(ids) - len(after)][self._kept(room)] + after
+        return Source(ids, [None] * len(ids), [], truncated)
+
+    def encode_target(
+        self, text: str, *, target_language: str = "", limit: int | None = None
+    ) -> list[int]:
+        """The labels that Transformers makes of `text_target`."""
+        return self._encode_target(
+            "target", text, limit, *self._framing.around_target(target_language)
+        )
+
+    def target_spans(self, text: str, *, target_language: str = "") -> list[Span | None]:
+        """Where each token of `encode_target` is in the text."""
+        before, after = self._framing.around_target(target_language)
+        _, places = self._codec.encode(text, target=True)
+        spans = [_place_in_text(place, text, 0) for place in places]
+        return [*[None] * len(before), *spans, *[None] * len(after)]
+
+    def encode_target_prefix(self, text: str, *, limit: int | None = None) -> list[int]:
+        """The beginning of an output, with no special tokens."""
+        return self._encode_target("target_prefix", text, limit, (), ())
+
+    def target_language_token(self, code: str) -> tuple[Literal["start", "first"], int] | None:
+        """The token that tells the decoder its language: its start token, or its first output."""
+        if not code:
+            return None
+        token = self._framing.language_id("target_language", code)
+        return (self._framing.decoder_role, token) if token in self._language_ids else None
+
+    def language_tag(self, text: str) -> str:
+        """The `>>fr<<` with which a text asks this model for a language, if it does."""
+        tag = leading_tag(text) if self._framing.language_place == "tag" else ""
+        return tag if tag[2:-2] in self._framing.languages else ""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of an output, without special tokens."""
+        text = self._join(ids)
+        return clean_up(text) if self._cleans_up else text
+
+    def output_spans(self, ids: Sequence[int], text: str) -> list[Span | None]:
+        """Where each token is in `text`, which is `decode(ids)`.
+
+        Joining tokens changes only the spaces between them, so their other characters are counted.
+        """
+        visible = [at for at, character in enumerate(text) if not character.isspace()]
+        spans: list[Span | None] = []
+        seen = 0
+        for stop in range(1, len(ids) + 1):
+            group = ids[len(spans) : stop]
+            piece = self._join(group)
+            if stop < len(ids) and self._codec.drop_unfinished(piece) != piece:
+                continue  # the bytes of a character share its span
+            places = visible[seen : seen + len("".join(piece.split()))]
+            span = (places[0], places[-1] + 1) if places else None
+            if not span and seen < len(visible) and (piece or self.tokens(group) == ["▁"]):
+                span = (visible[seen], visible[seen])  # the space before a word
+            spans += [span] * len(group)
+            seen += len(places)
+        return spans
+
+    def stable_text(self, ids: Sequence[int]) -> str:
+        """The beginning of `decode(ids)` that no further ids can change."""
+        text = self._codec.drop_unfinished(self._join(ids))
+        return clean_up_so_far(text) if self._cleans_up else text
+
+    def tokens(self, ids: Sequence[int]) -> list[str]:
+        """A label for each id, even for the spare rows that a model has past its tokenizer."""
+        return [self._codec.token(index) or f"<unused_{index}>" for index in ids]
+
+    def _join(self, ids: Sequence[int]) -> str:
+        if self._language_ids:
+            ids = [index for index in ids if index not in self._language_ids]
+        return self._codec.decode(ids)
+
+    def _encode_target(
+        self, name: str, text: str, limit: int | None, before: Sequence[int], after: Sequence[int]
+    ) -> list[int]:
+        tokens = self._read(text, limit, target=True)
+        ids = [*before, *tokens.ids, *after]
+        if limit is not None and len(ids) > limit:
+            length = len(ids) if tokens.complete else None
+            raise InputError("TARGET_TOO_LONG", _over_limit(name, length, limit))
+        return ids
+
+    def _read(
+        self, text: str, limit: int | None, *, target: bool, from_end: bool = False
+    ) -> _Tokens:
+        """Tokenize all of the text, or enough from one end to have more than `limit` tokens."""
+        window = len(text) if limit is None else _FIRST_WINDOW + 16 * limit
+        while limit is not None and window < len(text):
+            offset = len(text) - window if from_end else 0
+            ids, spans = self._codec.encode(text[offset : offset + window], target=target)
+            # The cut changes the tokens near it, so count only those in the far half.
+            middle = window // 2
+            if sum(start > middle if from_end else end < middle for start, end in spans) > limit:
+                return _Tokens(ids, [(offset + s, offset + e) for s, e in spans], complete=False)
+            window *= 4
+        return _Tokens(*self._codec.encode(text, target=target), complete=True)
+
+    def _kept(self, count: int) -> slice:
+        return slice(-count, None) if self._truncates_left else slice(count)
+
+    def _unknown_spans(self, ids: list[int], spans: list[Span | None]) -> list[Span]:
+        merged: list[Span] = []
+        for index, span in zip(ids, spans, strict=True):
+            if index == self._codec.unknown_id and span:
+                touches = merged and span[0] <= merged[-1][1]
+                merged.append((merged.pop()[0], span[1]) if touches else span)
+        return merged
+
+
+def _place_in_text(place: Span, text: str, prefix_length: int) -> Span | None:
+    """A token's place without the prefix, and without the space that belongs to a word's start."""
+    start, end = place[0] - prefix_length, place[1] - prefix_length
+    if start < 0 and end <= 0:
+        return None
+    start = max(start, 0)
+    visible = len(text[start:end].lstrip())
+    return (end - visible if visible else start), end
+
+
+def _source_too_long(length: int | None, limit: int, truncate: bool) -> InputError:
+    advice = "shorten it or set truncate"
+    if truncate:
+        advice = "truncate would leave only special tokens"
+    return InputError("SOURCE_TOO_LONG", f"{_over_limit('source', length, limit)}; {advice}")
+
+
+def _over_limit(name: str, length: int | None, limit: int) -> str:
+    count = f"more than {limit}" if length is None else length
+    return f"the {name} has {count} tokens, and the limit is {limit}"

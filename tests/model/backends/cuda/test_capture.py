@@ -1,0 +1,79 @@
+"""What a GPU asks of a captured pass, and of a kernel, checked without running either."""
+
+import multiprocessing
+from collections import Counter
+
+import pytest
+import torch
+
+from heedful_model.backends.cuda import backend
+from heedful_model.backends.cuda.ops import CudaOps
+from tests.model.backends.cuda.dry import compile_kernels, dry_backend, launches
+from tests.sized import CONFIGS
+from tests.tiny import FAMILIES
+
+SHARED_KIB = {75: 64, 80: 99, 90: 227}  # the most for a kernel; 99 is sm_86's and sm_89's
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_pass_reads_a_value_or_touches_the_host(family, precision, tiny):
+    launched = Counter()
+    with launches(lambda kernel, *_: launched.update([kernel.fn.__name__])):
+        dry_backend(tiny(family), precision).prepare()
+    assert launched["_pick"] == len(backend.BUCKETS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "complaint"),
+    [
+        (lambda x: x * x.max().item(), "item"),
+        (lambda x: x if x.any() else -x, "item"),
+        (lambda x: x.cpu(), "no data"),
+        (lambda x: x + x[x > 0].sum(), "nonzero|data-independent"),
+        (lambda x: x * torch.ones(()), "on the host"),
+        (lambda x: x + torch.ones(1).to(x), "on the host"),
+        (lambda x: x + x.new_tensor([1]), "on the host"),
+    ],
+    ids=["read", "branch", "download", "shape", "host scalar", "upload", "constant"],
+)
+def test_a_pass_that_did_would_be_caught(fault, complaint, tiny, monkeypatch):
+    monkeypatch.setattr(CudaOps, "norm", lambda *_: fault)
+    with launches(lambda *_: None), pytest.raises(RuntimeError, match=complaint):
+        dry_backend(tiny("t5"), "float32").prepare()
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    """Triton decides on import whether it interprets or compiles."""
+    with pytest.MonkeyPatch.context() as patches:
+        patches.delenv("TRITON_INTERPRET", raising=False)
+        process = multiprocessing.get_context("spawn").Pool(1)
+    with process:
+        yield process
+
+
+@pytest.mark.parametrize(
+    ("capability", "name", "dtype", "sizes"),
+    [
+        (75, "t5-small", "float32", {}),
+        (75, "t5-small", "float32", {"d_kv": 128}),  # as in t5-3b
+        (75, "bart-large", "float16", {}),
+        (80, "t5-small", "bfloat16", {}),
+        (80, "t5-small", "float32", {"d_kv": 12, "vocab_size": 301}),
+        (80, "bart-large", "bfloat16", {"vocab_size": 256206}),  # as in NLLB
+        (90, "t5-small", "bfloat16", {}),
+        (90, "t5-small", "float32", {}),
+        (90, "bart-large", "bfloat16", {}),
+        (90, "bart-large", "float16", {}),
+    ],
+    ids=str,
+)
+def test_every_kernel_compiles_once_and_fits(capability, name, dtype, sizes, compiler, tmp_path):
+    type(CONFIGS[name]).from_dict(CONFIGS[name].to_dict() | sizes).save_pretrained(tmp_path)
+    binaries = compiler.apply(compile_kernels, (tmp_path, dtype, capability))
+    # Any more would mean that some size of batch waits for the compiler.
+    names = Counter(binary.name for binary in binaries)
+    assert names == {"_attend": 3, "_summarize": 1, "_edit": 1, "_pick": 1}
+    for binary in binaries:
+        assert binary.cubin.startswith(b"\x7fELF")
+        assert binary.shared_bytes <= SHARED_KIB[capability] << 10
