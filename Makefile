@@ -52,6 +52,7 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(filter model/csrc/%,$(NATIVE))
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 format: setup
 	$(BIN)/ruff check --fix-only

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from heedful.errors import translate
+from heedful._wire.status import translate
 from heedful.v1 import inference_pb2 as pb
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from heedful import calls, replies
+from heedful._wire import calls, replies
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.backends.selection import select_backend
 from heedful_model.decoding.generation import Generation

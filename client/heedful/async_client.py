@@ -6,9 +6,11 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful import calls, window
-from heedful.calls import Call
-from heedful.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport import window
+from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.retries import Attempts
+from heedful._wire import calls
+from heedful._wire.calls import Call
 from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
@@ -24,7 +26,6 @@ from heedful.options import (
     TokenizeOptions,
 )
 from heedful.results import Document, Model, Result
-from heedful.retries import Attempts
 from heedful.streams import AsyncStream, own_cancellation
 
 T = TypeVar("T")

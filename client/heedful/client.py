@@ -5,10 +5,12 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful import calls, window
-from heedful.background import BackgroundCall
-from heedful.calls import Call
-from heedful.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport import window
+from heedful._transport.background import BackgroundCall
+from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.retries import Attempts
+from heedful._wire import calls
+from heedful._wire.calls import Call
 from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
@@ -24,7 +26,6 @@ from heedful.options import (
     TokenizeOptions,
 )
 from heedful.results import Document, Model, Result
-from heedful.retries import Attempts
 from heedful.streams import Stream
 
 T = TypeVar("T")

@@ -11,8 +11,9 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.style import Style
 from rich.text import Text
 
-from heedful.results import Axes, Result, Weights
-from heedful.spelling import labels
+from heedful._display.spelling import labels
+from heedful.attention import Axes, Weights
+from heedful.results import Result
 
 CELL = 2  # columns to a cell: about square, and room for a wide character above it
 LABEL = 14  # the most columns for a row's label, and the most lines for a column's

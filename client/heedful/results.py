@@ -1,89 +1,13 @@
-"""What calls return: plain data, with no protobuf in it.
-
-The modules that draw and export it depend on this one, so its methods import them when called.
-"""
+"""What calls return: plain data, with no protobuf in it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
+from heedful import viewer
+from heedful.attention import Attention, Link, Span
+from heedful.attention import Axes as Axes  # stored pickles name it as `heedful.results.Axes`
 from heedful.options import FilePath
-
-# (start, end) in code points of the text as the caller gave it, without the prefix.
-Span: TypeAlias = tuple[int, int]
-Weights: TypeAlias = NDArray[np.floating[Any]]
-
-
-@dataclass(frozen=True)
-class Axes:
-    """The labels of a map's four axes. An averaged axis lists all that went into it."""
-
-    layers: list[int]
-    heads: list[int]
-    queries: list[str]
-    keys: list[str]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Attention:
-    """Maps shaped [layer, head, query, key], or None for a kind that was not asked for.
-
-    Row `i` of `cross` and `decoder` is the step that produced `token_ids[i]`. Each row sums to 1.
-    """
-
-    encoder: Weights | None
-    encoder_axes: Axes | None
-    decoder: Weights | None
-    decoder_axes: Axes | None
-    cross: Weights | None
-    cross_axes: Axes | None
-    model: str
-    revision: str
-    precision: str
-
-    def maps(self) -> dict[str, tuple[Weights, Axes]]:
-        """The kinds that were asked for, by name."""
-        kinds = {
-            "encoder": (self.encoder, self.encoder_axes),
-            "decoder": (self.decoder, self.decoder_axes),
-            "cross": (self.cross, self.cross_axes),
-        }
-        return {kind: (m, axes) for kind, (m, axes) in kinds.items() if m is not None and axes}
-
-    def save_npz(self, path: FilePath) -> None:
-        """Writes the maps with their labels, model and precision, as `numpy.load` reads them."""
-        from heedful import exports
-
-        exports.save_npz(self, path)
-
-    @staticmethod
-    def load_npz(path: FilePath) -> "Attention":
-        """Reads what `save_npz` wrote. Any other file is a ValueError."""
-        from heedful import exports
-
-        return exports.load_npz(path)
-
-    def to_bertviz(self) -> dict[str, Any]:
-        """The keywords for BertViz's `head_view` and `model_view`. Import BertViz first."""
-        from heedful import exports
-
-        return exports.to_bertviz(self)
-
-    def __repr__(self) -> str:
-        shapes = (f"{kind}={m.dtype}{list(m.shape)}" for kind, (m, _) in self.maps().items())
-        return f"Attention({', '.join(shapes)})"
-
-
-@dataclass(frozen=True)
-class Link:
-    """A source word, and an output word that was made of it."""
-
-    source: Span
-    target: Span
-    weight: float  # how strongly the two prefer each other, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -127,17 +51,33 @@ class Result(Hypothesis):
     request_id: str
     timings: Timings
 
-    def save_html(self, path: FilePath) -> None:
-        """Writes one web page, which needs no network, with all that this result has to show."""
-        from heedful import viewer
+    def to_html(self) -> str:
+        """One web page, which needs no network, with all that this result has to show."""
+        return viewer.page(self._content())
 
-        Path(path).write_text(viewer.page(self), encoding="utf-8")
+    def save_html(self, path: FilePath) -> None:
+        """Writes the page of `to_html`."""
+        Path(path).write_text(self.to_html(), encoding="utf-8")
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows. With nothing to draw, it falls back on the repr."""
-        from heedful import viewer
+        return viewer.frame(self._content()) if self.attention or self.alignment else None
 
-        return viewer.frame(self) if self.attention or self.alignment else None
+    def _content(self) -> viewer.Content:
+        source = viewer.Side(self.source_text, self.source_tokens, self.source_spans)
+        output = viewer.Side(self.text, self.tokens, self.spans)
+        return viewer.Content(
+            source,
+            output,
+            self.alignment,
+            self.attention,
+            self.logprobs,
+            self.unknown_spans,
+            self.truncated,
+            self.finish_reason,
+            self.model,
+            self.precision,
+        )
 
 
 @dataclass(frozen=True)
@@ -146,6 +86,14 @@ class Sentence(Result):
 
     source_span: Span  # in `source_text`, which is the whole document
     target_span: Span  # where `text` is in the document's `text`
+
+    def _content(self) -> viewer.Content:
+        content, (start, end) = super()._content(), self.source_span
+        text = self.source_text and self.source_text[start:end]
+        return content._replace(
+            source=content.source._replace(text=text, offset=start),
+            output=content.output._replace(offset=self.target_span[0]),
+        )
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
+from heedful._transport.retries import Attempts
 from heedful.errors import CancelledError, HeedfulError, UnavailableError
 from heedful.results import Piece, Result
-from heedful.retries import Attempts
 from heedful.v1 import inference_pb2 as pb
 
 Part = TypeVar("Part", str, list[int])

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from heedful import retries
+from heedful._transport import retries
 
 
 @pytest.fixture

@@ -7,18 +7,18 @@ from typing import Any
 
 import click
 
-from heedful import retries
+from heedful._display.terminal import printable
+from heedful._transport import retries
 from heedful.cli import flags
 from heedful.cli.align import align
 from heedful.cli.calibrate import calibrate
 from heedful.cli.generate import generate
 from heedful.cli.models import models
-from heedful.cli.standard import prepare_standard_streams
+from heedful.cli.stdio import prepare_standard_streams
 from heedful.cli.view import view
 from heedful.cli.writing import note
 from heedful.client import Client
 from heedful.errors import HeedfulError
-from heedful.terminal import printable
 
 
 class _Commands(click.Group):

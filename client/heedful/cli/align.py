@@ -12,14 +12,14 @@ from typing import Any, cast
 
 import click
 
+from heedful._display.terminal import progress_bar
+from heedful._wire.values import invalid
+from heedful.attention import Link, Span
 from heedful.cli import flags, reading
 from heedful.cli.generate import LINE_ERRORS
 from heedful.cli.writing import Output, note, open_output
 from heedful.client import Client
 from heedful.errors import HeedfulError
-from heedful.results import Link, Span
-from heedful.terminal import progress_bar
-from heedful.values import invalid
 
 _SEPARATOR = re.compile(r"(?<!\S)\|\|\|(?!\S)")
 # Other tools count words between ASCII spaces, so a no-break space stays inside its word.

@@ -10,14 +10,14 @@ from typing import Any, cast
 
 import click
 
-from heedful.calibration import Survey
+from heedful._display.terminal import progress_bar
 from heedful.cli import flags, reading
 from heedful.cli.generate import LINE_ERRORS
+from heedful.cli.survey import Survey
 from heedful.cli.writing import note, open_output
 from heedful.client import Client
 from heedful.errors import HeedfulError
 from heedful.options import AttentionSpec
-from heedful.terminal import progress_bar
 
 _FEWEST_ANCHORS, _ENOUGH_ANCHORS = 20, 200
 

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from heedful._transport.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
 from heedful.cli.reading import text_encoding
-from heedful.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from heedful._display.terminal import progress_bar
 from heedful.cli import flags, reading
 from heedful.cli.report import Report
 from heedful.cli.writing import note, open_output
@@ -20,7 +21,6 @@ from heedful.errors import (
     ResourceExhaustedError,
 )
 from heedful.options import AttentionSpec
-from heedful.terminal import progress_bar
 
 # These can be one line's misfortune. Any other error would befall every line, and ends the run.
 LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)

@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import click
 
+from heedful._display.terminal import printable
 from heedful.client import Client
 from heedful.results import Model
-from heedful.terminal import printable
 
 
 @click.command()

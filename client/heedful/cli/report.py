@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
+from heedful._display.terminal import CONTROLS
 from heedful.cli.writing import Output, note
 from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
 from heedful.results import Document, Result
-from heedful.terminal import CONTROLS
 
 _MOST_UNKNOWNS = 5
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from heedful import viewer
 from heedful.cli import flags, reading
 from heedful.cli.report import warn
 from heedful.cli.writing import note, open_output
@@ -45,7 +44,7 @@ def view(
             raise click.UsageError("Name the page with --output FILE.html.")
         text = source if isinstance(source, str) else reading.whole(source, encoding).strip()
         result = _examine(client, text, options)
-        output.write_document(viewer.page(result))
+        output.write_document(result.to_html())
     warn(text, result)
 
 

@@ -11,7 +11,7 @@ from typing import IO, Any, TextIO
 
 import click
 
-from heedful.terminal import printable
+from heedful._display.terminal import printable
 
 _ONE_LINE = str.maketrans("\r\n", "  ")
 

@@ -10,23 +10,25 @@ import json
 from importlib.resources import files
 from string import Template
 
-from heedful.results import Result
-from heedful.terminal import printable
+from heedful._display.terminal import printable
 from heedful.viewer import maps, words
+from heedful.viewer.content import Content, Side
+
+__all__ = ["Content", "Side", "frame", "page"]
 
 VERSION = 1
 _SCRIPTS = ("shared.js", "words.js", "grid.js", "heatmap.js", "main.js")
 
 
-def page(result: Result) -> str:
-    texts = words.describe(result)
+def page(content: Content) -> str:
+    texts = words.describe(content)
     data = {
         "version": VERSION,
-        "model": printable(result.model),
-        "precision": printable(result.precision),
-        "tokens": [len(result.source_tokens), len(result.tokens)],
+        "model": printable(content.model),
+        "precision": printable(content.precision),
+        "tokens": [len(content.source.tokens), len(content.output.tokens)],
         "words": texts,
-        "maps": maps.describe(result, words.linked_tokens(texts)),
+        "maps": maps.describe(content.attention, words.linked_tokens(texts)),
     }
     style, script = _file("page.css"), "\n".join(map(_file, _SCRIPTS))
     return Template(_file("page.html")).substitute(
@@ -39,13 +41,13 @@ def page(result: Result) -> str:
     )
 
 
-def frame(result: Result) -> str:
+def frame(content: Content) -> str:
     """The page for a notebook's cell, where neither can touch the other's styles or scripts."""
-    height = 860 if result.attention else 330
+    height = 860 if content.attention else 330
     return (
         f'<iframe title="Heedful result" sandbox="allow-scripts" '
         f'style="width: 100%; height: {height}px; border: 0; resize: vertical" '
-        f'srcdoc="{html.escape(page(result))}"></iframe>'
+        f'srcdoc="{html.escape(page(content))}"></iframe>'
     )
 
 

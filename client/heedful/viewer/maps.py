@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful import spelling
-from heedful.results import Axes, Result, Weights
+from heedful._display import spelling
+from heedful.attention import Attention, Axes, Weights
 
-Pairs: TypeAlias = list[tuple[int, int]]  # (query, key)
+Cells: TypeAlias = list[tuple[int, int]]  # (query, key)
 
 # Of each kind. It holds all 192 heads of BART's cross-attention, from 1,024 tokens to 142.
 MOST_WEIGHTS = 30_000_000
@@ -22,14 +22,14 @@ def averaging(layers: int, heads: int, queries: int, keys: int) -> tuple[bool, b
     return layers * queries * keys > MOST_WEIGHTS, layers * heads * queries * keys > MOST_WEIGHTS
 
 
-def describe(result: Result, linked: Pairs) -> list[dict[str, Any]]:
+def describe(attention: Attention | None, linked: Cells) -> list[dict[str, Any]]:
     """Cross-attention opens on the head that best shows the `linked` output and source tokens."""
-    maps = result.attention.maps() if result.attention else {}
+    maps = attention.maps() if attention else {}
     kinds = [kind for kind in ("cross", "encoder", "decoder") if kind in maps]
     return [_describe(kind, *maps[kind], linked if kind == "cross" else []) for kind in kinds]
 
 
-def _describe(kind: str, weights: Weights, axes: Axes, linked: Pairs) -> dict[str, Any]:
+def _describe(kind: str, weights: Weights, axes: Axes, linked: Cells) -> dict[str, Any]:
     mean_layers, mean_heads = averaging(*weights.shape)
     if mean_heads:
         weights = weights.mean(1, np.float32, keepdims=True)
@@ -84,7 +84,7 @@ def _shrunk(levels: NDArray[np.uint8], axis: int) -> NDArray[np.uint8]:
     return np.maximum.reduceat(levels, np.arange(cells) * length // cells, axis)
 
 
-def _heaviest(weights: Weights, cells: Pairs) -> tuple[int, int]:
+def _heaviest(weights: Weights, cells: Cells) -> tuple[int, int]:
     """The layer and head with the most weight in these cells. With none, the first."""
     rows, columns = np.array(cells, int).reshape(-1, 2).T
     totals = weights[..., rows, columns].sum(-1, np.float32)

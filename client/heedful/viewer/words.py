@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from heedful import spelling
-from heedful.results import Result, Sentence, Span, Weights
-from heedful.terminal import printable
+from heedful._display import spelling
+from heedful._display.terminal import printable
+from heedful.attention import Span, Weights
+from heedful.viewer.content import Content, Side
 
 _NEAR = 16  # how far ahead to look for a token whose place is not known, in characters
 
@@ -26,27 +27,14 @@ class _Word:
         return sorted({token for _, tokens in self.parts for token in tokens})
 
 
-def describe(result: Result) -> dict[str, Any]:
-    # A sentence's spans count from the start of its document.
-    text, start, target_start = result.source_text, 0, 0
-    if isinstance(result, Sentence) and text is not None:
-        (start, end), target_start = result.source_span, result.target_span[0]
-        text = text[start:end]
-    links = result.alignment or []
-    source = _words(
-        "".join(spelling.texts(result.source_tokens)).strip() if text is None else text,
-        start,
-        result.source_tokens,
-        None if text is None else result.source_spans,
-        {link.source for link in links},
-    )
-    output = _words(
-        result.text, target_start, result.tokens, result.spans, {link.target for link in links}
-    )
+def describe(content: Content) -> dict[str, Any]:
+    links = content.alignment or []
+    source = _words(content.source, {link.source for link in links})
+    output = _words(content.output, {link.target for link in links})
 
     notes = []
-    if result.alignment is None and result.attention and result.attention.cross is not None:
-        pairs = _strongest(result.attention.cross, source, output)
+    if content.alignment is None and content.attention and content.attention.cross is not None:
+        pairs = _strongest(content.attention.cross, source, output)
         notes.append("These rough links follow the mean attention. align=True gives better ones.")
     else:
         left, right = ({word.span: i for i, word in enumerate(side)} for side in (source, output))
@@ -55,19 +43,19 @@ def describe(result: Result) -> dict[str, Any]:
             for link in links
             if link.source in left and link.target in right
         ]
-    if result.logprobs is None:
+    if content.logprobs is None:
         notes.append("logprobs=True adds each token's confidence.")
-    if result.truncated:
+    if content.truncated:
         notes.append("The source was cut short, and the model never saw the words struck out.")
-    if result.unknown_spans:
+    if content.unknown_spans:
         notes.append("The model's vocabulary lacks the text with a wavy line.")
-    if result.finish_reason == "length":
+    if content.finish_reason == "length":
         notes.append("The output stopped at the length limit.")
     return {
-        "source": [_plain(word) | _flaw(word, result) for word in source],
+        "source": [_plain(word) | _flaw(word, content) for word in source],
         "output": [_plain(word) for word in output],
         "links": pairs,
-        "probabilities": result.logprobs and [math.exp(x) for x in result.logprobs],
+        "probabilities": content.logprobs and [math.exp(x) for x in content.logprobs],
         "notes": notes,
     }
 
@@ -81,10 +69,11 @@ def linked_tokens(described: dict[str, Any]) -> list[tuple[int, int]]:
     return [pair for i, j, _ in described["links"] for pair in product(output[j], source[i])]
 
 
-def _words(
-    text: str, offset: int, tokens: list[str], spans: list[Span | None] | None, linked: set[Span]
-) -> list[_Word]:
-    """Cuts at blanks and around each linked word. Spans count from `offset` before `text`."""
+def _words(side: Side, linked: set[Span]) -> list[_Word]:
+    """Cuts at blanks and around each linked word."""
+    text, tokens, spans, offset = side
+    if text is None:
+        text, spans = "".join(spelling.texts(tokens)).strip(), None
     places = [span and (span[0] - offset, span[1] - offset) for span in spans or ()]
     places = places or _located(text, tokens)
     placed = [i for i, place in enumerate(places) if place]
@@ -159,9 +148,9 @@ def _plain(word: _Word) -> dict[str, Any]:
     }
 
 
-def _flaw(word: _Word, result: Result) -> dict[str, bool]:
+def _flaw(word: _Word, content: Content) -> dict[str, bool]:
     start, end = word.span or (0, 0)
     return {
-        "unknown": any(a < end and start < b for a, b in result.unknown_spans),
+        "unknown": any(a < end and start < b for a, b in content.unknown_spans),
         "unseen": not word.tokens,
     }

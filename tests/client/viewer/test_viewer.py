@@ -245,6 +245,6 @@ def test_no_spans_can_lose_or_repeat_any_text(text, data):
     spans = data.draw(st.none() | st.lists(st.none() | span, min_size=count, max_size=count))
     links = [replace(link, target=data.draw(span)) for link in result.alignment]
     alignment = data.draw(st.sampled_from([None, links]))
-    output = words.describe(replace(result, spans=spans, alignment=alignment))["output"]
+    output = words.describe(replace(result, spans=spans, alignment=alignment)._content())["output"]
     parts = [part["text"] for word in output if not word["special"] for part in word["parts"]]
     assert "".join("".join(parts).replace("\\n", "").split()) == "".join(text.split())

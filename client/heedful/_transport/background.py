@@ -5,7 +5,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from heedful.retries import Attempts
+from heedful._transport.retries import Attempts
 
 T = TypeVar("T")
 

@@ -1,6 +1,7 @@
 """The names that `heedful` exports."""
 
 from heedful.async_client import AsyncClient
+from heedful.attention import Attention, Axes, Link
 from heedful.client import Client
 from heedful.errors import (
     CancelledError,
@@ -17,12 +18,9 @@ from heedful.errors import (
 )
 from heedful.options import AttentionSpec, ClientOptions, GenerateOptions, ScoreOptions
 from heedful.results import (
-    Attention,
-    Axes,
     Document,
     Hypothesis,
     Limits,
-    Link,
     Model,
     Piece,
     Result,

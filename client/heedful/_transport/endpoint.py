@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from heedful import access, values
+from heedful._transport import access
+from heedful._wire import values
 from heedful.errors import CancelledError
 from heedful.options import FilePath
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub

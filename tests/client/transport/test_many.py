@@ -5,7 +5,7 @@ import pytest
 
 import heedful
 from benchmarks.harness.server import eventually
-from heedful import window
+from heedful._transport import window
 from tests.client.support import (
     DE,
     ENDLESS,

@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar, cast
 
 import grpc
 
-from heedful.calls import Call
-from heedful.endpoint import Endpoint, Route
-from heedful.errors import HeedfulError, ResourceExhaustedError, UnavailableError, translate
+from heedful._transport.endpoint import Endpoint, Route
+from heedful._wire.calls import Call
+from heedful._wire.status import translate
+from heedful.errors import HeedfulError, ResourceExhaustedError, UnavailableError
 
 log = logging.getLogger("heedful")
 T = TypeVar("T")

@@ -7,19 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 from google.protobuf.message import Message
 
+from heedful.attention import Attention, Axes, Link, Span, Weights
 from heedful.results import (
-    Attention,
-    Axes,
     Document,
     Hypothesis,
     Limits,
-    Link,
     Model,
     Result,
     Sentence,
-    Span,
     Timings,
-    Weights,
 )
 from heedful.v1 import inference_pb2 as pb
 

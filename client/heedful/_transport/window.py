@@ -8,11 +8,11 @@ from contextlib import closing
 from operator import length_hint
 from typing import Any, Protocol, TypeAlias
 
-from heedful import values
-from heedful.calls import Call
+from heedful._display.terminal import progress_bar
+from heedful._wire import values
+from heedful._wire.calls import Call
 from heedful.errors import HeedfulError
 from heedful.results import Result
-from heedful.terminal import progress_bar
 
 # Results may pile up behind a slow call, to this multiple of `concurrency`. An output that runs
 # to 512 tokens takes about as long as 16 ordinary sentences, one after the other.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 
-from heedful import values
+from heedful._wire import values
 
 
 def key_metadata(api_key: object) -> list[tuple[str, str]]:

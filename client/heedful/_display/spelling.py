@@ -2,7 +2,7 @@
 
 import codecs
 
-from heedful.terminal import printable
+from heedful._display.terminal import printable
 
 # A byte-level vocabulary spells a byte as the Latin-1 character, or if that is not visible, as the
 # next character from U+0100 on. So a space is "Ġ", and 출 is "ì¶ľ".

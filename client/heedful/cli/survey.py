@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful.results import Model, Result, Span
+from heedful.attention import Span
+from heedful.results import Model, Result
 
 VERSION = 1
 _MOST_HEADS = 20

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from heedful import AttentionSpec, Client, GenerateOptions, InvalidArgumentError, calls
+from heedful import AttentionSpec, Client, GenerateOptions, InvalidArgumentError
+from heedful._wire import calls
 from heedful.v1 import inference_pb2 as pb
 
 

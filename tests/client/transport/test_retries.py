@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import heedful
 from benchmarks.harness.server import eventually
-from heedful import AsyncClient, Client, retries
+from heedful import AsyncClient, Client
+from heedful._transport import retries
 from tests.client.fake import BROKEN, DRAINING, LOADING, OVERLOADED, Fake, hang, refusal
 
 Code = grpc.StatusCode

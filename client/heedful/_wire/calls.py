@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from heedful import replies, values
+from heedful._wire import replies, values
 from heedful.options import (
     AttentionSpec,
     CallOptions,

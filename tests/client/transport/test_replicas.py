@@ -5,7 +5,8 @@ import pytest
 
 import heedful
 from benchmarks.harness.server import eventually
-from heedful import AsyncClient, Client, retries
+from heedful import AsyncClient, Client
+from heedful._transport import retries
 from tests.client.fake import DRAINING, LOADING, OVERLOADED, Fake, hang
 
 

@@ -24,7 +24,7 @@ from heedful.cli.report import Report
 from heedful.cli.writing import Output
 from tests.client.support import DE, GERMAN, GERMAN_IDS, STUDENT
 
-PROJECT = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+PROJECT = (Path(__file__).parents[3] / "pyproject.toml").read_text()
 TOO_LONG = "word " * 5000
 
 

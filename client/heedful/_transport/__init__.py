@@ -1,0 +1,1 @@
+"""Getting a call to a server: connections, credentials, retries, balancing and windows."""
