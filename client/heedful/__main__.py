@@ -1,4 +1,4 @@
-"""Starts the `heedful` command. Little is imported until Ctrl-C has been seen to."""
+"""Starts the `heedful` command. It handles Ctrl-C before the slow imports begin."""
 
 import os
 import signal

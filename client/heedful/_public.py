@@ -1,63 +1,32 @@
-"""The names that `heedful` exports."""
+"""The names that `heedful` exports. Type checkers take `X as X` for an export."""
 
-from heedful.async_client import AsyncClient
-from heedful.attention import Attention, Axes, Link
-from heedful.client import Client
-from heedful.errors import (
-    CancelledError,
-    DeadlineExceededError,
-    HeedfulError,
-    InternalError,
-    InvalidArgumentError,
-    NotFoundError,
-    PermissionDeniedError,
-    ResourceExhaustedError,
-    UnauthenticatedError,
-    UnavailableError,
-    UnimplementedError,
-)
-from heedful.options import AttentionSpec, ClientOptions, GenerateOptions, ScoreOptions
-from heedful.results import (
-    Document,
-    Hypothesis,
-    Limits,
-    Model,
-    Piece,
-    Result,
-    Sentence,
-    Timings,
-)
-from heedful.streams import AsyncStream, Stream
-
-__all__ = [
-    "AsyncClient",
-    "AsyncStream",
-    "Attention",
-    "AttentionSpec",
-    "Axes",
-    "CancelledError",
-    "Client",
-    "ClientOptions",
-    "DeadlineExceededError",
-    "Document",
-    "GenerateOptions",
-    "HeedfulError",
-    "Hypothesis",
-    "InternalError",
-    "InvalidArgumentError",
-    "Limits",
-    "Link",
-    "Model",
-    "NotFoundError",
-    "PermissionDeniedError",
-    "Piece",
-    "ResourceExhaustedError",
-    "Result",
-    "ScoreOptions",
-    "Sentence",
-    "Stream",
-    "Timings",
-    "UnauthenticatedError",
-    "UnavailableError",
-    "UnimplementedError",
-]
+from heedful.async_client import AsyncClient as AsyncClient
+from heedful.attention import Attention as Attention
+from heedful.attention import Axes as Axes
+from heedful.attention import Link as Link
+from heedful.client import Client as Client
+from heedful.errors import CancelledError as CancelledError
+from heedful.errors import DeadlineExceededError as DeadlineExceededError
+from heedful.errors import HeedfulError as HeedfulError
+from heedful.errors import InternalError as InternalError
+from heedful.errors import InvalidArgumentError as InvalidArgumentError
+from heedful.errors import NotFoundError as NotFoundError
+from heedful.errors import PermissionDeniedError as PermissionDeniedError
+from heedful.errors import ResourceExhaustedError as ResourceExhaustedError
+from heedful.errors import UnauthenticatedError as UnauthenticatedError
+from heedful.errors import UnavailableError as UnavailableError
+from heedful.errors import UnimplementedError as UnimplementedError
+from heedful.options import AttentionSpec as AttentionSpec
+from heedful.options import ClientOptions as ClientOptions
+from heedful.options import GenerateOptions as GenerateOptions
+from heedful.options import ScoreOptions as ScoreOptions
+from heedful.results import Document as Document
+from heedful.results import Hypothesis as Hypothesis
+from heedful.results import Limits as Limits
+from heedful.results import Model as Model
+from heedful.results import Piece as Piece
+from heedful.results import Result as Result
+from heedful.results import Sentence as Sentence
+from heedful.results import Timings as Timings
+from heedful.streams import AsyncStream as AsyncStream
+from heedful.streams import Stream as Stream

@@ -70,7 +70,7 @@ class AsyncClient:
         **options: Unpack[GenerateManyOptions],
     ) -> AsyncGenerator[Result | HeedfulError, None]: ...
     def generate_many(self, sources: Any, *, return_errors: bool = False, **options: Any) -> Any:
-        return self._many(window.Job(calls.generate, sources, return_errors, **options))
+        return self._many(window.ManyArguments(calls.generate, sources, return_errors, **options))
 
     @overload
     def score_many(
@@ -89,7 +89,7 @@ class AsyncClient:
         **options: Unpack[ScoreManyOptions],
     ) -> AsyncGenerator[Result | HeedfulError, None]: ...
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
-        return self._many(window.Job(calls.score, pairs, return_errors, **options))
+        return self._many(window.ManyArguments(calls.score, pairs, return_errors, **options))
 
     async def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         return await self._send(calls.tokenize(text, options))
@@ -119,5 +119,5 @@ class AsyncClient:
             except Exception as failure:
                 await asyncio.sleep(attempts.pause_after(failure))
 
-    def _many(self, job: window.Job) -> AsyncGenerator[Result | HeedfulError, None]:
+    def _many(self, job: window.ManyArguments) -> AsyncGenerator[Result | HeedfulError, None]:
         return window.run_async(job, lambda call: asyncio.create_task(self._send(call)))

@@ -11,9 +11,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from heedful._shared import atomic
 from heedful.options import FilePath
 
 _NPZ_FORMAT, _NPZ_VERSION = "heedful-attention", 1
+_KINDS = ("encoder", "decoder", "cross")
 _ORIGIN = ("model", "revision", "precision")
 
 # (start, end) in code points of the text as the caller gave it, without the prefix.
@@ -50,11 +52,7 @@ class Attention:
 
     def maps(self) -> dict[str, tuple[Weights, Axes]]:
         """The kinds that were asked for, by name."""
-        kinds = {
-            "encoder": (self.encoder, self.encoder_axes),
-            "decoder": (self.decoder, self.decoder_axes),
-            "cross": (self.cross, self.cross_axes),
-        }
+        kinds = {kind: (getattr(self, kind), getattr(self, f"{kind}_axes")) for kind in _KINDS}
         return {kind: (m, axes) for kind, (m, axes) in kinds.items() if m is not None and axes}
 
     def save_npz(self, path: FilePath) -> None:
@@ -65,7 +63,7 @@ class Attention:
             arrays |= {kind: weights} | {f"{kind}_{axis}": x for axis, x in vars(axes).items()}
         archive = io.BytesIO()  # Given a path, numpy would add a suffix to it.
         np.savez(archive, **arrays)
-        Path(path).write_bytes(archive.getbuffer())
+        atomic.save(path, archive.getvalue())
 
     @classmethod
     def load_npz(cls, path: FilePath) -> Self:
@@ -112,7 +110,7 @@ def _read_npz(archive: Any) -> dict[str, Any]:
     if (version := archive["version"].tolist()) != _NPZ_VERSION:
         raise ValueError(f"it has format version {version}, which needs a newer Heedful")
     parts: dict[str, Any] = {name: str(archive[name]) for name in _ORIGIN}
-    for kind in ("encoder", "decoder", "cross"):
+    for kind in _KINDS:
         weights = axes = None
         if kind in archive:
             weights = archive[kind]

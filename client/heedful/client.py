@@ -82,7 +82,7 @@ class Client:
         With `return_errors`, a failed source's error takes its place instead of being raised.
         Closing the iterator cancels the calls that are outstanding.
         """
-        return self._many(window.Job(calls.generate, sources, return_errors, **options))
+        return self._many(window.ManyArguments(calls.generate, sources, return_errors, **options))
 
     @overload
     def score_many(
@@ -98,7 +98,7 @@ class Client:
     ) -> Generator[Result | HeedfulError, None, None]: ...
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
         """As `generate_many`, scoring each (source, target) pair."""
-        return self._many(window.Job(calls.score, pairs, return_errors, **options))
+        return self._many(window.ManyArguments(calls.score, pairs, return_errors, **options))
 
     def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         """The ids that `generate` would give the encoder."""
@@ -131,5 +131,5 @@ class Client:
             except Exception as failure:
                 self._endpoint.closed.wait(attempts.pause_after(failure))
 
-    def _many(self, job: window.Job) -> Generator[Result | HeedfulError, None, None]:
+    def _many(self, job: window.ManyArguments) -> Generator[Result | HeedfulError, None, None]:
         return window.run(job, lambda call: BackgroundCall(Attempts(self._endpoint, call)))

@@ -42,7 +42,7 @@ class Heatmap:
 
     @classmethod
     def cross(cls, result: Result) -> Self:
-        """A result's cross-attention without the prefix, where idle heads park their weight."""
+        """A result's cross-attention without the prefix, which draws much of the weight."""
         maps = result.attention
         if maps is None or maps.cross is None or maps.cross_axes is None:
             raise ValueError("this result has no cross-attention; ask for attention='cross'")

@@ -20,7 +20,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionSpec:
-    """Which maps to return. The server selects and averages, so only these travel."""
+    """Which maps to return. The server selects and averages, so only these are sent."""
 
     encoder: bool = False
     decoder: bool = False

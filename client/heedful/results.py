@@ -1,10 +1,10 @@
 """What calls return: plain data, with no protobuf in it."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from heedful import viewer
+from heedful._shared import atomic
 from heedful.attention import Attention, Link, Span
 from heedful.attention import Axes as Axes  # stored pickles name it as `heedful.results.Axes`
 from heedful.options import FilePath
@@ -36,7 +36,7 @@ class Timings:
 
 @dataclass(frozen=True)
 class Result(Hypothesis):
-    """All that the model made of one source. Its own output is that of `hypotheses[0]`."""
+    """The outputs for one source. The fields that it inherits are those of `hypotheses[0]`."""
 
     hypotheses: list[Hypothesis] = field(repr=False)  # best first
     source_text: str | None = field(repr=False)  # without the prefix; None if it was ids
@@ -57,7 +57,7 @@ class Result(Hypothesis):
 
     def save_html(self, path: FilePath) -> None:
         """Writes the page of `to_html`."""
-        Path(path).write_text(self.to_html(), encoding="utf-8")
+        atomic.save(path, self.to_html().encode())
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows. With nothing to draw, it falls back on the repr."""
@@ -66,18 +66,8 @@ class Result(Hypothesis):
     def _content(self) -> viewer.Content:
         source = viewer.Side(self.source_text, self.source_tokens, self.source_spans)
         output = viewer.Side(self.text, self.tokens, self.spans)
-        return viewer.Content(
-            source,
-            output,
-            self.alignment,
-            self.attention,
-            self.logprobs,
-            self.unknown_spans,
-            self.truncated,
-            self.finish_reason,
-            self.model,
-            self.precision,
-        )
+        rest = {name: getattr(self, name) for name in viewer.Content._fields[2:]}
+        return viewer.Content(source, output, **rest)
 
 
 @dataclass(frozen=True)

@@ -76,13 +76,13 @@ class _BaseStream:
             yield
         except HeedfulError as error:
             self._rpc.cancel()
-            if self._outcome is None:  # Otherwise it is the echo of our own cancel().
+            if self._outcome is None:  # Otherwise our own cancel() caused it.
                 self._outcome = error
                 raise
 
 
 def _skip(part: Part, given: Part) -> tuple[Part, Part]:
-    """What is new in `part`, and what of `given` is yet to come again."""
+    """What is new in `part`, and the rest of `given`, which the replay must still repeat."""
     if part[: len(given)] != given[: len(part)]:
         raise _diverged()
     return part[len(given) :], given[len(part) :]

@@ -205,3 +205,10 @@ def test_the_sdk_and_the_command_import_nothing_heavy():
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "heedful.client" in modules
     assert not {"torch", "tokenizers", "heedful_model", "heedful_server"} & set(modules)
+
+
+def test_the_messages_and_the_shared_modules_load_without_grpc():
+    names = "v1.inference_pb2", "_shared.atomic", "_shared.calibration", "_shared.encoding"
+    program = f"import sys, {', '.join(f'heedful.{name}' for name in names)}; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"grpc", "numpy"} & set(modules)

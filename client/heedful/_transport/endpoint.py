@@ -27,7 +27,7 @@ _CHANNEL_OPTIONS: list[tuple[str, object]] = [
     ("grpc.min_reconnect_backoff_ms", 5000),
     # gRPC would otherwise keep the addresses of replicas that are gone for 30 s.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
-    # A machine that vanishes closes no connection, so only a ping can tell.
+    # Pings detect a machine that went away without closing its connections.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
@@ -73,7 +73,7 @@ class Endpoint:
         self.retry = values.flag("retry", retry)
         self.metadata = access.key_metadata(api_key)
         self.closed = threading.Event()
-        self.answers = False  # whether a server was there when we last looked
+        self.answers = False  # whether the last attempt reached a server
 
         self._api, self._options, self._credentials = api, list(_CHANNEL_OPTIONS), None
         tls_settings = (tls_ca, tls_cert, tls_key, tls_server_name)
@@ -96,7 +96,7 @@ class Endpoint:
             return next((route for route in lap if route not in tried), None)
 
     def plain_route(self, tried: Collection[Route]) -> Route | None:
-        """A way to hear from a replica that is not serving, which may only be loading."""
+        """A route without health checks, to learn whether a replica is loading or absent."""
         routes = (Route(route.address, balanced=False) for route in self._routes)
         return next((route for route in routes if route not in tried), None)
 

@@ -18,9 +18,9 @@ T = TypeVar("T")
 
 # All in seconds.
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
-# How long to go on when nothing answers. A server that has answered before may be restarting.
+# How long to retry an unreachable server: longer if it has answered, since it may be restarting.
 PATIENCE, RESTART_PATIENCE = 0.3, 10.0
-LAST_CHANCE = 0.1  # what a pause leaves of the timeout for the attempt after it
+LAST_ATTEMPT = 0.1  # a pause leaves this much of the timeout for the attempt after it
 
 
 class Attempts(Generic[T]):
@@ -56,7 +56,7 @@ class Attempts(Generic[T]):
 
     def pause_after(self, failure: BaseException) -> float:
         """The seconds until the next attempt. Raises the call's error if there is to be none."""
-        self._endpoint.check_open()  # gRPC has many ways to say that a channel was closed.
+        self._endpoint.check_open()  # After close(), gRPC raises errors of several kinds.
         if not isinstance(failure, grpc.RpcError):
             raise failure
         # Both the blocking and the asyncio failures have the methods of a finished call.
@@ -64,7 +64,7 @@ class Attempts(Generic[T]):
         if error.reason or error.retry_after is not None:
             self.answered()
             self._refusal = error
-        if not (self._endpoint.retry and _may_pass(error)):
+        if not (self._endpoint.retry and _is_transient(error)):
             raise error from None
 
         self._route = self._endpoint.next_route(self._tried)
@@ -85,7 +85,7 @@ class Attempts(Generic[T]):
 
         least = error.retry_after or 0
         pause = max(least, self._backoff) * random.uniform(1, 1.5)
-        pause = min(pause, self._deadline - LAST_CHANCE - now)
+        pause = min(pause, self._deadline - LAST_ATTEMPT - now)
         if pause < least:
             raise error from None
         if self._refusal:
@@ -95,7 +95,7 @@ class Attempts(Generic[T]):
         return pause
 
 
-def _may_pass(error: HeedfulError) -> bool:
+def _is_transient(error: HeedfulError) -> bool:
     if isinstance(error, ResourceExhaustedError):
         return error.retry_after is not None  # Without it, the message was too large.
     return isinstance(error, UnavailableError)

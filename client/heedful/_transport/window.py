@@ -4,9 +4,10 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
+from concurrent.futures import Future
 from contextlib import closing
 from operator import length_hint
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from heedful._display.terminal import progress_bar
 from heedful._wire import values
@@ -19,16 +20,11 @@ from heedful.results import Result
 LOOK_AHEAD = 16
 
 
-class Future(Protocol):
-    """What a background call and an asyncio task have in common."""
-
-    def done(self) -> bool: ...
-    def result(self) -> Result: ...
-    def cancel(self) -> bool: ...
-    def add_done_callback(self, callback: Callable[[Any], None], /) -> None: ...
+# A background call of the blocking client, or a task of the asyncio one.
+Pending: TypeAlias = Future[Result] | asyncio.Task[Result]
 
 
-class Job:
+class ManyArguments:
     """The arguments of one `generate_many` or `score_many`.
 
     They are checked here, since a generator would say nothing until a result was wanted.
@@ -52,16 +48,16 @@ class Job:
         self.progress = values.flag("progress", progress)
 
 
-Start: TypeAlias = Callable[[Call[Result]], Future]
+Start: TypeAlias = Callable[[Call[Result]], Pending]
 
 
 class _Window:
     """The calls that have been started and not yet handed over. It never waits."""
 
-    def __init__(self, job: Job, start: Start, wake: Callable[[], None]) -> None:
+    def __init__(self, job: ManyArguments, start: Start, wake: Callable[[], None]) -> None:
         self._job, self._start, self._wake = job, start, wake
-        self._line: deque[Future | HeedfulError] = deque()
-        self._running: set[Future] = set()
+        self._line: deque[Pending | HeedfulError] = deque()
+        self._running: set[Pending] = set()
         self._end: Exception | None = None
 
     def has_room(self) -> bool:
@@ -79,7 +75,7 @@ class _Window:
         self._running.add(future)
         future.add_done_callback(self._on_done)
 
-    def _on_done(self, future: Future) -> None:
+    def _on_done(self, future: Pending) -> None:
         self._running.discard(future)
         self._wake()
 
@@ -95,10 +91,8 @@ class _Window:
         raise self._end
 
     def ready(self) -> bool:
-        if not self._line:
-            return False
-        head = self._line[0]
-        return isinstance(head, HeedfulError) or head.done()
+        head = self._line[0] if self._line else None
+        return head is not None and (isinstance(head, HeedfulError) or head.done())
 
     def pop(self) -> Result | HeedfulError:
         head = self._line.popleft()
@@ -117,13 +111,13 @@ class _Window:
                 entry.cancel()
 
 
-def run(job: Job, start: Start) -> Generator[Result | HeedfulError, None, None]:
+def run(job: ManyArguments, start: Start) -> Generator[Result | HeedfulError, None, None]:
     changed = threading.Event()
     window = _Window(job, start, changed.set)
     items = iter(job.items)
     with closing(window), progress_bar(length_hint(job.items), job.progress) as advance:
         while not window.finished():
-            # One in, one out, so that neither a slow input nor a slow reader starves the other.
+            # Reading and yielding alternate, so that neither waits long for the other.
             if window.has_room():
                 try:
                     window.add(next(items))
@@ -137,7 +131,9 @@ def run(job: Job, start: Start) -> Generator[Result | HeedfulError, None, None]:
                 yield window.pop()
 
 
-async def run_async(job: Job, start: Start) -> AsyncGenerator[Result | HeedfulError, None]:
+async def run_async(
+    job: ManyArguments, start: Start
+) -> AsyncGenerator[Result | HeedfulError, None]:
     changed = asyncio.Event()
     window = _Window(job, start, changed.set)
     items = aiter(job.items if isinstance(job.items, AsyncIterable) else _as_async(job.items))

@@ -85,10 +85,11 @@ def detokenize(ids: object, options: ModelOptions) -> Call[str]:
 
 def models(options: CallOptions) -> Call[list[Model]]:
     _, timeout = _fields(options, CallOptions)
-    return Call("ListModels", pb.ListModelsRequest(), timeout, replies.models)
+    request = pb.ListModelsRequest()
+    return Call("ListModels", request, timeout, lambda reply: [*map(replies.model, reply.models)])
 
 
-# An option has the name of its field, so the contract itself says where it goes and its type.
+# An option has the name of its field, so the proto's descriptors give its message and its type.
 _PLACES = {
     field.name: (group, field.type)
     for group, message in [

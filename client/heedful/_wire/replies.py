@@ -105,15 +105,11 @@ def _map(message: pb.AttentionMap, data: bytearray | None) -> tuple[Weights | No
     )
 
 
-def models(reply: pb.ListModelsResponse) -> list[Model]:
-    return [_model(model) for model in reply.models]
-
-
-def _model(message: pb.Model) -> Model:
-    limits = Limits(**_namesakes(Limits, message.limits))
+def model(message: pb.Model) -> Model:
+    limits = Limits(**_same_fields(Limits, message.limits))
     nested: dict[str, Any] = {"languages": list(message.languages), "limits": limits}
-    return Model(**_namesakes(Model, message) | nested)
+    return Model(**_same_fields(Model, message) | nested)
 
 
-def _namesakes(kind: type, message: Message) -> dict[str, Any]:
+def _same_fields(kind: type, message: Message) -> dict[str, Any]:
     return {field.name: getattr(message, field.name) for field in fields(kind)}

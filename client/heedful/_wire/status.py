@@ -14,7 +14,7 @@ _BY_CODE = {kind.code: kind for kind in HeedfulError.__subclasses__()}
 def translate(call: grpc.Call, target: str) -> HeedfulError:
     """Our error for a failed gRPC call to `target`."""
     code, message, info = call.code(), call.details(), _error_info(call)
-    if code is grpc.StatusCode.CANCELLED:  # Not by us: it is how a stopping server drops a call.
+    if code is grpc.StatusCode.CANCELLED:  # We did not cancel it, so a stopping server did.
         code, message = grpc.StatusCode.UNAVAILABLE, f"{target} dropped the call"
     elif code is grpc.StatusCode.UNAVAILABLE and not info.reason:
         message = f"{_why_unreachable(message or '', target)} (gRPC: {message})"
@@ -44,7 +44,7 @@ def _pushback(call: grpc.Call) -> float | None:
 
 
 def _error_info(call: grpc.Call) -> ErrorInfo:
-    """The server's account of a failure. Empty if gRPC itself or a proxy ended the call."""
+    """The server's details of a failure. Empty if gRPC itself or a proxy ended the call."""
     try:
         status = rpc_status.from_call(call)
     except ValueError:  # A proxy changed the status but kept the details.

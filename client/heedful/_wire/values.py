@@ -56,7 +56,7 @@ def seconds(name: str, value: object) -> float:
     timeout = number(name, value)
     if math.isnan(timeout):
         raise invalid(f"{name} must be a number of seconds, not nan")
-    # gRPC takes a deadline past the end of its clock for one that has passed. This is 3 years.
+    # A huge timeout overflows gRPC's clock and expires at once. This is 3 years.
     return min(timeout, 1e8)
 
 

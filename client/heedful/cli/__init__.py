@@ -1,14 +1,11 @@
 """The `heedful` command."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from heedful._display.terminal import printable
-from heedful._transport import retries
 from heedful.cli import flags
 from heedful.cli.align import align
 from heedful.cli.calibrate import calibrate
@@ -34,46 +31,34 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
         except BrokenPipeError:
-            raise  # The reader has had enough, and click ends quietly.
+            raise  # The pipe's reader has gone; click exits without a message.
         except (HeedfulError, OSError) as error:
             raise click.ClickException(printable(str(error))) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[generate, align, calibrate, models, view],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @flags.connection_flags
 @click.pass_context
 def main(ctx: click.Context, /, target: str, **options: Any) -> None:
     """Talk to a Heedful server. Start one with `heedful-server`."""
-    ctx.with_resource(_notes_on_waiting())
+    _note_waits(ctx)
     ctx.obj = ctx.with_resource(Client(target, **options))
 
 
-@contextmanager
-def _notes_on_waiting() -> Iterator[None]:
+def _note_waits(ctx: click.Context) -> None:
     """Says why the SDK is waiting for a server, once for each reason."""
-    handler, level = _Waiting(), retries.log.level
-    retries.log.addHandler(handler)
-    retries.log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        retries.log.removeHandler(handler)
-        retries.log.setLevel(level)
+    log, told = logging.getLogger("heedful"), set()
 
-
-class _Waiting(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__()
-        self._told: set[str | None] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if (reason := getattr(record, "reason", None)) not in self._told:
-            self._told.add(reason)
+    def tell(record: logging.LogRecord) -> bool:
+        if (reason := getattr(record, "reason", None)) not in told:
+            told.add(reason)
             note(f"Waiting: {record.getMessage()}")
+        return False
 
-
-main.add_command(generate)
-main.add_command(align)
-main.add_command(calibrate)
-main.add_command(models)
-main.add_command(view)
+    log.setLevel(logging.INFO)
+    log.addFilter(tell)
+    ctx.call_on_close(lambda: log.removeFilter(tell))

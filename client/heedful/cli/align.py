@@ -2,24 +2,24 @@
 
 import io
 import re
-import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from heedful._display.terminal import progress_bar
 from heedful._wire.values import invalid
 from heedful.attention import Link, Span
 from heedful.cli import flags, reading
-from heedful.cli.generate import LINE_ERRORS
-from heedful.cli.writing import Output, note, open_output
+from heedful.cli.lines import run_lines
+from heedful.cli.report import Report
+from heedful.cli.writing import Output, open_output
 from heedful.client import Client
 from heedful.errors import HeedfulError
+from heedful.results import Result
 
 _SEPARATOR = re.compile(r"(?<!\S)\|\|\|(?!\S)")
 # Other tools count words between ASCII spaces, so a no-break space stays inside its word.
@@ -28,13 +28,9 @@ _WORD = re.compile(r"\S+", re.ASCII)
 
 @click.command()
 @flags.source_flags
-@click.option(
-    "--input", "file", type=click.File("rb"), metavar="FILE", help="`source ||| target` lines."
-)
+@flags.input_file("`source ||| target` lines.")
 @flags.file_flags
-@click.option(
-    "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
-)
+@flags.concurrency
 @click.pass_obj
 def align(
     client: Client,
@@ -49,28 +45,26 @@ def align(
     Writes a line of `i-j` pairs for each, as fast_align does: source word i goes with target
     word j. Words are what lies between spaces, counted from 0.
     """
-    file = cast(io.BufferedReader, reading.text_or_file(None, file, path))
-    total = reading.count_lines(file, encoding)
+    file = reading.input_file(file, path)
     with open_output(path) as output:
-        show_bar = sys.stderr.isatty() and not output.is_terminal and not file.isatty()
-        with progress_bar(total, show_bar) as advance:
-            bursts = reading.bursts(reading.chunks(file), encoding)
-            for number, outcome in enumerate(_outcomes(client, bursts, options), 1):
-                _write(output, number, outcome)
-                advance()
-    if output.failures:
-        lines = output.failures + output.results
-        raise click.ClickException(f"{output.failures} of {lines} lines failed.")
+        run_lines(
+            file,
+            encoding,
+            Report(output, as_json=False),
+            parse=_parse,
+            send=lambda pairs: client.score_many(pairs, align=True, return_errors=True, **options),
+            write=partial(_write, output),
+        )
 
 
 def word_pairs(source: str, target: str, links: Iterable[Link]) -> list[tuple[int, int]]:
     """Links as the numbers of the words, between spaces, that they touch."""
-    sources, targets = _Words(source), _Words(target)
+    sources, targets = _WordIndex(source), _WordIndex(target)
     touched = (product(sources.at(link.source), targets.at(link.target)) for link in links)
     return sorted({pair for pairs in touched for pair in pairs})
 
 
-class _Words:
+class _WordIndex:
     def __init__(self, text: str) -> None:
         words = list(_WORD.finditer(text))
         self._starts, self._ends = [word.start() for word in words], [word.end() for word in words]
@@ -79,29 +73,9 @@ class _Words:
         return range(bisect_right(self._ends, span[0]), bisect_left(self._starts, span[1]))
 
 
-def _outcomes(
-    client: Client, bursts: Iterable[list[str]], options: dict[str, Any]
-) -> Iterator[str | HeedfulError | None]:
-    """For each line: its pairs, or its error, or None if there is nothing to align."""
-    for lines in bursts:
-        parsed = [_parse(line) for line in lines]
-        pairs = [pair for pair in parsed if isinstance(pair, tuple)]
-        scored = client.score_many(pairs, align=True, return_errors=True, **options)
-        with closing(scored) as results:
-            for pair in parsed:
-                if not isinstance(pair, tuple):
-                    yield pair
-                elif not isinstance(result := next(results), HeedfulError):
-                    yield " ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ()))
-                elif isinstance(result, LINE_ERRORS):
-                    yield result
-                else:
-                    raise result
-
-
 def _parse(line: str) -> tuple[str, str] | HeedfulError | None:
     sides = _SEPARATOR.split(line)
-    if len(sides) == 1:  # Without spaces around it, or a tab in its place, the meaning is as plain.
+    if len(sides) == 1:  # Also accept `a|||b`, or a tab as the separator.
         sides = line.split("|||" if "|||" in line else "\t")
     if len(sides) != 2 and line.strip():
         return invalid(f"expected `source ||| target`, but found {len(sides)} parts")
@@ -110,10 +84,6 @@ def _parse(line: str) -> tuple[str, str] | HeedfulError | None:
     return sides[0].strip(" \t"), sides[1].strip(" \t")
 
 
-def _write(output: Output, number: int, outcome: str | HeedfulError | None) -> None:
-    if isinstance(outcome, HeedfulError):
-        output.failures += 1
-        note(f"Error: line {number}: {outcome}")
-    elif outcome is not None:
-        output.results += 1
-    output.write(outcome if isinstance(outcome, str) else "")
+def _write(output: Output, pair: tuple[str, str], result: Result, number: int) -> None:
+    output.results += 1
+    output.write(" ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ())))

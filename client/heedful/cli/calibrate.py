@@ -1,18 +1,17 @@
 """`heedful calibrate`."""
 
 import io
-import json
 import sys
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
 from heedful._display.terminal import progress_bar
 from heedful.cli import flags, reading
-from heedful.cli.generate import LINE_ERRORS
+from heedful.cli.lines import LINE_ERRORS
 from heedful.cli.survey import Survey
 from heedful.cli.writing import note, open_output
 from heedful.client import Client
@@ -24,7 +23,7 @@ _FEWEST_ANCHORS, _ENOUGH_ANCHORS = 20, 200
 
 @click.command()
 @flags.source_flags
-@click.option("--input", "file", type=click.File("rb"), metavar="FILE", help="One source a line.")
+@flags.input_file("One source a line.")
 @flags.file_flags
 @click.option(
     "--lines",
@@ -49,7 +48,7 @@ def calibrate(
 
     Give it a few hundred plain sources that have names and numbers in them, as news has.
     """
-    file = cast(io.BufferedReader, reading.text_or_file(None, file, path))
+    file = reading.input_file(file, path)
     numbered = enumerate(chain.from_iterable(reading.bursts(reading.chunks(file), encoding)), 1)
     sources = dict(islice(((n, line) for n, line in numbered if line.strip()), lines))
     if options["num_beams"] is None and options["num_return_sequences"] is None:
@@ -62,8 +61,7 @@ def calibrate(
         if survey.anchors < _FEWEST_ANCHORS:
             raise click.ClickException(f"found {found}, and need {_FEWEST_ANCHORS}; {advice}.")
         [model] = (model for model in client.models() if model.name == survey.model)
-        fields = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in survey.calibration(model).items())
-        output.write_document("{\n  " + ",\n  ".join(fields) + "\n}\n")
+        output.write_document(survey.calibration(model))
     if survey.anchors < _ENOUGH_ANCHORS:
         note(f"Warning: found only {found}; for a surer choice, {advice}.")
     else:

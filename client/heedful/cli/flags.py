@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,12 +44,7 @@ def _switch(name: str, help: str) -> Callable[[F], F]:
 
 
 def _together(*flags: Callable[[Any], Any]) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        for flag in reversed(flags):
-            command = flag(command)
-        return command
-
-    return decorate
+    return lambda command: reduce(lambda so_far, flag: flag(so_far), reversed(flags), command)
 
 
 def _setting(name: str, variable: str, help: str, **more: Any) -> Callable[[F], F]:
@@ -80,12 +76,7 @@ connection_flags = _together(
     _setting("--tls-ca", "TLS_CA", "Trust these authorities, not the public ones.", metavar="FILE"),
     _setting("--tls-cert", "TLS_CLIENT_CERT", "Your certificate, for mutual TLS.", metavar="FILE"),
     _setting("--tls-key", "TLS_CLIENT_KEY", "Its private key.", metavar="FILE"),
-    _setting(
-        "--tls-server-name",
-        "TLS_SERVER_NAME",
-        "The name to expect of the server.",
-        metavar="NAME",
-    ),
+    _setting("--tls-server-name", "TLS_SERVER_NAME", "The server's TLS name.", metavar="NAME"),
 )
 
 source_flags = _together(
@@ -111,6 +102,15 @@ file_flags = _together(
         "NAME",
         "The input's encoding, if it is not UTF-8 and has no byte-order mark.",
     ),
+)
+
+
+def input_file(help: str) -> Callable[[F], F]:
+    return click.option("--input", "file", type=click.File("rb"), metavar="FILE", help=help)
+
+
+concurrency = click.option(
+    "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
 )
 
 decoding_flags = _together(

@@ -1,39 +1,25 @@
 """`heedful generate`."""
 
 import io
-import sys
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
-from heedful._display.terminal import progress_bar
 from heedful.cli import flags, reading
+from heedful.cli.lines import run_lines
 from heedful.cli.report import Report
 from heedful.cli.writing import note, open_output
 from heedful.client import Client
-from heedful.errors import (
-    DeadlineExceededError,
-    HeedfulError,
-    InternalError,
-    InvalidArgumentError,
-    ResourceExhaustedError,
-)
 from heedful.options import AttentionSpec
-
-# These can be one line's misfortune. Any other error would befall every line, and ends the run.
-LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)
 
 
 @click.command()
 @click.argument("text", required=False)
 @flags.source_flags
-@click.option("--input", "file", type=click.File("rb"), metavar="FILE", help="One source a line.")
+@flags.input_file("One source a line.")
 @flags.file_flags
-@click.option(
-    "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
-)
+@flags.concurrency
 @click.option("--document", is_flag=True, help="Split into sentences, and keep the layout.")
 @click.option("--json", "as_json", is_flag=True, help="Write whole results, one to a line.")
 @click.option("--logprobs", is_flag=True, help="With --json, include log-probabilities.")
@@ -68,7 +54,7 @@ def generate(
         if options[name] and not as_json:
             raise click.UsageError(f"--{name} needs --json.")
     if attention:
-        # A heatmap shows the mean, so only that need travel.
+        # A heatmap shows the mean, so the server averages before it sends.
         options["attention"] = AttentionSpec(
             layers=layers, heads=heads, mean_layers=not as_json, mean_heads=not as_json
         )
@@ -88,14 +74,11 @@ def generate(
         elif isinstance(source, str):
             _one_text(client, source, report, options)
         else:
-            _each_line(client, source, encoding, report, options | {"concurrency": concurrency})
-    if output.failures:
-        lines = output.failures + output.results
-        raise click.ClickException(f"{output.failures} of {lines} lines failed.")
+            _each_line(client, source, encoding, report, concurrency=concurrency, **options)
 
 
 def _document(source: str | io.BufferedReader, encoding: str | None) -> str:
-    if isinstance(source, str):  # Like any other output, its own should end a line.
+    if isinstance(source, str):  # The output copies this line end.
         return source if source.endswith("\n") else source + "\n"
     if source.isatty():
         note("Type the document. Ctrl-D ends.")
@@ -122,33 +105,16 @@ def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]
 
 
 def _each_line(
-    client: Client,
-    file: io.BufferedReader,
-    encoding: str | None,
-    report: Report,
-    options: dict[str, Any],
+    client: Client, file: io.BufferedReader, encoding: str | None, report: Report, **options: Any
 ) -> None:
     if file.isatty():
         note("Type one source a line. Ctrl-D ends.")
-    total = reading.count_lines(file, encoding)
-    # Results that scroll by are their own sign of progress, and a bar would get in their way.
-    scrolling = report.output.is_terminal or ("attention" in options and not report.as_json)
-    show_bar = sys.stderr.isatty() and not scrolling and not file.isatty()
-
-    number = 0
-    with progress_bar(total, show_bar) as advance:
-        # Finishing each burst before reading on answers a writer that waits for its answers.
-        for lines in reading.bursts(reading.chunks(file), encoding):
-            sources = filter(str.strip, lines)
-            with closing(client.generate_many(sources, return_errors=True, **options)) as outcomes:
-                for line in lines:
-                    number += 1
-                    if not line.strip():
-                        report.blank(number)
-                    elif not isinstance(outcome := next(outcomes), HeedfulError):
-                        report.result(line, outcome, number)
-                    elif isinstance(outcome, LINE_ERRORS):
-                        report.failure(outcome, number)
-                    else:
-                        raise outcome
-                    advance()
+    run_lines(
+        file,
+        encoding,
+        report,
+        parse=lambda line: line if line.strip() else None,
+        send=lambda sources: client.generate_many(sources, return_errors=True, **options),
+        write=report.result,
+        show_bar="attention" not in options or report.as_json,  # Heatmaps go to standard error.
+    )

@@ -3,6 +3,7 @@
 import json
 import re
 from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -81,19 +82,17 @@ def warn(source: str, result: Result, line: int | None = None) -> None:
         note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
 
 
-def _warnings(source: str, result: Result) -> list[str]:
-    warnings = []
+def _warnings(source: str, result: Result) -> Iterator[str]:
     if unknown := list(dict.fromkeys(source[start:end] for start, end in result.unknown_spans)):
         shown = ", ".join(map(repr, unknown[:_MOST_UNKNOWNS]))
         if len(unknown) > _MOST_UNKNOWNS:
             shown += f" and {len(unknown) - _MOST_UNKNOWNS} more"
-        warnings.append(f"the model's vocabulary lacks {shown}")
+        yield f"the model's vocabulary lacks {shown}"
     if result.truncated:
-        warnings.append(f"the source was cut to its first {len(result.source_token_ids)} tokens")
+        yield f"the source was cut to its first {len(result.source_token_ids)} tokens"
     if cut := [output for output in result.hypotheses if output.finish_reason == "length"]:
         length = len(cut[0].token_ids)
-        warnings.append(f"the output stopped at the limit of {length} tokens; see --max-new-tokens")
-    return warnings
+        yield f"the output stopped at the limit of {length} tokens; see --max-new-tokens"
 
 
 def _record(result: Result) -> dict[str, Any]:

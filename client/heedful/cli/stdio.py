@@ -1,4 +1,4 @@
-"""Makes the standard streams fit for use, however the command was started."""
+"""Replaces closed standard streams, and sets the output's encoding."""
 
 import io
 import os
@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 
 class _ClosedInput(io.RawIOBase):
-    """Fails when it is used. Taken for empty input, it would empty the user's output file."""
+    """Raises when read. If it read as empty, the run would empty the user's output file."""
 
     def readable(self) -> bool:
         return True

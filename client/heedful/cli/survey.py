@@ -8,15 +8,14 @@ other words too.
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from heedful._shared.calibration import DecoderShape, format_heads
 from heedful.attention import Span
 from heedful.results import Model, Result
 
-VERSION = 1
 _MOST_HEADS = 20
 _LEAST_SHARE = 0.3  # of the best head's attention on the anchors
 
@@ -26,7 +25,7 @@ _WORD = re.compile(rf"\d+|[{_LATIN}]+|[^\W\d_{_LATIN}]+")
 
 
 class Survey:
-    """Adds up each head's attention on anchors: as it produces them, and as it reads them."""
+    """Sums each head's attention on anchors, at the step that outputs one and at the next."""
 
     def __init__(self) -> None:
         self.model = ""
@@ -48,24 +47,20 @@ class Survey:
                 self._totals = self._totals + steps
                 self.anchors += 1
 
-    def calibration(self, model: Model) -> dict[str, Any]:
-        """The contents of a calibration file. Each list has its best head first."""
+    def calibration(self, model: Model) -> str:
+        """The text of a calibration file."""
         totals = self._totals
         best = np.argsort(-totals, axis=None, kind="stable")[:_MOST_HEADS]
         best = best[totals.flat[best] >= _LEAST_SHARE * totals.max()]
         chosen = np.transpose(np.unravel_index(best, totals.shape)).tolist()
-        return {
-            "version": VERSION,
-            "model": model.name,
-            "revision": model.revision,
-            "family": model.family,
-            "decoder_layers": model.decoder_layers,
-            "decoder_heads": model.decoder_heads,
-            "sentences": self.sentences,
-            "anchors": self.anchors,
-            "producing": [head for step, *head in chosen if step == 0],
-            "reading": [head for step, *head in chosen if step == 1],
-        }
+        return format_heads(
+            DecoderShape(model.family, model.decoder_layers, model.decoder_heads),
+            [[(layer, head) for at, layer, head in chosen if at == step] for step in (0, 1)],
+            model=model.name,
+            revision=model.revision,
+            sentences=self.sentences,
+            anchors=self.anchors,
+        )
 
 
 def _single_words(text: str, spans: Sequence[Span | None]) -> dict[str, NDArray[np.intp]]:

@@ -19,7 +19,7 @@ from heedful.viewer.maps import averaging
 @click.command()
 @click.argument("text", required=False)
 @flags.source_flags
-@click.option("--input", "file", type=click.File("rb"), metavar="FILE", help="All of it is TEXT.")
+@flags.input_file("All of it is TEXT.")
 @flags.file_flags
 @flags.decoding_flags
 @click.pass_obj
@@ -49,7 +49,7 @@ def view(
 
 
 def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:
-    """The encoder's maps grow with the square of the source, so they get a call of their own."""
+    """The encoder's maps are fetched in a second call, once it is known whether to average them."""
     spec = AttentionSpec(decoder=True, dtype="float16")
     result = client.generate(text, **options, attention=spec, align=True, logprobs=True)
 

@@ -1,17 +1,18 @@
-"""Writes results without putting at risk either an existing file or finished work."""
+"""Writes results so that a failed run loses neither the old file nor its own finished lines."""
 
 import io
 import os
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, TextIO
 
 import click
 
 from heedful._display.terminal import printable
+from heedful._shared import atomic
 
 _ONE_LINE = str.maketrans("\r\n", "  ")
 
@@ -31,7 +32,7 @@ class Output:
         self.failures = 0
 
     def write(self, text: str, end: str = "\n") -> None:
-        """Whatever the text holds, only `end` ends a line."""
+        """Line breaks in the text become spaces, to keep output lines level with input lines."""
         text = text.translate(_ONE_LINE)
         self._file.write((printable(text) if self.is_terminal else text) + end)
         self._file.flush()
@@ -42,8 +43,12 @@ class Output:
             for line in io.StringIO(text, newline=None):
                 self.write(line.removesuffix("\n"))
         else:
-            self._file.write(text)
-            self._file.flush()
+            print(text, end="", file=self._file, flush=True)
+
+    def check(self) -> None:
+        if self.failures:
+            lines = self.failures + self.results
+            raise click.ClickException(f"{self.failures} of {lines} lines failed.")
 
 
 def is_same_file(path: Path | None, file: IO[Any]) -> bool:
@@ -58,51 +63,41 @@ def is_same_file(path: Path | None, file: IO[Any]) -> bool:
 
 @contextmanager
 def open_output(path: Path | None) -> Iterator[Output]:
-    if path is None or str(path) == "-" or is_same_file(path, sys.stdout):
-        yield Output(sys.stdout)
-    elif path.exists() and not path.is_file():  # A device or a named pipe cannot be replaced.
-        with path.open("w", encoding="utf-8") as file:
-            yield Output(file)
-    else:
-        with _replacing(path.resolve()) as output:
-            yield output
+    """Standard output, or a file. If any line failed, the block ends in an error that says so."""
+    with ExitStack() as stack:
+        if path is None or str(path) == "-" or is_same_file(path, sys.stdout):
+            output = Output(sys.stdout)
+        elif path.exists() and not path.is_file():  # A device or a named pipe cannot be replaced.
+            output = Output(stack.enter_context(path.open("w", encoding="utf-8")))
+        else:
+            output = stack.enter_context(_replacing(path.resolve()))
+        yield output
+    output.check()
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Output]:
-    """Writes beside `path`, and takes its place only after a whole run that did some good."""
-    partial = _create_partial(path)
-    with partial.open("w", encoding="utf-8") as file:
-        output = Output(file)
-        try:
-            if path.exists():
-                shutil.copymode(path, partial)
-            yield output
-            os.fsync(file.fileno())
-        except BaseException:
-            if output.results:
-                note(f"Stopped early. The finished lines are in {partial}")
-            else:
-                file.close()
-                partial.unlink()
-            raise
-    if output.failures and not output.results and path.exists():
-        partial.unlink()
-        note(f"Nothing succeeded, so {path} is unchanged.")
-    else:
-        partial.replace(path)
+    """Replaces `path` only after a whole run, and not if every line of that run failed."""
+    partial, output = _create_partial(path), None
+
+    def keep_finished_lines() -> bool:
+        if finished := bool(output and output.results):
+            note(f"Stopped early. The finished lines are in {partial}")
+        return finished
+
+    with atomic.replacing(path, partial, keep_finished_lines) as file:
+        yield (output := Output(io.TextIOWrapper(file, "utf-8")))
+        if output.failures and not output.results and path.exists():
+            note(f"Nothing succeeded, so {path} is unchanged.")
+            output.check()
 
 
 def _create_partial(path: Path) -> Path:
-    """A new empty file. An earlier run's partial file is finished work too, so it is left alone."""
-    partial, attempt = path.with_name(f"{path.name}.partial"), 1
-    while True:
-        try:
-            partial.touch(exist_ok=False)
-        except FileExistsError:
-            attempt += 1
-            partial = path.with_name(f"{path.name}.partial{attempt}")
-        except OSError as error:
-            raise click.ClickException(f"cannot write in {path.parent}: {error.strerror}") from None
-        else:
-            return partial
+    """A new empty file. An earlier run's partial file holds finished lines, so it is left alone."""
+    names = (path.with_name(f"{path.name}.partial{n if n > 1 else ''}") for n in count(1))
+    partial = next(name for name in names if not os.path.lexists(name))
+    try:
+        partial.touch(exist_ok=False)
+    except OSError as error:
+        raise click.ClickException(f"cannot write in {path.parent}: {error.strerror}") from None
+    return partial

@@ -17,6 +17,7 @@ class Side(NamedTuple):
 class Content(NamedTuple):
     source: Side
     output: Side
+    # The rest are the result's fields of the same names.
     alignment: list[Link] | None
     attention: Attention | None
     logprobs: list[float] | None

@@ -1,6 +1,5 @@
 """Sentence pairs, from two files as people save them."""
 
-import codecs
 import random
 import re
 import unicodedata
@@ -8,19 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from heedful._shared.encoding import encoding_of
 from heedful_model.training.recipe import TrainingError
 
 Pair: TypeAlias = tuple[str, str]
 
 _FEWEST_TO_HOLD_OUT_FROM = 500
 _LINE_END = re.compile(r"\r\n?|\n")  # str.splitlines also cuts at U+2028, which misaligns files
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, which it begins with
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 @dataclass(frozen=True)
@@ -44,15 +37,15 @@ def read_corpus(source: Path, target: Path, encoding: str = "utf-8") -> Corpus:
 
 
 def read_lines(path: Path, encoding: str) -> list[str]:
-    """Composed, with single spaces. A byte-order mark outranks `encoding`."""
+    """In NFC, with single spaces. A byte-order mark outranks `encoding`."""
     data = path.read_bytes()
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
+    encoding = encoding_of(data, encoding)
     try:
         text, whole = data.decode(encoding), True
     except LookupError:
         raise TrainingError(f"--encoding is {encoding!r}, which is no text encoding") from None
     except UnicodeDecodeError as error:
-        text, whole = data[: error.start].decode(encoding), False
+        text, whole = error.object[: error.start].decode(encoding), False
     text, nul, _ = text.partition("\0")  # valid in UTF-8, but a sign of UTF-16 with no mark
     # Files that were joined have a mark where each began.
     lines = _LINE_END.split(unicodedata.normalize("NFC", text.replace("\ufeff", "")))
@@ -66,7 +59,7 @@ def read_lines(path: Path, encoding: str) -> list[str]:
 
 
 def hold_out(pairs: list[Pair], seed: int) -> tuple[list[Pair], list[Pair]]:
-    """Those to train on, and 2% to validate on, which share no pair. A tiny corpus spares none."""
+    """Pairs to train on, and another 2% to validate on. A tiny corpus is all trained on."""
     distinct = list(dict.fromkeys(pairs))
     if len(distinct) < _FEWEST_TO_HOLD_OUT_FROM:
         return pairs, []

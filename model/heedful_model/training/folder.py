@@ -1,4 +1,4 @@
-"""The output folder. A run works in FOLDER/unfinished, and hands its model over at the end."""
+"""The output folder. A run works in FOLDER/unfinished, and moves its model up at the end."""
 
 import fcntl
 import io
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from heedful._shared import atomic
 from heedful_model.training.recipe import TrainingError
 
 VERSION = 1  # of the checkpoint's layout
@@ -38,7 +39,7 @@ class Folder:
             os.close(descriptor)
 
     def occupied(self) -> bool:
-        """Whether it holds anything but a run's work. File managers leave hidden files."""
+        """Whether it holds anything but a run's work and hidden files, such as .DS_Store."""
         return any(entry != self.work and entry.name[0] != "." for entry in self.path.iterdir())
 
     def write(self, name: str, data: bytes) -> None:
@@ -57,7 +58,7 @@ class Folder:
         try:
             state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
             version = state["version"]
-        except Exception as error:  # torch names no one kind
+        except Exception as error:  # torch.load raises many types for a damaged file
             raise TrainingError(f"{path} cannot be read as a checkpoint") from error
         if version != VERSION:
             raise TrainingError(f"{path} has version {version!r}, and this Heedful reads {VERSION}")
@@ -75,20 +76,13 @@ class Folder:
         for name in names:
             _replace(self.path / name, (self.work / name).read_bytes())
         self.discard(*names)
-        with suppress(OSError):  # what else is in there is the user's
+        with suppress(OSError):  # It stays if the user has put files in it.
             self.work.rmdir()
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """The path holds the old file or all of the new one, even after a power cut."""
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with atomic.replacing(path, path.with_name(f".{path.name}.partial")) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
     except OSError as error:
         raise TrainingError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        partial.unlink(missing_ok=True)

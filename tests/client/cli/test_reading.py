@@ -38,14 +38,23 @@ def test_lines_are_the_same_however_saved_and_however_they_arrive(
 
 
 @quick
-@given(before=texts, after=texts, cuts=cuts)
-def test_a_bad_byte_is_reported_at_its_line_after_the_lines_before_it(before, after, cuts):
-    data = "".join(f"{line}\r\n" for line in before).encode() + b"caf\xe9\n"
-    data += "\n".join(after).encode()
+@given(
+    before=texts,
+    after=texts,
+    newline=st.sampled_from(["\n", "\r\n", "\r"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    cuts=cuts,
+)
+def test_a_bad_byte_is_reported_at_its_line_after_the_lines_before_it(
+    before, after, newline, encoding, cuts
+):
+    data = newline.join([*before, "\udc00", *after]).encode(encoding, "surrogatepass")
     with pytest.raises(EncodingError, match=f"^line {len(before) + 1} .*--encoding"):
         read(data, cuts)
-    lines = bursts([data], None)
-    assert next(lines) == before
+    given = []
+    with pytest.raises(EncodingError):
+        given.extend(line for lines in bursts([data], None) for line in lines)
+    assert given == before
 
 
 @quick
@@ -74,7 +83,14 @@ def test_named_and_evident_encodings(data, encoding, lines):
     assert read(data, encoding=encoding) == lines
 
 
-@pytest.mark.parametrize("data", ["一\n".encode("utf-16-le"), "Hi\n".encode("utf-32-le")])
+@pytest.mark.parametrize(
+    "data",
+    [
+        text.encode(f"utf-{form}")
+        for text in ("一\n", "가게에 간다\n", "Hi\n")
+        for form in ("16-le", "32-le")
+    ],
+)
 def test_an_unclear_wide_encoding_is_not_guessed(data):
     with pytest.raises(EncodingError, match="line 1"):
         read(data)
@@ -86,3 +102,8 @@ def test_a_line_is_given_before_more_is_read():
         pytest.fail("read on before answering")
 
     assert next(bursts(pipe(), None)) == ["a"]
+
+
+def test_a_named_encoding_reports_its_own_bad_line():
+    with pytest.raises(EncodingError, match=r"^line 2 is not cp949"):
+        read("출구\n".encode("cp949") + b"\xff\xff\n", [3], "cp949")

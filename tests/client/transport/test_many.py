@@ -91,7 +91,7 @@ def endless_run(concurrency, on_start):
         on_start(futures)
         return futures[-1]
 
-    job = window.Job(lambda _: lambda item: item, itertools.count(), False, concurrency)
+    job = window.ManyArguments(lambda _: lambda item: item, itertools.count(), False, concurrency)
     return window.run(job, start), futures
 
 

@@ -125,7 +125,7 @@ def test_a_server_that_never_loads_is_given_up_at_the_deadline(caplog):
     expected = (heedful.UnavailableError, heedful.DeadlineExceededError)
     with Fake(always=LOADING) as server, pytest.raises(expected):
         Client(server.target, timeout=0.8).generate("a")
-    assert time.monotonic() - started >= 0.8 - retries.LAST_CHANCE > retries.PATIENCE
+    assert time.monotonic() - started >= 0.8 - retries.LAST_ATTEMPT > retries.PATIENCE
     assert "LOADING" in caplog.text
 
 
