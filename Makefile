@@ -12,7 +12,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
 .PHONY: demo serve setup image lint format protos bench soak parity quality alignment documents \
-	test test-large test-kernels test-install test-deploy test-gpu test-gpu-on-cpu
+	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
 	$(BIN)/python scripts/demo.py
@@ -31,8 +31,11 @@ test-large: setup ## The big checkpoints: 3.5 GB of downloads
 test-kernels: setup ## Every instruction set, under sanitizers
 	scripts/test-kernels.sh
 
-test-install: setup ## A wheel and a git URL, each in a fresh environment
+test-install: setup ## A wheel and a git URL, each in a fresh environment with the newest libraries
 	scripts/test-install.sh
+
+test-floors: setup ## The same with the oldest libraries that pyproject.toml allows
+	scripts/test-install.sh --floors
 
 test-gpu: setup ## The CUDA back end, on a GPU. It needs no network.
 	HF_HUB_OFFLINE=1 $(BIN)/pytest -q -rs tests/model/backends/cuda $(ARGS)
