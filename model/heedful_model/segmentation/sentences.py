@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+import langcodes
 import sentencex
 
 from heedful_model.tokenizer.codec import Span
@@ -21,9 +22,12 @@ _PAUSES = [re.compile(pause) for pause in (r"[.!?;:]\s|[。；：]|\s[-–—]\s
 
 
 def sentences(text: str, language: str) -> Iterator[Span]:
-    """They cover all but the space between them. `language` picks the known abbreviations."""
+    """The spans cover all of the text but the space between sentences.
+
+    `language` picks the abbreviations. It is any family's code: de, de_DE, deu_Latn, or empty.
+    """
     start = 0
-    for end in _ends(_ENCLOSING.sub(" ", text), language):
+    for end in _ends(_ENCLOSING.sub(" ", text), _short_code(language)):
         trailing = _TRAILING.match(text, end)
         assert trailing
         following = _GOES_ON.match(text, trailing.end())
@@ -47,6 +51,14 @@ def halves(text: str, start: int, end: int) -> list[Span]:
         while middle < end - margin - 1 and unicodedata.category(text[middle]).startswith("M"):
             middle += 1
     return [*_trimmed(text, start, middle), *_trimmed(text, middle, end)]
+
+
+def _short_code(language: str) -> str:
+    """The segmenter knows a language by its two-letter code, where it has one."""
+    code = language.partition("_")[0]
+    if re.fullmatch("[a-z]{3}", code):  # NLLB's "arb" is "ar" only by way of its macrolanguage
+        return langcodes.get(code).prefer_macrolanguage().language or code
+    return code or "en"
 
 
 def _ends(text: str, language: str) -> Iterator[int]:

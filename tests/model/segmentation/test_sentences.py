@@ -61,8 +61,22 @@ def test_sentences_are_found(document, expected):
     assert [text for text, _ in split(document)] == expected.split("|")
 
 
-def test_the_language_picks_the_abbreviations():
-    assert len(split("Er kam am 3. Oktober bzw. Anfang November.", "de")) == 1
+@pytest.mark.parametrize(
+    ("codes", "sentence"),
+    [
+        (["de", "de_DE", "deu_Latn", "ltz_Latn"], "Er kam am 3. Oktober bzw. Anfang November."),
+        (["ru", "ru_RU", "rus_Cyrl"], "Он живёт на ул. Ленина."),
+        (["ar", "ar_AR", "arb_Arab"], "طوله سم. عشرة هنا."),
+    ],
+)
+def test_any_familys_language_code_picks_the_abbreviations(codes, sentence):
+    assert [len(split(sentence, code)) for code in codes] == [1] * len(codes)
+    assert len(split(sentence, "en")) > 1
+
+
+@pytest.mark.parametrize("code", ["", "eng_Latn", "en_XX", "und", "zzz", "English", "🙂_", "_"])
+def test_no_language_or_an_unknown_one_has_english_abbreviations(code):
+    assert len(split("Mrs. Kim came. She left.", code)) == 2
 
 
 @pytest.mark.parametrize("width", [30, 72, 100_000])
