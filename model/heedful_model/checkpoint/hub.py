@@ -7,10 +7,9 @@ from pathlib import Path
 from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from heedful_model.checkpoint.families import family_of
+from heedful_model.checkpoint.files import TOKENIZER_FILES, WEIGHT_FILES, shards_of
 from heedful_model.checkpoint.settings import Settings
-from heedful_model.checkpoint.tensors import WEIGHT_FILES, shards_of
 from heedful_model.errors import LoadError
-from heedful_model.tokenizer import TOKENIZER_FILES
 
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\S+))?")
 

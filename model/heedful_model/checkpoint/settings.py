@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from heedful_model.checkpoint.files import read_json
 from heedful_model.errors import LoadError
 
 T = TypeVar("T")
@@ -21,14 +22,7 @@ class Settings:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            values = json.loads(path.read_bytes())
-        except OSError as error:
-            raise LoadError(f"cannot read {path.name}: {error.strerror}") from error
-        except ValueError as error:
-            raise LoadError(f"{path.name} is not valid JSON: {error}") from error
-        if not isinstance(values, dict):
-            raise LoadError(f"{path.name} does not hold a JSON object")
+        values = read_json(path)
         return cls(path.name, {key: value for key, value in values.items() if value is not None})
 
     def integer(self, key: str, default: int | None = None, *, least: int = 1) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tokenizers import AddedToken
 
-from heedful_model.tokenizer.files import blaming, read_optional_json
+from heedful_model.checkpoint.files import blaming, read_json
 
 # Special tokens that the vocabulary lacks get their ids in this order.
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
@@ -23,25 +23,25 @@ class TokenizerConfig:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        options = read_optional_json(folder / "tokenizer_config.json")
-        serialized = read_optional_json(folder / "tokenizer.json")
+        options = read_json(folder / "tokenizer_config.json", optional=True)
+        serialized = read_json(folder / "tokenizer.json", optional=True)
         if "additional_special_tokens" in options and not options.get("extra_special_tokens"):
             options["extra_special_tokens"] = options.pop("additional_special_tokens")
 
         # Newer folders keep all added tokens in one place, which overrides the older files.
         if "added_tokens_decoder" in options:
-            with blaming(folder / "tokenizer_config.json"):
+            with blaming(folder / "tokenizer_config.json", KeyError, ValueError):
                 entries = options["added_tokens_decoder"].items()
                 added = {int(index): _token(entry) for index, entry in entries}
             return cls(folder, options, added, serialized)
 
-        options |= read_optional_json(folder / "special_tokens_map.json")
+        options |= read_json(folder / "special_tokens_map.json", optional=True)
         config = cls(folder, options, {}, serialized)
         special = {*config.named({}).values(), *map(_content, config._listed() or ())}
-        for content, index in read_optional_json(folder / "added_tokens.json").items():
+        for content, index in read_json(folder / "added_tokens.json", optional=True).items():
             is_special = content in special
             config.added[index] = AddedToken(content, special=is_special, normalized=not is_special)
-        with blaming(folder / "tokenizer.json"):
+        with blaming(folder / "tokenizer.json", KeyError):
             for entry in serialized.get("added_tokens", ()):
                 config.added[entry["id"]] = _token(entry)
         return config

@@ -11,11 +11,11 @@ from dataclasses import replace
 import tokenizers
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
 
+from heedful_model.checkpoint.files import blaming
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import language_codes, vocabularies
 from heedful_model.tokenizer.codec import Codec
 from heedful_model.tokenizer.config import TokenizerConfig
-from heedful_model.tokenizer.files import blaming
 from heedful_model.tokenizer.framing import Framing
 from heedful_model.tokenizer.pipeline_codec import PipelineCodec
 from heedful_model.tokenizer.sentencepiece_codec import MarianCodec, SentencePieceCodec
@@ -147,11 +147,11 @@ def m2m_100(config: TokenizerConfig) -> tuple[Codec, Framing]:
 def as_saved(config: TokenizerConfig) -> tuple[Codec, Framing]:
     """For the generic classes, which do run tokenizer.json as it is."""
     path = config.folder / "tokenizer.json"
-    with blaming(path):
+    with blaming(path, ValueError):
         pipeline = tokenizers.Tokenizer.from_buffer(path.read_bytes())
     if not isinstance(pipeline.decoder, decoders.Metaspace | decoders.ByteLevel):
         # Others may rewrite text that has already been streamed.
-        raise LoadError(f"{path} has a decoder other than Metaspace or ByteLevel")
+        raise LoadError("tokenizer.json has a decoder other than Metaspace or ByteLevel")
     pipeline.no_truncation()
     pipeline.no_padding()
     codec = PipelineCodec(pipeline, config, {}, config.older_extras)

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import tokenizers
+
+from heedful_model.checkpoint.files import describe, read_json
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import families
 from heedful_model.tokenizer.config import TokenizerConfig
-from heedful_model.tokenizer.files import blaming, read_optional_json
 from heedful_model.tokenizer.tokenizer import Tokenizer
 
 _BY_CLASS: dict[str, families.Recipe] = {
@@ -35,9 +37,16 @@ _CLEAN_UP_ANYWAY = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_cor
 
 
 def load_tokenizer(folder: Path, model_type: str) -> Tokenizer:
-    with blaming(f"a tokenizer file in {folder}"):  # for files that contradict each other
+    try:
         config = TokenizerConfig.read(folder)
         codec, framing = _choose_recipe(config, model_type)(config)
+    except LoadError:
+        raise
+    except Exception as error:  # `tokenizers` raises bare Exceptions, so the cause is unknown
+        raise LoadError(
+            f"cannot build the tokenizer with tokenizers {tokenizers.__version__}"
+            f" ({describe(error)}); if Transformers loads this folder, the fault is Heedful's"
+        ) from error
     options = config.options
     may_clean_up = codec.allows_clean_up or options.get(_CLEAN_UP_ANYWAY)
     return Tokenizer(
@@ -51,7 +60,7 @@ def load_tokenizer(folder: Path, model_type: str) -> Tokenizer:
 def _choose_recipe(config: TokenizerConfig, model_type: str) -> families.Recipe:
     name = (
         config.options.get("tokenizer_class")
-        or read_optional_json(config.folder / "config.json").get("tokenizer_class")
+        or read_json(config.folder / "config.json", optional=True).get("tokenizer_class")
         or _CLASS_BY_MODEL_TYPE.get(model_type)
     )
     if name is None:

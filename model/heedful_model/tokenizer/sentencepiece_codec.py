@@ -9,10 +9,11 @@ from itertools import accumulate
 
 from sentencepiece import SentencePieceProcessor, sentencepiece_pb2
 
+from heedful_model.checkpoint.files import blaming, read_json
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer.codec import Span
 from heedful_model.tokenizer.config import TokenizerConfig
-from heedful_model.tokenizer.files import blaming, read_json, read_sentencepiece
+from heedful_model.tokenizer.files import read_sentencepiece
 from heedful_model.tokenizer.framing import leading_tag
 
 
@@ -39,7 +40,7 @@ class SentencePieceCodec:
 
         self.ids: dict[str, int] = read_json(config.folder / "vocab.json")
         if unknown_token not in self.ids:
-            raise LoadError(f"{config.folder / 'vocab.json'} lacks the token {unknown_token}")
+            raise LoadError(f"vocab.json lacks the token {unknown_token}")
         self.unknown_id: int | None = self.ids[unknown_token]
         self._unknown_token = unknown_token
         self.ids |= {token: len(self.ids) + offset for offset, token in enumerate(reserved)}
@@ -131,5 +132,5 @@ class MarianCodec(SentencePieceCodec):
 
 def _load(config: TokenizerConfig, name: str) -> SentencePieceProcessor:
     path = config.folder / name
-    with blaming(path):
+    with blaming(path, RuntimeError):
         return SentencePieceProcessor(model_proto=read_sentencepiece(path).SerializeToString())

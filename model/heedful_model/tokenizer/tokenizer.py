@@ -39,6 +39,7 @@ class Tokenizer:
     ) -> None:
         self.size = codec.size
         self.languages = tuple(framing.languages)
+        self.default_source_language = framing.default_source  # empty if the model takes none
         self._codec = codec
         self._framing = framing
         self._cleans_up = cleans_up

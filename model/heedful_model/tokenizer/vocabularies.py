@@ -8,9 +8,10 @@ from typing import Any
 
 from tokenizers import Regex, normalizers
 
+from heedful_model.checkpoint.files import blaming
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer.config import TokenizerConfig
-from heedful_model.tokenizer.files import blaming, read_byte_pairs, read_sentencepiece
+from heedful_model.tokenizer.files import read_byte_pairs, read_sentencepiece
 
 Pieces = list[tuple[str, float]]  # text and log-probability, in the order of their ids
 
@@ -35,14 +36,12 @@ def read_unigram(
 ) -> UnigramVocabulary:
     """`arrange` turns the older file's pieces into the model's, which tokenizer.json has as is."""
     if config.serialized:
-        with blaming(config.folder / "tokenizer.json"):
+        with blaming(config.folder / "tokenizer.json", KeyError, TypeError, ValueError):
             pieces = [(text, score) for text, score in _saved_vocabulary(config, list)]
-            return UnigramVocabulary(pieces, _saved_normalizers(config))
-    path = _older_file(config, older_file)
-    model = read_sentencepiece(path)
-    with blaming(path):
-        pieces = arrange([(piece.piece, piece.score) for piece in model.pieces])
-        return UnigramVocabulary(pieces, _normalizers(model.normalizer_spec.precompiled_charsmap))
+        return UnigramVocabulary(pieces, _saved_normalizers(config))
+    model = read_sentencepiece(_older_file(config, older_file))
+    pieces = arrange([(piece.piece, piece.score) for piece in model.pieces])
+    return UnigramVocabulary(pieces, _normalizers(model.normalizer_spec.precompiled_charsmap))
 
 
 def fairseq_order(pieces: Pieces, codes: tuple[str, ...]) -> Pieces:
@@ -61,38 +60,35 @@ def read_byte_level(config: TokenizerConfig) -> PairVocabulary:
 def read_fairseq_pairs(config: TokenizerConfig, older_file: str) -> PairVocabulary:
     if config.serialized:
         return _saved_pairs(config)
-    path = _older_file(config, older_file)
-    model = read_sentencepiece(path)
+    model = read_sentencepiece(_older_file(config, older_file))
     tokens = dict.fromkeys([*_FAIRSEQ_SPECIALS, *(piece.piece for piece in model.pieces)])
     ids = {token: index for index, token in enumerate(tokens)}
     # SentencePiece stores no merges: any two pieces may join, the earliest result first.
     halves = ((token[:cut], token[cut:]) for token in ids for cut in range(1, len(token)))
     merges = [(left, right) for left, right in halves if left in ids and right in ids]
-    with blaming(path):
-        return PairVocabulary(ids, merges, _normalizers(model.normalizer_spec.precompiled_charsmap))
+    return PairVocabulary(ids, merges, _normalizers(model.normalizer_spec.precompiled_charsmap))
 
 
 def _older_file(config: TokenizerConfig, name: str) -> Path:
     if not (config.folder / name).exists():
-        raise LoadError(f"{config.folder} has neither tokenizer.json nor {name}")
+        raise LoadError(f"it has neither tokenizer.json nor {name}")
     return config.folder / name
 
 
 def _saved_vocabulary(config: TokenizerConfig, kind: type) -> Any:
     vocabulary = config.serialized["model"]["vocab"]
     if not isinstance(vocabulary, kind):
-        path = config.folder / "tokenizer.json"
-        raise LoadError(f"{path} holds another kind of model than the tokenizer's class uses")
+        raise LoadError("tokenizer.json holds another kind of model than tokenizer_class uses")
     return vocabulary
 
 
 def _saved_pairs(config: TokenizerConfig) -> PairVocabulary:
-    with blaming(config.folder / "tokenizer.json"):
+    with blaming(config.folder / "tokenizer.json", KeyError, TypeError, ValueError):
         ids = _saved_vocabulary(config, dict)
         saved = config.serialized["model"]["merges"]
         pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in saved)
         merges = [(left, right) for left, right in pairs]
-        return PairVocabulary(ids, merges, _saved_normalizers(config))
+    return PairVocabulary(ids, merges, _saved_normalizers(config))
 
 
 def _saved_normalizers(config: TokenizerConfig) -> list[normalizers.Normalizer]:

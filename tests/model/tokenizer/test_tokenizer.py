@@ -14,8 +14,9 @@ from huggingface_hub import snapshot_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from heedful_model.checkpoint.files import TOKENIZER_FILES
 from heedful_model.errors import InputError
-from heedful_model.tokenizer import TOKENIZER_FILES, load_tokenizer
+from heedful_model.tokenizer import load_tokenizer
 from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
 from heedful_model.tokenizer.framing import Framing
 from heedful_model.tokenizer.pipeline_codec import PipelineCodec
@@ -170,6 +171,11 @@ def test_marian_takes_the_target_language_as_a_tag_on_the_source(load):
     assert marian.languages == ("fr", "de", "ru")
     assert marian.target_language_token("fr") is None
     assert marian.encode_target(text, target_language="fr") == marian.encode_target(text)
+
+
+def test_the_default_source_language_is_the_familys(load):
+    defaults = {"t5": "", "marian": "", "mbart": "en_XX", "m2m100": "en", "nllb": "eng_Latn"}
+    assert {family: load(family).default_source_language for family in defaults} == defaults
 
 
 def test_marian_never_gets_two_tags(load):

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers import normalizers
 
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import load_tokenizer
@@ -86,6 +87,24 @@ def test_a_saved_decoder_that_may_rewrite_streamed_text_is_refused(tiny, tmp_pat
     wordpiece = {"type": "WordPiece", "prefix": "##", "cleanup": True}
     edit_json(tmp_path / "tokenizer.json", decoder=wordpiece)
     assert_refused(tmp_path, "decoder")
+
+
+@pytest.mark.parametrize("family", ["t5", "mt5", "nllb"])
+@pytest.mark.parametrize("kind", [AttributeError, KeyError, TypeError, ValueError])
+def test_a_change_in_the_library_is_not_blamed_on_the_files(tiny, monkeypatch, family, kind):
+    def changed(*arguments):
+        raise kind("no longer like this")
+
+    folder = tiny(family)
+    monkeypatch.setattr(normalizers, "Precompiled", changed)
+    with pytest.raises(LoadError, match=f"tokenizers 0.*{kind.__name__}.*no longer") as caught:
+        load_tokenizer(folder, "")
+    assert "damaged" not in str(caught.value)
+
+
+def test_a_file_that_cannot_be_read_is_not_called_damaged(tmp_path):
+    (tmp_path / "tokenizer.json").mkdir()
+    assert_refused(tmp_path, "cannot read tokenizer.json: Is a directory")
 
 
 def test_an_unknown_model_type_is_named(tmp_path):

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from tokenizers import AddedToken
 from transformers import AutoTokenizer
 
-from heedful_model.tokenizer import TOKENIZER_FILES, load_tokenizer
+from heedful_model.checkpoint.files import TOKENIZER_FILES
+from heedful_model.tokenizer import load_tokenizer
 from tests.tiny import ENGLISH, FAMILIES, FOREIGN, edit_json, write_original_tokenizer
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended. pip install sacremoses")

@@ -1,0 +1,79 @@
+"""The files of a checkpoint. One that is missing or damaged is refused by name."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from heedful_model.errors import LoadError
+
+TOKENIZER_FILES = (
+    "config.json",  # may name the tokenizer's class
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "tokenizer.json",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "source.spm",
+    "target.spm",
+    "vocab.json",
+    "merges.txt",
+)
+WEIGHT_FILES = (  # in order of preference
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+
+
+@contextmanager
+def blaming(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    """Wraps the parsing of a file. `damage` is what its parser raises on bad contents."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise LoadError(f"{path.name} is missing") from None
+    except OSError as error:
+        raise LoadError(f"cannot read {path.name}: {error.strerror or error}") from error
+    except damage as error:
+        raise LoadError(f"{path.name} is damaged or cut off ({describe(error)})") from error
+
+
+def describe(error: BaseException) -> str:
+    """Another library's error, in one short line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
+    if optional and not path.exists():
+        return {}
+    with blaming(path, ValueError):
+        content = json.loads(path.read_bytes())
+    if not isinstance(content, dict):
+        raise LoadError(f"{path.name} does not hold a JSON object")
+    return content
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files that hold the tensors: one, or the shards that an index lists."""
+    path = next((folder / name for name in WEIGHT_FILES if (folder / name).exists()), None)
+    if path is None:
+        raise LoadError(f"it has no weights: none of {', '.join(WEIGHT_FILES)} is there")
+    shards = shards_of(path)
+    if missing := [shard.name for shard in shards if not shard.is_file()]:
+        raise LoadError(f"{missing[0]}, which {path.name} lists, is missing")
+    return shards
+
+
+def shards_of(path: Path) -> list[Path]:
+    if path.suffix != ".json":
+        return [path]
+    shards = read_json(path).get("weight_map")
+    if not isinstance(shards, dict) or not all(
+        isinstance(name, str) and Path(name).name == name for name in shards.values()
+    ):
+        raise LoadError(f"{path.name} has no weight_map from tensors to files in the same folder")
+    return [path.with_name(name) for name in sorted(set(shards.values()))]
