@@ -15,7 +15,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
-	$(BIN)/python scripts/demo.py
+	$(BIN)/python -m scripts.demo
 
 serve: .venv/server ## Keep a server running; pass flags in ARGS
 	$(BIN)/heedful-server $(ARGS)

@@ -15,9 +15,9 @@ import torch
 
 from benchmarks import corpora
 from benchmarks.corpora import BUILD, Corpus
+from benchmarks.harness.sized import OUTPUT_TOKENS, write_sized
 from benchmarks.speed import Entry, Track, race, track
 from benchmarks.work import Work
-from tests.sized import OUTPUT_TOKENS, write_sized
 
 _SENTENCES = {"t5-small": 1, "bart-large": 8}  # in a source
 _STREAMS = 2  # the most that CTranslate2 is tried with

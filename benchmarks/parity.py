@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks import corpora
 from benchmarks.corpora import BART, DATA_HELP, FOLDER, T5
+from benchmarks.harness.oracle import KINDS, Forced, Oracle
 from benchmarks.harness.server import Server
 from heedful import Client, Result
-from tests.oracle import KINDS, Oracle
 
 # For each model: how many sources get which options, and whether their maps are compared.
 _Case = tuple[int, dict[str, Any], bool]
@@ -33,7 +33,7 @@ class Expected:
     source: list[int]
     ids: list[int]
     score: float | None
-    forced: Any  # log-probabilities and maps, from a teacher-forced pass
+    forced: Forced
 
 
 def transformers_results(
@@ -53,7 +53,9 @@ def transformers_results(
             ids = sequence[: sequence.index(end) + 1] if end in sequence else sequence
             score = output.sequences_scores[row].item() if "sequences_scores" in output else None
             forced = oracle.force(source, ids)
-            yield Expected(source, ids, score, forced._replace(encoder=None) if score else forced)
+            if score:  # its maps are not compared, and an article's encoder map takes 800 MB
+                forced = forced._replace(encoder=np.empty(0, np.float32))
+            yield Expected(source, ids, score, forced)
 
 
 def compare(label: str, results: Sequence[Result], expected: Sequence[Expected]) -> bool:

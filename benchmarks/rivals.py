@@ -20,6 +20,8 @@ import click
 
 from benchmarks.corpora import BUILD
 from benchmarks.work import Answer, Timing, Work, peak_bytes, reset_peak
+from heedful_model.checkpoint.files import read_json
+from heedful_model.tokenizer import load_tokenizer
 
 _Output = tuple[str, int, int]  # the text, and the lengths of the source and the output
 _Translate = Callable[[Sequence[str], Work, int], list[_Output]]
@@ -39,9 +41,8 @@ class Rival:
     """`engine` is "transformers", or one of CTranslate2's compute types."""
 
     def __init__(self, engine: str, model: str, device: str = "cpu") -> None:
-        from heedful_model.checkpoint.hub import (
-            locate,  # imports torch, which CTranslate2's process must not
-        )
+        # At the top of the file, the hub's client would add to the memory of the rival's process.
+        from heedful_model.checkpoint.hub import locate
 
         self._engine, self._device, self._folder = engine, device, locate(model).folder
         if engine != "transformers":
@@ -124,12 +125,8 @@ def _ctranslate2(
         sys.modules[name] = None  # type: ignore[assignment]
     import ctranslate2
 
-    from heedful_model.tokenizer import load_tokenizer
-
-    tokenizer = load_tokenizer(
-        folder, json.loads((folder / "config.json").read_text())["model_type"]
-    )
-    defaults = json.loads((folder / "generation_config.json").read_text())
+    tokenizer = load_tokenizer(folder, read_json(folder / "config.json")["model_type"])
+    defaults = read_json(folder / "generation_config.json")
     vocabulary = json.loads((_converted(model) / "shared_vocabulary.json").read_text())
     ids = {token: index for index, token in enumerate(vocabulary)}
     translator = ctranslate2.Translator(

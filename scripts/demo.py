@@ -1,17 +1,14 @@
 """Starts a server, translates a few sentences through it, draws their attention, and stops it."""
 
-import re
+import os
 import signal
-import subprocess
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from benchmarks.harness.server import Server
 from heedful import AttentionSpec, Client, HeedfulError
 from heedful.heatmap import Heatmap
 
@@ -25,36 +22,6 @@ SENTENCES = [
 DRAWN = "Yesterday my sister did not want to return the bicycle."
 
 console = Console(highlight=False)
-
-
-@contextmanager
-def running_server() -> Iterator[str]:
-    """Gives the address of a server of our own, on free ports."""
-    flags = ["--port=0", "--metrics-port=0", "--log-format=text"]
-    command = [sys.executable, "-m", "heedful_server", *flags]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as server:
-        try:
-            with console.status("Starting a server. The first run downloads the model."):
-                target = wait_until_ready(server)
-            yield target
-        finally:
-            server.terminate()
-            try:
-                server.wait(timeout=10)
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):
-                server.kill()
-
-
-def wait_until_ready(server: subprocess.Popen[str]) -> str:
-    assert server.stderr
-    log = []
-    for line in server.stderr:
-        if ready := re.search(r"ready: grpc=(\S+)", line):
-            # A server whose log nobody reads would take longer to stop.
-            threading.Thread(target=server.stderr.read, daemon=True).start()
-            return ready[1]
-        log.append(line)
-    sys.exit(f"The server did not start:\n{''.join(log).rstrip()}")
 
 
 def show_model(client: Client) -> None:
@@ -87,13 +54,15 @@ def main() -> None:
     # Being terminated should stop the server too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with running_server() as target, Client(target) as client:
+        with console.status("Starting a server. The first run downloads the model."):
+            server = Server("--log-format=text", "--device", os.getenv("HEEDFUL_DEVICE", "auto"))
+        with server, Client(server.target) as client:
             show_model(client)
             show_translations(client)
             show_attention(client)
     except KeyboardInterrupt:
         sys.exit(130)
-    except HeedfulError as error:
+    except (HeedfulError, RuntimeError) as error:
         sys.exit(f"The demo failed: {error}")
     console.print(
         "\nThat server has stopped. To keep one running, use [bold]make serve[/], and then:\n\n"

@@ -1,30 +1,14 @@
 """Transformers' answers, to which ours are held."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pytest
 import torch
-import transformers
 
-KINDS = ("encoder", "decoder", "cross")
-
-
-class Forced(NamedTuple):
-    logprobs: list
-    encoder: np.ndarray
-    decoder: np.ndarray
-    cross: np.ndarray
+from benchmarks.harness import oracle
+from benchmarks.harness.oracle import KINDS
 
 
-class Oracle:
-    def __init__(self, source):
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(source)
-        self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-            source, attn_implementation="eager", dtype=torch.float32
-        ).eval()
-        self.config = self.model.generation_config
-
+class Oracle(oracle.Oracle):
     def generate(self, ids, target_prefix=None, **options):
         """The ids of each hypothesis, and their scores under beam search."""
         if target_prefix:
@@ -48,19 +32,6 @@ class Oracle:
         rows = zip(sequences, lengths, output.sequences_scores.tolist(), strict=True)
         real = [(row[1 : given + length], score) for row, length, score in rows if score > -1e6]
         return [ids for ids, _ in real], [score for _, score in real]
-
-    @torch.no_grad()
-    def force(self, ids, target, start=None):
-        start = self.config.decoder_start_token_id if start is None else start
-        output = self.model(
-            torch.tensor([ids]),
-            decoder_input_ids=torch.tensor([[start, *target[:-1]]]),
-            output_attentions=True,
-            use_cache=False,
-        )
-        logprobs = output.logits[0].log_softmax(-1)[range(len(target)), target].tolist()
-        maps = (torch.cat(output[f"{kind}_attentions"]).numpy() for kind in KINDS)
-        return Forced(logprobs, *maps)
 
     def check(self, result, **options):
         """Asserts that a result has Transformers' ids, text, scores, logprobs and maps."""

@@ -4,43 +4,26 @@ Each is configured as its family's published checkpoints are. The weights are fa
 the start of training, so that a wrong switch in the network changes the output.
 """
 
-import functools
-import io
 import json
 import warnings
 from pathlib import Path
 
-import sentencepiece
-import tokenizers
 import torch
 import transformers
-from transformers.models.m2m_100.tokenization_m2m_100 import FAIRSEQ_LANGUAGE_CODES
+
+from benchmarks.harness.sized import randomize
+from benchmarks.harness.vocabularies import (
+    ENGLISH,
+    FOREIGN,
+    TOKENIZER_CLASSES,
+    write_original_tokenizer,
+)
 
 FAMILIES = (
     "t5", "flan-t5", "mt5", "bart", "mbart", "mbart50", "pegasus", "marian", "m2m100", "nllb",
 )  # fmt: skip
 
-ENGLISH = (
-    "The old bridge is closed for repairs.",
-    "Yesterday my sister did not want to return the borrowed bicycle.",
-    "Good night, and thanks for the quick answer!",
-    "Bus 12 was late, so we waited 30 minutes in the rain.",
-    "Is room 7 free? Bring 4 chairs; the talk starts at 9.",
-    "I'm sure it's here, but they don't know what we've done or where you're going.",
-    "The pump failed again on Monday: 5 of its 68 valves were (very) lazy.",
-    "translate English to German: I am a student.",
-    "summarize: Write a << b to shift, then save the file.",
-    'Hello there, said Jack. "Keep your X-ray next to the quiz box."',
-)
-FOREIGN = (
-    "Die alte Brücke ist wegen Bauarbeiten geschlossen.",
-    "Gestern wollte meine Schwester das geliehene Fahrrad nicht zurückgeben.",
-    "Gute Nacht, und vielen Dank für die schnelle Antwort!",
-    "Le vieux pont est fermé pour travaux.",
-    "Où est la salle 7 ? Il n'y a que 4 chaises près de la fenêtre.",
-    "Старый мост закрыт.",
-    "다리 공사 중.",
-)
+_ONLY_ORIGINAL_FILES = ("mt5", "mbart50", "marian", "m2m100")  # no tokenizer.json on the hub
 
 
 def write_checkpoint(family, folder, **config_overrides):
@@ -49,7 +32,7 @@ def write_checkpoint(family, folder, **config_overrides):
     write_original_tokenizer(family, folder)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*sacremoses")  # Marian's asks for it, and never uses it
-        tokenizer = getattr(transformers, _TOKENIZER_CLASSES[family]).from_pretrained(folder)
+        tokenizer = getattr(transformers, TOKENIZER_CLASSES[family]).from_pretrained(folder)
     if family not in _ONLY_ORIGINAL_FILES:
         tokenizer.save_pretrained(folder)
 
@@ -69,11 +52,9 @@ def write_checkpoint(family, folder, **config_overrides):
         saved = json.loads((folder / "config.json").read_text())
         for key in {"tie_word_embeddings", "scale_decoder_outputs"} - config_overrides.keys():
             saved.pop(key, None)
-        _write_json(folder / "config.json", {"tie_word_embeddings": False} | saved)
+        (folder / "config.json").write_text(json.dumps({"tie_word_embeddings": False} | saved))
     return folder
 
-
-# Models
 
 # Picked for greedy outputs that differ by source and end after 5 to 20 tokens.
 _SEEDS = {
@@ -135,40 +116,6 @@ def _describe(family, tokenizer):
             return "m2m_100", relu | {"vocab_size": len(tokenizer) + 2}, {}
 
 
-def randomize(model):
-    config = model.config
-    is_t5 = config.model_type in ("t5", "mt5")
-    scaled_input = getattr(config, "scale_embedding", False)
-    for name, parameter in [*model.named_parameters(), *model.named_buffers()]:
-        noise = torch.randn(parameter.shape)
-        if "embed_positions" in name and config.model_type not in ("bart", "mbart"):
-            continue  # sinusoids
-        if "norm" in name and name.endswith("weight"):
-            # Mixed signs keep a tied output matrix from predicting the token it was just given.
-            values = noise.sign() * (1 + 0.2 * torch.randn(parameter.shape))
-        elif name.endswith("bias"):
-            values = 0.1 * noise
-        elif "relative_attention_bias" in name:
-            values = noise
-        elif name.endswith("shared.weight") and is_t5:
-            values = 3 * noise
-        elif name.endswith(("shared.weight", "embed_tokens.weight", "lm_head.weight")):
-            values = noise * (0.25 if scaled_input else 0.35)
-        elif "embed_positions" in name:
-            values = noise * (1.0 if scaled_input else 0.35)
-        else:
-            values = noise / parameter.shape[1] ** 0.5
-            if name.endswith(".q.weight"):
-                values *= 2 / config.d_kv**0.5  # T5 leaves this division to its weights
-            elif name.endswith("q_proj.weight"):
-                values *= 2
-            elif name.endswith("out_proj.weight"):
-                values *= 0.6  # or averaging over positions makes every step alike
-            elif name.endswith((".o.weight", ".wo.weight")):
-                values *= 2  # to be heard beside T5's large embeddings
-        parameter.copy_(values)
-
-
 def _shape_outputs(model, tokenizer):
     """Left alone, a random model repeats a favourite token and never ends, or ends at once."""
     config, rows, seen = model.config, model.lm_head.weight, []
@@ -196,100 +143,5 @@ def _shape_outputs(model, tokenizer):
     hook.remove()
 
 
-# Tokenizers
-
-_TOKENIZER_CLASSES = {
-    "t5": "T5Tokenizer",
-    "flan-t5": "T5Tokenizer",
-    "mt5": "T5Tokenizer",
-    "bart": "BartTokenizer",
-    "mbart": "MBartTokenizer",
-    "mbart50": "MBart50Tokenizer",
-    "pegasus": "PegasusTokenizer",
-    "marian": "MarianTokenizer",
-    "m2m100": "M2M100Tokenizer",
-    "nllb": "NllbTokenizer",
-}
-_ONLY_ORIGINAL_FILES = ("mt5", "mbart50", "marian", "m2m100")  # no tokenizer.json on the hub
-
-
-def write_original_tokenizer(family, folder):
-    """Write the files that the family was first published with: no tokenizer.json."""
-    folder.mkdir(parents=True, exist_ok=True)
-    settings = {"tokenizer_class": _TOKENIZER_CLASSES[family]}
-    t5_ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
-    match family:
-        case "t5" | "flan-t5":
-            (folder / "spiece.model").write_bytes(_train(**t5_ids))
-            settings["clean_up_tokenization_spaces"] = family == "t5"
-        case "mt5":
-            (folder / "spiece.model").write_bytes(_train(**t5_ids, byte_fallback=True))
-            settings["extra_ids"] = 0
-        case "pegasus":
-            (folder / "spiece.model").write_bytes(_train(**t5_ids, user_defined_symbols="<n>"))
-        case "bart":
-            _write_byte_pairs(folder)
-        case "mbart" | "mbart50":
-            (folder / "sentencepiece.bpe.model").write_bytes(_train())  # unigram, despite the name
-        case "nllb":
-            (folder / "sentencepiece.bpe.model").write_bytes(_train(model_type="bpe"))
-            codes = transformers.models.nllb.tokenization_nllb.FAIRSEQ_LANGUAGE_CODES
-            settings["extra_special_tokens"] = codes
-        case "marian":
-            source, target = _train(ENGLISH), _train(FOREIGN)
-            (folder / "source.spm").write_bytes(source)
-            (folder / "target.spm").write_bytes(target)
-            tags = [">>fr<<", ">>de<<", ">>ru<<"]
-            _write_vocabulary(folder, ["</s>", "<unk>", *tags, *_pieces(source, target), "<pad>"])
-        case "m2m100":
-            model = _train(model_type="bpe")
-            (folder / "sentencepiece.bpe.model").write_bytes(model)
-            _write_vocabulary(folder, ["<s>", "<pad>", "</s>", "<unk>", *_pieces(model)])
-            codes = [f"__{code}__" for code in FAIRSEQ_LANGUAGE_CODES["m2m100"]]
-            _write_json(folder / "special_tokens_map.json", {"additional_special_tokens": codes})
-    _write_json(folder / "tokenizer_config.json", settings)
-
-
-@functools.cache
-def _train(sentences=ENGLISH + FOREIGN, **options):
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(sentences),
-        model_writer=model,
-        vocab_size=560 if options.get("byte_fallback") else 300,
-        hard_vocab_limit=False,
-        character_coverage=1.0,
-        num_threads=1,
-        minloglevel=2,
-        **options,
-    )
-    return model.getvalue()
-
-
-def _pieces(*models):
-    """The models' ordinary pieces, in an order of their own, as a separate vocab.json has them."""
-    processors = [sentencepiece.SentencePieceProcessor(model_proto=model) for model in models]
-    return sorted({p.id_to_piece(i) for p in processors for i in range(3, len(p))})
-
-
-def _write_byte_pairs(folder):
-    trained = tokenizers.ByteLevelBPETokenizer()
-    specials = ["<s>", "<pad>", "</s>", "<unk>"]
-    trained.train_from_iterator(
-        ENGLISH + FOREIGN, vocab_size=400, special_tokens=specials, show_progress=False
-    )
-    trained.save_model(str(folder))
-    vocabulary = trained.get_vocab()
-    _write_vocabulary(folder, [*sorted(vocabulary, key=vocabulary.get), "<mask>"])
-
-
-def _write_vocabulary(folder, tokens):
-    _write_json(folder / "vocab.json", {token: index for index, token in enumerate(tokens)})
-
-
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
-def _write_json(path, value):
-    path.write_text(json.dumps(value, indent=2))

@@ -6,10 +6,10 @@ from collections import Counter
 import pytest
 import torch
 
+from benchmarks.harness.sized import CONFIGS
 from heedful_model.backends.cuda import backend
 from heedful_model.backends.cuda.ops import CudaOps
 from tests.model.backends.cuda.dry import compile_kernels, dry_backend, launches
-from tests.sized import CONFIGS
 from tests.tiny import FAMILIES
 
 SHARED_KIB = {75: 64, 80: 99, 90: 227}  # the most for a kernel; 99 is sm_86's and sm_89's

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from benchmarks.harness.sized import CONFIGS, write_sized
 from heedful import AttentionSpec
 from tests.gpu import REAL, local_on
 from tests.oracle import KINDS, Oracle, assert_same
-from tests.sized import CONFIGS, write_sized
 from tests.tiny import ENGLISH, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter

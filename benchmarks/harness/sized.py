@@ -1,0 +1,74 @@
+"""Random checkpoints as large as t5-small and BART-large, made with no network.
+
+Every output has the same length, so that all engines do the same work on them.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from benchmarks.harness.vocabularies import write_original_tokenizer
+
+OUTPUT_TOKENS = 64
+CONFIGS = {
+    "t5-small": transformers.T5Config(decoder_start_token_id=0),  # the defaults are their sizes
+    "bart-large": transformers.BartConfig(normalize_before=False),  # which CTranslate2 reads
+}
+
+
+def write_sized(name: str, folder: Path) -> Path:
+    config = CONFIGS[name]
+    write_original_tokenizer(config.model_type, folder)
+    if (path := folder / "vocab.json").exists():  # CTranslate2 wants a token for each row
+        tokens = json.loads(path.read_text())
+        spare = {f"Ġ{index}": index for index in range(len(tokens), config.vocab_size)}
+        path.write_text(json.dumps(tokens | spare))
+    transformers.AutoTokenizer.from_pretrained(folder, config=config).save_pretrained(folder)
+
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+        randomize(model)
+        if config.model_type == "bart":
+            model.lm_head.weight *= 0.25  # or logits grow with the width
+    model.generation_config.update(min_length=OUTPUT_TOKENS + 1, max_length=OUTPUT_TOKENS + 1)
+    model.save_pretrained(folder)
+    return folder
+
+
+def randomize(model: Any) -> None:
+    """Weights far larger than at the start of training, so that every part affects the output."""
+    config = model.config
+    is_t5 = config.model_type in ("t5", "mt5")
+    scaled_input = getattr(config, "scale_embedding", False)
+    for name, parameter in [*model.named_parameters(), *model.named_buffers()]:
+        noise = torch.randn(parameter.shape)
+        if "embed_positions" in name and config.model_type not in ("bart", "mbart"):
+            continue  # sinusoids
+        if "norm" in name and name.endswith("weight"):
+            # Mixed signs keep a tied output matrix from predicting the token it was just given.
+            values = noise.sign() * (1 + 0.2 * torch.randn(parameter.shape))
+        elif name.endswith("bias"):
+            values = 0.1 * noise
+        elif "relative_attention_bias" in name:
+            values = noise
+        elif name.endswith("shared.weight") and is_t5:
+            values = 3 * noise
+        elif name.endswith(("shared.weight", "embed_tokens.weight", "lm_head.weight")):
+            values = noise * (0.25 if scaled_input else 0.35)
+        elif "embed_positions" in name:
+            values = noise * (1.0 if scaled_input else 0.35)
+        else:
+            values = noise / parameter.shape[1] ** 0.5
+            if name.endswith(".q.weight"):
+                values *= 2 / config.d_kv**0.5  # T5 leaves this division to its weights
+            elif name.endswith("q_proj.weight"):
+                values *= 2
+            elif name.endswith("out_proj.weight"):
+                values *= 0.6  # or averaging over positions makes every step alike
+            elif name.endswith((".o.weight", ".wo.weight")):
+                values *= 2  # or they vanish beside T5's large embeddings
+        parameter.copy_(values)
