@@ -1,4 +1,4 @@
-"""Offers a server of our own twice its capacity, and fails unless it bears that well."""
+"""Offers a server of our own twice its capacity, and checks its answers, memory and probes."""
 
 import asyncio
 import random
@@ -21,7 +21,7 @@ from benchmarks.traffic import RIGHT, SEND_SECONDS, Kind, Traffic
 
 _TEXTS = 24
 _CLIENTS = 128  # that keep the server busy, but not overloaded, while its capacity is measured
-_SPELLS = 5  # of overload. Capacity is measured between them, since a machine's speed drifts.
+_SPELLS = 5  # periods of overload. Capacity is measured between them, since speed drifts.
 _RAMP = 3  # seconds
 _GAUGES = (
     "requests_running",
@@ -45,7 +45,7 @@ def main(minutes: float, data: Path | None) -> None:
 
 
 class Rates(NamedTuple):
-    """In a second."""
+    """Rates per second."""
 
     offered: float
     useful: float

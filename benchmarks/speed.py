@@ -124,6 +124,6 @@ def race(
 
 
 def ratio(runs: list[Timing], baseline: list[Timing]) -> str:
-    """Taken within each round, since the machine's speed drifts: the median, and the range."""
+    """The median and range of the ratios within each round, since a machine's speed drifts."""
     ratios = [run.rate / base.rate for run, base in zip(runs, baseline, strict=True)]
     return f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"

@@ -1,4 +1,4 @@
-"""The soak's mix of calls, good and bad, each of which knows how it may end."""
+"""The soak's mix of calls, good and bad, each with the outcomes that are acceptable."""
 
 import asyncio
 import random
@@ -12,7 +12,7 @@ from heedful.v1 import inference_pb2 as pb
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
 RIGHT, WRONG = "a right answer", "A WRONG ANSWER"
-SEND_SECONDS = 5  # the server's patience with a stalled reader
+SEND_SECONDS = 5  # how long the server waits for a stalled reader
 _OVERLOAD = {"QUEUE_FULL", "QUEUE_BYTES_FULL", "QUEUE_TOO_SLOW"}
 _TIMEOUT = 300
 
@@ -31,7 +31,7 @@ _HUGE_TEXT = pb.GenerateRequest(text="word " * 400_000)
 class Kind(NamedTuple):
     name: str
     share: float  # in percent
-    send: Callable[[str], Awaitable[object]]  # from a text to what must always be the same
+    send: Callable[[str], Awaitable[object]]  # from a text to its answer, which must never vary
     is_useful: bool = True
     may_end: frozenset[str] = frozenset()  # besides a right answer and overload
 
@@ -47,7 +47,7 @@ class Traffic:
         self._answers: dict[tuple[str, str], object] = {}
         unlimited = [("grpc.max_receive_message_length", -1)]
         self._stub: Any = InferenceServiceStub(grpc.aio.insecure_channel(target, unlimited))
-        # Without probing, its window stays small, and the server feels a stall at once.
+        # Without BDP probing the flow-control window stays small, so a stall shows at once.
         narrow = [("grpc.http2.bdp_probe", 0)]
         self._narrow: Any = InferenceServiceStub(grpc.aio.insecure_channel(target, narrow))
         refused = {"EMPTY_INPUT", "UNKNOWN_MODEL", "INVALID_OPTION", "INVALID_ATTENTION"}
@@ -108,7 +108,7 @@ class Traffic:
         return (await self._stub.GenerateDocument(request, timeout=_TIMEOUT)).text
 
     async def _cancelled(self, text: str) -> object:
-        """Some while they wait, and some while they run."""
+        """Cancels calls: some while they are queued, and some while they run."""
         return await asyncio.wait_for(self._generate(text), 10 ** self._rng.uniform(-2.5, 1))
 
     async def _hurried(self, text: str) -> object:

@@ -45,7 +45,7 @@ def reset_peak(pid: int) -> None:
 
 
 def peak_bytes(pid: int) -> int:
-    """The most resident memory since `reset_peak`. Only Linux tells; elsewhere, the present."""
+    """The most resident memory since `reset_peak`. Outside Linux, the current size."""
     if not (path := Path(f"/proc/{pid}/status")).exists():
         return int(psutil.Process(pid).memory_info().rss)
     return 1024 * int(path.read_text().partition("VmHWM:")[2].split()[0])

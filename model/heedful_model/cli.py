@@ -1,6 +1,7 @@
 """The heedful-model command."""
 
 import math
+import os
 import shlex
 import sys
 from collections.abc import Callable
@@ -131,7 +132,9 @@ def train(
     if validation_source and validation_target:
         validation = read_corpus(validation_source, validation_target, encoding)
 
-    try:  # torch takes seconds, which --help and a faulty file are spared
+    try:  # imported late, since torch takes seconds that --help and a bad file need not wait for
+        import torch
+
         from heedful_model.training.console import watch
         from heedful_model.training.folder import Folder
         from heedful_model.training.hardware import check_room, choose_hardware, explaining_memory
@@ -142,7 +145,13 @@ def train(
         ) from error
 
     console, folder = Console(stderr=True, highlight=False), Folder(output)
-    hardware = choose_hardware(device, precision, threads)
+    # oneDNN and torch each cache a bfloat16 kernel for the last 1,024 shapes. Every batch has new
+    # shapes, so those caches would grow to gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "64")
+    if threads:
+        torch.set_num_threads(threads)
+    hardware = choose_hardware(device, precision)
     check_room(recipe, hardware.device)
     with folder.locked(), explaining_memory():
         run = TrainingRun(recipe, corpus, validation, folder, hardware, overwrite, console.out)

@@ -9,12 +9,12 @@ from heedful_model.alignment.words import Words
 from heedful_model.backends.batch import Planes
 from heedful_model.tokenizer.codec import Span
 
-_STRONG, _WEAK = 0.3, 0.25  # the weight that any link needs, and that a mutual best one does
-_ROUNDS = 6
-_READING = 0.6  # that step's part in a geometric mean; it knows the word, and the other guesses it
-_DOUBT = 1e-4  # keeps one step's zero from being a veto
-_SLACK = 0.1  # the attention that a word may give to, or get from, no word
-_SENTENCE, _ARTICLE = 50, 300  # words
+_STRONG, _WEAK = 0.3, 0.25  # a link's least weight; _WEAK if each word is the other's best
+_ROUNDS = 6  # of Sinkhorn scaling
+_READING = 0.6  # the reading step's exponent in the geometric mean of the two steps
+_EPSILON = 1e-4  # so that a zero in one step does not zero the mean
+_SLACK = 0.1  # added to each row's and column's sum, so that a word can stay unlinked
+_SENTENCE, _ARTICLE = 50, 300  # source words: sharpening starts at one, and peaks at the other
 
 
 class Link(NamedTuple):
@@ -28,17 +28,17 @@ def find_links(planes: Planes, heads: Calibration, source: Words, target: Words)
     if not (source.spans and target.spans):
         return []
     producing, reading = planes
-    # The step after reads a token. No step reads the last one of an output that was cut off.
+    # Step i + 1 reads token i. The last token is never read, so it reuses its producing row.
     reading = np.concatenate([reading[1:], producing[-1:]])
-    producing, reading = (_focus(_pool(step, source, target)) for step in (producing, reading))
+    producing, reading = (_sharpen(_pool(step, source, target)) for step in (producing, reading))
     if not heads.reading:
         reading = producing
     elif not heads.producing:
         producing = reading
 
     # The two steps make different mistakes, so a link needs both.
-    weights = (producing + _DOUBT) ** (1 - _READING) * (reading + _DOUBT) ** _READING
-    # A short answer leaves most source words out, and those must not be pushed to find a link.
+    weights = (producing + _EPSILON) ** (1 - _READING) * (reading + _EPSILON) ** _READING
+    # An output much shorter than its source leaves most source words unlinked: more slack.
     spare = max(_SLACK, 3 * _SLACK * (1 - 2 * len(target.spans) / len(source.spans)))
     # Words compete for each other in both directions, as in Sinkhorn's scaling.
     for _ in range(_ROUNDS):
@@ -60,7 +60,7 @@ def _pool(plane: Planes, source: Words, target: Words) -> Planes:
     return np.asarray(sums / counts[:, None], np.float32)
 
 
-def _focus(pooled: Planes) -> Planes:
+def _sharpen(pooled: Planes) -> Planes:
     """A long source's many small weights would drown the large one, so rows are sharpened."""
     raised = pooled ** float(np.interp(pooled.shape[1], (_SENTENCE, _ARTICLE), (1, 2)))
     before, after = pooled.sum(axis=1, keepdims=True), raised.sum(axis=1, keepdims=True)

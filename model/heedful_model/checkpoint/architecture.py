@@ -30,7 +30,7 @@ class Architecture:
     # "sinusoidal" is Marian's table and "fairseq" is M2M-100's. "relative" is T5's score bias.
     positions: Literal["sinusoidal", "fairseq", "learned", "relative"] = "sinusoidal"
     max_positions: int | None = None  # the length of the position table, where there is one
-    pad_id: int | None = None  # "fairseq" positions only: they count on from it, and skip it
+    pad_id: int | None = None  # "fairseq" positions start at pad_id + 1, and the pad gets none
     relative_buckets: int = 0
     relative_reach: int = 0  # distances past this share the last bucket
 

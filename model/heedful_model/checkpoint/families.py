@@ -66,7 +66,7 @@ def _t5(config: Settings) -> Architecture:
         biases=False,
         scale_embedding=False,
         scale_scores=False,
-        # Saving a Flan-T5 again marks it as tied, and moves the truth to scale_decoder_outputs.
+        # A re-saved Flan-T5 says that it is tied, and sets scale_decoder_outputs to false.
         scale_output=not multilingual and config.flag("scale_decoder_outputs", tied),
         tied=tied,
     )
@@ -103,7 +103,7 @@ def _bart_like(config: Settings, vocab_size: int, **switches: Any) -> Architectu
         {
             "share_encoder_decoder_embeddings": True,
             "decoder_vocab_size": architecture.vocab_size,
-            # Old configs spell out what the family now implies.
+            # Old configs state these switches, which Transformers now fixes for each family.
             "normalize_before": architecture.pre_norm,
             "add_final_layer_norm": architecture.pre_norm,
             "normalize_embedding": architecture.embedding_norm,

@@ -15,7 +15,7 @@ from heedful_model.errors import LoadError
 
 
 def open_tensors(folder: Path) -> dict[str, Callable[[], Tensor]]:
-    """For each stored name, a function that reads the tensor. The file may still back it."""
+    """For each stored name, a function that reads the tensor. It may be memory-mapped."""
     readers: dict[str, Callable[[], Tensor]] = {}
     for shard in weight_files(folder):
         readers |= _safetensors(shard) if shard.suffix == ".safetensors" else _pickled(shard)

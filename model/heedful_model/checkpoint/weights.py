@@ -12,7 +12,7 @@ from heedful_model.checkpoint import positions
 from heedful_model.checkpoint.architecture import Architecture, Side
 from heedful_model.errors import LoadError
 
-# Stored by some checkpoints, and read by no implementation.
+# Tensors that some checkpoints store, and that Transformers ignores too.
 _LEFTOVERS = re.compile(
     r".*\.version|.*EncDecAttention\.relative_attention_bias\.weight"
     r"|.*\.embed_positions\.(weights|_float_tensor)"

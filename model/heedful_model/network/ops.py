@@ -2,7 +2,7 @@
 
 `X` is the back end's handle on activations, [rows, width], where a row is one token and the
 tokens of all sequences are packed together. `B` is its handle on the batch that is being run.
-Weights arrive in float32 on the CPU, maybe backed by a file: a back end copies what it keeps.
+Weights arrive in float32 on the CPU, maybe memory-mapped: a back end copies what it keeps.
 """
 
 from collections.abc import Callable

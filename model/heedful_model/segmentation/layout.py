@@ -19,7 +19,7 @@ _MARKER = re.compile(r"(?:[-*+•◦‣▪–]|#{1,6}|\(?(?P<number>\d{1,3})[.)]
 _ADDRESS = re.compile(r"\W*+(?:https?://|www\.|[\w.+-]++@\w)")
 _STOP = re.compile(r"[.!?…:;。！？।؟][\W_]{0,3}$")
 
-_WIDEST_WRAP = 160  # nobody wraps text at more characters than this
+_WIDEST_WRAP = 160  # characters; a paragraph with a longer line is not hard-wrapped
 _NARROWEST_WRAP = 40
 
 
@@ -77,7 +77,7 @@ def _blocks(paragraph: list[_Line]) -> Iterator[list[_Line]]:
 
     def continues(last: _Line, line: _Line, marker: re.Match[str] | None, in_item: bool) -> bool:
         was_full = is_wrapped and not _ends_early(last.text, line.text, is_prose)
-        if marker:  # or it only looks like one: a dash, or the figure that ends a sentence
+        if marker:  # it may be no list marker, but a dash or a number that ends a sentence
             is_doubtful = marker[0][0] in "-–" and not is_list
             is_doubtful |= marker["number"] not in (None, "1")
             return is_doubtful and was_full and not (last.stops or in_item)

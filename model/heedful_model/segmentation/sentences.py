@@ -11,8 +11,8 @@ from heedful_model.tokenizer.codec import Span
 
 _WINDOW = 4096  # characters. The segmenter holds the GIL, so it gets a little at a time.
 
-# The segmenter never cuts inside quotes or brackets, but a model needs a long speech cut up like
-# any other text. So it is shown none, and afterwards each goes to the sentence that it touches.
+# The segmenter never cuts inside quotes or brackets, but a long quotation must be cut too. So these
+# marks are blanked out for it, and afterwards each joins the sentence that it touches.
 _CLOSING, _OTHER = "”’»›)\\]}」』）》】", "\"'“‘„‚«‹(\\[{「『（《【"
 _ENCLOSING = re.compile(rf"(?!(?<=\w)['’]\w)[{_CLOSING}{_OTHER}]")
 _TRAILING = re.compile(rf"[{_CLOSING}{_OTHER}]++(?!\S)|\s?[{_CLOSING}]++(?!\S)|[{_CLOSING}]*")
@@ -56,7 +56,7 @@ def halves(text: str, start: int, end: int) -> list[Span]:
 def _short_code(language: str) -> str:
     """The segmenter knows a language by its two-letter code, where it has one."""
     code = language.partition("_")[0]
-    if re.fullmatch("[a-z]{3}", code):  # NLLB's "arb" is "ar" only by way of its macrolanguage
+    if re.fullmatch("[a-z]{3}", code):  # such as NLLB's "arb", whose macrolanguage is "ar"
         return langcodes.get(code).prefer_macrolanguage().language or code
     return code or "en"
 

@@ -1,6 +1,6 @@
 """What `clean_up_tokenization_spaces` does to decoded text, whole or still growing."""
 
-# These lose their spaces, one after the other.
+# Each is replaced by itself without its outer spaces, in this order.
 _SPACED = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 _BEGINNINGS = {spaced: [spaced[:n] for n in range(len(spaced) - 1, 0, -1)] for spaced in _SPACED}
 
@@ -14,7 +14,7 @@ def clean_up(text: str) -> str:
 def clean_up_so_far(text: str) -> str:
     """The part of `clean_up(text)` that stays, whatever is appended to the text.
 
-    Each rule keeps back an ending that could grow into a match, and hands on only the rest.
+    Each rule drops an ending that more text could turn into a match.
     """
     for spaced in _SPACED:
         parts = text.split(spaced)

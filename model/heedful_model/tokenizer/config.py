@@ -1,4 +1,4 @@
-"""What a folder says about its tokenizer, gathered from the four files that may say it."""
+"""A tokenizer's options and added tokens, merged from the four files that may hold them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _MATCHING_RULES = ("single_word", "lstrip", "rstrip", "normalized", "special")
 @dataclass(frozen=True)
 class TokenizerConfig:
     folder: Path
-    options: dict[str, Any]  # tokenizer_config.json, under special_tokens_map.json if that applies
+    options: dict[str, Any]  # tokenizer_config.json; special_tokens_map.json may override it
     added: dict[int, AddedToken]  # tokens that were saved with their ids
     serialized: dict[str, Any]  # tokenizer.json, or empty
 
@@ -53,7 +53,7 @@ class TokenizerConfig:
     def special_tokens(
         self, defaults: Mapping[str, str], extras: Iterable[str], *, mask: AddedToken | None = None
     ) -> list[AddedToken]:
-        """Those with a role, then the others: the folder's list, or else the family's `extras`.
+        """The tokens with a role, then the folder's other special tokens or else `extras`.
 
         `mask` is how the family matches its mask token where the folder gives only the text.
         """
@@ -79,7 +79,7 @@ class TokenizerConfig:
 
     @property
     def older_extras(self) -> list[str]:
-        """The list in special_tokens_map.json, which a family takes as a default at most."""
+        """The list in special_tokens_map.json. Families put it in their default `extras`."""
         return [_content(entry) for entry in self.options.get("additional_special_tokens") or ()]
 
 

@@ -56,7 +56,8 @@ def pegasus(config: TokenizerConfig) -> tuple[Codec, Framing]:
     reserved = [f"<unk_{n}>" for n in range(2, options.get("offset", 103))]
 
     def arrange(pieces: Pieces) -> Pieces:
-        """Masks and reserved tokens follow the first two pieces. The defaults differ here."""
+        """Masks and reserved tokens follow the first two pieces."""
+        # Transformers' converter swaps the two masks' defaults.
         word_mask = config.named({"mask": "<mask_1>"}).get("mask")
         masks = dict.fromkeys([word_mask, options.get("mask_token_sent", "<mask_2>")])
         first = [(token, 0.0) for token in ("<pad>", "</s>", *masks) if token]
@@ -105,7 +106,7 @@ def nllb(config: TokenizerConfig) -> tuple[Codec, Framing]:
     codec = PipelineCodec(pipeline, config, _MASKED, config.older_extras, mask)
     framing = _ending(codec)
     if config.options.get("legacy_behaviour"):
-        framing = replace(framing, language_place="last")  # the decoder is still told first
+        framing = replace(framing, language_place="last")  # but still forced first in the output
     languages = _added(codec, "[a-z]{3}_[A-Z][a-z]{3}")
     return codec, _with_languages(framing, config, languages, "eng_Latn")
 
@@ -150,7 +151,7 @@ def as_saved(config: TokenizerConfig) -> tuple[Codec, Framing]:
     with blaming(path, ValueError):
         pipeline = tokenizers.Tokenizer.from_buffer(path.read_bytes())
     if not isinstance(pipeline.decoder, decoders.Metaspace | decoders.ByteLevel):
-        # Others may rewrite text that has already been streamed.
+        # Other decoders may rewrite text that has already been streamed.
         raise LoadError("tokenizer.json has a decoder other than Metaspace or ByteLevel")
     pipeline.no_truncation()
     pipeline.no_padding()

@@ -11,7 +11,7 @@ from heedful_model.errors import LoadError
 from heedful_model.tokenizer.codec import Span
 from heedful_model.tokenizer.config import TokenizerConfig
 
-# Longer texts are encoded without the GIL. For shorter ones, winning it back would cost more.
+# Longer texts are encoded without the GIL. For short ones, retaking it costs more than it saves.
 _LONG_TEXT = 2000
 
 
@@ -69,7 +69,7 @@ class PipelineCodec:
 
 
 def _with_marks(spans: list[Span], text: str) -> list[Span]:
-    """Give each token the accents that were composed into its last letter, as no span has them."""
+    """Extends each span over the combining marks after it, which normalizing left out."""
     following = [start for start, _ in spans[1:]] + [len(text)]
     widened = []
     for (start, end), next_start in zip(spans, following, strict=False):

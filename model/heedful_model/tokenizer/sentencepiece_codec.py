@@ -72,7 +72,8 @@ class SentencePieceCodec:
         return self._join(list(pieces)).strip()
 
     def drop_unfinished(self, text: str) -> str:
-        # Each byte of a partial character is marked. If it turns out a space, all is stripped.
+        # Each byte of a partial character decodes as U+FFFD. The character may be a space, which
+        # `decode` would strip along with the spaces before it.
         while text.endswith("\N{REPLACEMENT CHARACTER}"):
             text = text[:-1].rstrip()
         return text
@@ -103,7 +104,7 @@ class SentencePieceCodec:
         return [(p.piece, position[p.begin], position[p.end]) for p in result.pieces]
 
     def _join(self, pieces: list[str | None]) -> str:
-        """None stands for a spare row, which Transformers writes as the unknown token."""
+        """None is an id past the vocabulary, which Transformers writes as the unknown token."""
         runs: list[list[str]] = [[]]
         for piece in pieces:
             if piece is None:

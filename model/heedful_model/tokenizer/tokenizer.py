@@ -28,7 +28,7 @@ class Source:
 class _Tokens(NamedTuple):
     ids: list[int]
     spans: list[Span]
-    complete: bool  # or else reading stopped once there were too many
+    complete: bool  # false if reading stopped early, past the limit
 
 
 class Tokenizer:
@@ -159,7 +159,7 @@ class Tokenizer:
         return clean_up_so_far(text) if self._cleans_up else text
 
     def tokens(self, ids: Sequence[int]) -> list[str]:
-        """A label for each id, even for the spare rows that a model has past its tokenizer."""
+        """A label for each id, even for embedding rows past the tokenizer's vocabulary."""
         return [self._codec.token(index) or f"<unused_{index}>" for index in ids]
 
     def _join(self, ids: Sequence[int]) -> str:

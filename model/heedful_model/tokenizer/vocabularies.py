@@ -34,7 +34,7 @@ class PairVocabulary:
 def read_unigram(
     config: TokenizerConfig, older_file: str, arrange: Callable[[Pieces], Pieces]
 ) -> UnigramVocabulary:
-    """`arrange` turns the older file's pieces into the model's, which tokenizer.json has as is."""
+    """`arrange` puts `older_file`'s pieces in the model's order, as tokenizer.json has them."""
     if config.serialized:
         with blaming(config.folder / "tokenizer.json", KeyError, TypeError, ValueError):
             pieces = [(text, score) for text, score in _saved_vocabulary(config, list)]
@@ -104,7 +104,8 @@ def _normalizers(character_map: bytes) -> list[normalizers.Normalizer]:
     if not character_map:
         return []
     mapping = normalizers.Precompiled(character_map)
-    # When this step deletes a text's first character, all later offsets slip. So delete it first.
+    # The library shifts all offsets if this step deletes a text's first character. Leading
+    # control characters are therefore deleted by a step of their own.
     controls = [*range(0x20), *range(0x7F, 0xA0)]
     deleted = "".join(rf"\x{{{c:x}}}" for c in controls if not mapping.normalize_str(chr(c)))
     return [normalizers.Replace(Regex(rf"\A[{deleted}]+"), ""), mapping] if deleted else [mapping]

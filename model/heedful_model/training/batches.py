@@ -1,4 +1,4 @@
-"""Groups pairs of like length into batches of about so many tokens."""
+"""Groups pairs of similar length into batches with a budget of tokens."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def group(examples: Sequence[Example], tokens: int) -> list[list[Example]]:
 
 
 def shuffled(examples: Sequence[Example], tokens: int, seed: int) -> Iterator[list[Example]]:
-    """Pass after pass, each with other batch mates and in another order."""
+    """Endless epochs. Each groups the examples anew, and shuffles the batches."""
     for number in count():
         generator = random.Random(f"{seed} {number}")
         batches = group(generator.sample(examples, len(examples)), tokens)

@@ -15,13 +15,7 @@ class Hardware(NamedTuple):
     precision: str  # of matrix products; weights and the optimizer are always float32
 
 
-def choose_hardware(device: str, precision: str, threads: int | None) -> Hardware:
-    # oneDNN and torch each keep a bfloat16 kernel for the last 1,024 shapes. Every batch brings new
-    # shapes, and the kernels of old ones would hold on to gigabytes.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "64")
-    if threads:
-        torch.set_num_threads(threads)
+def choose_hardware(device: str, precision: str) -> Hardware:
     gpu = device != "cpu" and torch.cuda.is_available()
     if device == "cuda" and not gpu:
         raise TrainingError(f"--device is cuda, but torch {torch.__version__} finds no GPU")
@@ -37,7 +31,7 @@ def choose_hardware(device: str, precision: str, threads: int | None) -> Hardwar
 
 
 def check_room(recipe: Recipe, device: torch.device) -> None:
-    """Refuses a model that could never fit, for which a system would kill us without a word."""
+    """Refuses a model that cannot fit in memory, before the system kills the process silently."""
     weights = recipe.layers * recipe.d_model * (12 * recipe.d_model + 4 * recipe.d_ff)
     needed = 16 * weights  # each has a gradient and Adam's two averages, all float32
     if device.type == "cuda":

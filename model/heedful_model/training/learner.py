@@ -31,7 +31,7 @@ class Learner:
     def learn(self, batch: Sequence[Example], step: int, steps: int) -> float:
         """Takes one step, and returns the loss per token from before it."""
         recipe = self._recipe
-        torch.manual_seed(hash((recipe.seed, step)))  # a resumed run drops the same values
+        torch.manual_seed(hash((recipe.seed, step)))  # so that a resumed run has the same dropout
         loss = self._loss(batch, recipe.dropout, recipe.label_smoothing) / _labels([batch])
         loss.backward()
         embedding = cast(Tensor, self.weights.embedding("decoder").grad)
@@ -62,7 +62,7 @@ class Learner:
         target = Sentences.of([[self._start, *example.target[:-1]] for example in batch], device)
         labels = torch.tensor([token for example in batch for token in example.target])
         with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16"):
-            # Building joins Q, K and V's weights, which gradients must flow back through.
+            # Built at each step, since gradients flow through the concatenation of Q, K and V.
             network = Transformer(TrainingOps(dropout), self.weights)
             x = network.embed_source(source)
             for sublayer in network.encoder:

@@ -44,7 +44,7 @@ def configuration(recipe: Recipe, vocab_size: int) -> dict[str, dict[str, Any]]:
 
 
 class LiveWeights(Weights):
-    """Makes each tensor when the network first asks for it, so only the network lists them."""
+    """Creates each tensor when the network first asks for it, so that no list is needed here."""
 
     def __init__(self, config: dict[str, Any], device: torch.device) -> None:
         architecture = _FAMILY.architecture(Settings("config.json", config))
@@ -77,5 +77,5 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
     if name.endswith("shared.weight"):
         tensor[-1] = 0  # <pad>, with which the decoder starts: Marian's is all zeros
         return tensor
-    # Post-norm layers learn at a high rate only if each begins close to passing its input on.
+    # Post-norm layers learn at a high rate only if each starts near the identity.
     return tensor * (0.25 if name.endswith(("out_proj.weight", "fc2.weight")) else 0.7)

@@ -1,4 +1,4 @@
-"""The torch back end's layers, set up for learning: weights stay live, and dropout is added.
+"""The torch back end's layers, set up for learning: weights are not copied, and dropout is added.
 
 Attention sees whole sentences at once, so that nothing goes through the cache.
 """
@@ -29,7 +29,7 @@ class TrainingOps:
     def __init__(self, dropout: float) -> None:
         self._dense = _Live(cache=torch.empty(0))
         self._dropout = dropout
-        self._sources: dict[int, tuple[Tensor, Sentences]] = {}  # by layer: [K V], and whose
+        self._sources: dict[int, tuple[Tensor, Sentences]] = {}  # by layer: [K V], and the batch
 
     def embedding(
         self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None

@@ -11,7 +11,10 @@ class TrainingError(Exception):
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the base model of "Attention Is All You Need". None fits the corpus."""
+    """The defaults are the base model of "Attention Is All You Need".
+
+    A value of None is chosen from the corpus's size.
+    """
 
     d_model: int = 512
     layers: int = 6
@@ -35,11 +38,11 @@ class Recipe:
             )
 
     def total_steps(self, batches: int) -> int:
-        """For a corpus that makes so many batches. A tiny one needs many more passes."""
+        """`batches` is the count in one epoch. A tiny corpus gets at least 200 steps."""
         return self.steps or min(max(self.passes * batches, 200), 100_000)
 
     def rate(self, step: int, steps: int) -> float:
-        """Rises in a line during the warm-up, then falls in a line. Steps count from 1."""
+        """Rises linearly during the warm-up, then falls linearly. Steps count from 1."""
         warmup = self.warmup_steps or min(steps // 5 + 1, 4000)
         falling = (steps + 1 - step) / max(steps + 1 - warmup, 1)
         return self.learning_rate * (step / warmup if step < warmup else falling)

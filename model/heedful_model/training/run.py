@@ -1,4 +1,4 @@
-"""One run, from sentence pairs to a finished folder, by way of any number of interruptions."""
+"""One run, from sentence pairs to a finished folder. It can be interrupted and resumed."""
 
 import hashlib
 import json
@@ -51,7 +51,7 @@ class TrainingRun:
         self._identity = asdict(recipe) | {"pairs": _digest(pairs, held)}
         saved = self._claim(overwrite)
 
-        say(f"Preparing {len(corpus.pairs) + corpus.blank:,} lines")  # minutes, for millions
+        say(f"Preparing {len(corpus.pairs) + corpus.blank:,} lines")  # millions take minutes
         files = saved["files"] if saved else learn_vocabulary(pairs, recipe.vocab_size)
         configs = configuration(recipe, vocab_size=len(json.loads(files["vocab.json"])))
         self._files = files | {n: json.dumps(c, indent=2).encode() for n, c in configs.items()}
@@ -121,7 +121,7 @@ class TrainingRun:
         self._say(f"Step {self.step:,}: validation loss {score.loss:.3f}{mark}")
 
     def _claim(self, overwrite: bool) -> dict[str, Any] | None:
-        """The checkpoint to resume from, if any. Refuses to spoil other work unless told to."""
+        """The checkpoint to resume from, if any. Replacing other work needs `overwrite`."""
         folder = self._folder
         try:
             saved = folder.load_checkpoint()

@@ -16,7 +16,7 @@ from heedful_model.training.recipe import MAX_TOKENS, TrainingError
 
 END, UNKNOWN = 0, 1  # as in every Marian vocabulary, where <pad> comes last
 _MOST_SENTENCES = 1_000_000
-_LONGEST = 1000  # characters; SentencePiece passes over a sentence of more than 4,192 bytes
+_LONGEST = 1000  # characters; SentencePiece skips a sentence of more than 4,192 bytes
 _LANGUAGE_TAG = re.compile(r">>[\w-]+<<")  # Marian reads one at the start as a single token
 
 
@@ -74,7 +74,7 @@ def _train(texts: list[str], size: int, rules: str) -> bytes:
 
 
 def _normalization(characters: set[str]) -> str:
-    """Rules that read a request as the corpus was read: composed, and with one kind of space.
+    """Rules that normalize a request like the corpus: to NFC, with one kind of space.
 
     SentencePiece's own are NFKC, under which a model could never write ㅋㅋ, m² or a Chinese comma.
     """
