@@ -18,7 +18,7 @@ from benchmarks.quality import float32_outputs
 from benchmarks.speed import Track, crowded, race, ratio, track
 from benchmarks.work import Timing, Work
 from heedful_model import _native
-from heedful_server.cores import usable_cores
+from heedful_server.cpu_quota import usable_cores
 
 PARTS = ("single", "batch", "beam", "crowded", "float32", "bart", "footprint", "load")
 

@@ -12,22 +12,31 @@ class InputError(ValueError):
     """
 
     def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(reason, message)
         self.reason = reason
 
-
-class NonFiniteError(ArithmeticError):
-    """One request's logits came out as NaN or infinity."""
-
-    def __init__(self) -> None:
-        super().__init__("the model's logits were not finite; try serving it in float32")
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
-class OutOfDeviceMemory(MemoryError):
-    """One pass did not fit on the GPU. Its requests fail, and the back end is still good."""
+class ModelFault(Exception):
+    """A request fails through no fault of its own, and the back end is still good."""
 
-    def __init__(self) -> None:
-        super().__init__("the GPU ran out of memory; ask for less, or lower --cache-mib")
+    reason: str
+    advice: str
+
+    def __str__(self) -> str:
+        return self.advice
+
+
+class NonFiniteError(ModelFault):
+    reason = "NON_FINITE_LOGITS"
+    advice = "the model's logits were not finite; try serving it in float32"
+
+
+class OutOfDeviceMemory(ModelFault, MemoryError):
+    reason = "OUT_OF_DEVICE_MEMORY"
+    advice = "the GPU ran out of memory; ask for less, or lower --cache-mib"
 
 
 class DeviceLost(RuntimeError):

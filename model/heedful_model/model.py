@@ -1,4 +1,4 @@
-"""A loaded checkpoint: its network on a back end, its tokenizer and its decoding defaults."""
+"""A loaded checkpoint: its network on a back end, and its decoding defaults."""
 
 from dataclasses import dataclass
 
@@ -6,20 +6,18 @@ from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.selection import Selection
 from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.families import family_of
-from heedful_model.checkpoint.hub import locate
+from heedful_model.checkpoint.hub import Checkpoint, locate
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.checkpoint.tensors import open_tensors
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.decoding.defaults import Defaults, read_defaults
 from heedful_model.errors import LoadError
-from heedful_model.tokenizer import Tokenizer, load_tokenizer
 
 
 @dataclass(frozen=True)
 class Model:
-    revision: str
+    checkpoint: Checkpoint
     architecture: Architecture
-    tokenizer: Tokenizer
     defaults: Defaults
     backend: Backend
 
@@ -36,11 +34,10 @@ def load_model(
     family = family_of(config)
     architecture = family.architecture(config)
     defaults = read_defaults(checkpoint.folder, config, architecture.vocab_size)
-    tokenizer = load_tokenizer(checkpoint.folder, architecture.family)
     weights = Weights(architecture, family.names, open_tensors(checkpoint.folder))
     backend = selection.build(weights, CacheBudget(cache_bytes, models))
     weights.check_all_read()
     if backend.slots < 2:
         raise LoadError("its share of the cache is too small for any request")
     backend.prepare()
-    return Model(checkpoint.revision, architecture, tokenizer, defaults, backend)
+    return Model(checkpoint, architecture, defaults, backend)

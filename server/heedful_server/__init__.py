@@ -1,1 +1,1 @@
-"""The Heedful server: scheduler, engine loop, gRPC service, metrics and lifecycle."""
+"""The inside of the heedful-server command. docs/architecture.md follows a request through it."""

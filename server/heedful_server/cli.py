@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 import click
 
 from heedful_server.config import Config, ModelSource
-from heedful_server.cores import usable_cores
+from heedful_server.cpu_quota import usable_cores
 from heedful_server.errors import ServerError
-from heedful_server.logs import start_log
+from heedful_server.monitoring.logs import start_log
 
 
 class _ModelSource(click.ParamType[ModelSource]):
@@ -175,9 +175,13 @@ def command(**flags: Any) -> None:
     if config.log_format == "json":  # Whatever else writes to standard error would spoil it.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # Its threads would compete with the kernels.
     try:
+        from prometheus_client import disable_created_metrics
+
         from heedful_server.lifecycle import serve
 
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         asyncio.run(serve(config))
     except ModuleNotFoundError as error:
         raise ServerError(

@@ -1,12 +1,31 @@
-"""The server's own failures. They name no transport: status.py gives them their codes."""
+"""The server's own failures. Their codes are Google's canonical ones, which each transport maps."""
+
+import traceback
+from typing import Self
 
 
 class ServerError(Exception):
     """The server cannot start or go on. The message is the one line that it exits with."""
 
 
+class Fault(Exception):
+    """An exception that nobody expected, as plain data: its type, its message and its stack."""
+
+    args: tuple[str, str, list[str]]
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        if isinstance(error, cls):
+            return error
+        frames = traceback.extract_tb(error.__traceback__)
+        stack = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+        return cls(type(error).__name__, str(error), stack)
+
+
 class CallError(Exception):
     """A call fails for something other than its input."""
+
+    code: str
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -18,27 +37,31 @@ class Refusal(CallError):
 
 
 class Unauthenticated(Refusal):
-    pass
+    code = "UNAUTHENTICATED"
 
 
 class UnknownModel(Refusal):
-    pass
+    code = "NOT_FOUND"
 
 
 class Unavailable(Refusal):
-    """The server is loading or draining."""
+    code = "UNAVAILABLE"
 
 
 class Overloaded(Refusal):
-    pass
+    code = "RESOURCE_EXHAUSTED"
 
 
 class Stopped(CallError):
+    code = "UNAVAILABLE"
+
     def __init__(self) -> None:
         super().__init__("STOPPED", "the server stopped before it finished this request")
 
 
 class SlowReader(CallError):
+    code = "DEADLINE_EXCEEDED"
+
     def __init__(self, seconds: float) -> None:
         super().__init__(
             "READER_TOO_SLOW", f"the server waited {seconds:g} s for this stream to be read"

@@ -58,7 +58,15 @@ def test_saved_maps_open_whole():
 def test_a_calibration_still_chooses_the_heads():
     folder, text = locate(T5).folder, "Good night."  # a folder has no calibration of its own
     model = Local(folder, "int8", alignment=((None, STORED / "calibration.json"),))
-    assert model.served.heads.reading == ((0, 1), (0, 3), (1, 5), (1, 6), (1, 7), (2, 6), (2, 7))
+    assert model.served.calibration.reading == (
+        (0, 1),
+        (0, 3),
+        (1, 5),
+        (1, 6),
+        (1, 7),
+        (2, 6),
+        (2, 7),
+    )
     result = model.run(text, prefix=DE, align=True)
     links = [(text[slice(*x.source)], result.text[slice(*x.target)]) for x in result.alignment]
     assert links == [("Good", "Gute"), ("night", "Nacht"), (".", ".")]

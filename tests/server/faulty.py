@@ -5,7 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-# Sources that make the encoder wait for the gate to open, raise, or lose its device.
+from heedful_model.errors import DeviceLost
+
+# Sources that make the engine wait for the gate to open, raise, or lose its device.
 WAIT, RAISE, LOSE_DEVICE = ([7, 7, 7, last, 1] for last in (4, 5, 6))
 SECRET = "a text that the exception quotes"
 
@@ -23,33 +25,38 @@ def wait_for_gate():
         time.sleep(0.01)
 
 
-def load(config, metrics):
+def load_runner(*arguments):
     wait_for_gate()
-    service = real_load(config, metrics)
-    for served in service.models.values():
-        served.model.backend.encode = misbehaving(served.model.backend.encode)
-    return service
+    runner, info = real_load(*arguments)
+    misbehave(runner.model.backend)
+    return runner, info
 
 
-def misbehaving(encode):
-    from heedful_model.errors import DeviceLost
+def misbehave(backend):
+    encode, decode, countdown = backend.encode, backend.decode, []
 
-    def replacement(batch):
+    def faulty_encode(batch):
         tokens = list(batch.tokens)
         runs = [tokens[start : start + len(WAIT)] for start in range(len(tokens))]
-        if WAIT in runs:
-            wait_for_gate()
+        if WAIT in runs:  # in its second step, when the front end knows that it is running
+            countdown[:] = [wait_for_gate, lambda: None]
         if RAISE in runs:
             raise KeyError(SECRET)
         if LOSE_DEVICE in runs:
             raise DeviceLost("the GPU fell off the bus")
         return encode(batch)
 
-    return replacement
+    def faulty_decode(*arguments):
+        if countdown:
+            countdown.pop()()
+        return decode(*arguments)
+
+    backend.encode, backend.decode = faulty_encode, faulty_decode
 
 
 if __name__ == "__main__":
-    from heedful_server import cli, lifecycle
+    from heedful_server import cli
+    from heedful_server.engine import loading
 
-    real_load, lifecycle._load = lifecycle._load, load
+    real_load, loading.load_runner = loading.load_runner, load_runner
     cli.main()

@@ -102,7 +102,7 @@ def test_a_failed_engine_fails_its_calls_and_liveness(fault, last_words, tiny, g
 def test_a_log_that_nobody_reads_loses_lines_and_holds_up_nothing():
     script = """
         import logging, sys
-        from heedful_server.logs import start_log
+        from heedful_server.monitoring.logs import start_log
         start_log("json")
         for _ in range(30_000):
             logging.warning("a line")

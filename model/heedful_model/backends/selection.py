@@ -22,7 +22,13 @@ _CPU_CACHE_BYTES = 2048 << 20
 @dataclass(frozen=True)
 class Selection:
     build: Callable[[Weights, CacheBudget], Backend]
+    torch_threads: int
     fallback: str = ""  # as `Backend.fallback`, where that is known before any model loads
+
+    def configure_torch(self) -> None:
+        """These settings hold for the whole process, so it is for a command to call this."""
+        torch.set_num_threads(self.torch_threads)
+        torch.set_float32_matmul_precision("highest")  # NVIDIA's images turn TF32 on
 
 
 def select_backend(
@@ -42,8 +48,7 @@ def select_backend(
 
 
 def on_gpu(gpu: Gpu, precision: Precision, threads: int) -> Selection:
-    torch.set_num_threads(threads)  # they only convert the weights
-    return Selection(lambda weights, budget: GpuBackend(weights, budget, precision, gpu))
+    return Selection(lambda weights, budget: GpuBackend(weights, budget, precision, gpu), threads)
 
 
 def _why_no_gpu() -> str:
@@ -71,19 +76,16 @@ def _native_or_torch(precision: Precision, threads: int, isa: str | None) -> Sel
     if isa and isa not in supported:
         raise LoadError(f"this CPU cannot run {isa}; it can run {', '.join(supported)}")
 
-    torch.set_num_threads(1)  # torch only reads the weights, and its pool would spin beside ours
     runtime = _native.Runtime(isa or supported[0], threads)
 
     def build(weights: Weights, budget: CacheBudget) -> Backend:
         return NativeBackend(weights, runtime, budget.share(_CPU_CACHE_BYTES))
 
-    return Selection(build)
+    return Selection(build, 1)  # torch only reads the weights, and its pool would spin beside ours
 
 
 def _torch(precision: str, threads: int, fallback: str = "") -> Selection:
-    torch.set_num_threads(threads)
-
     def build(weights: Weights, budget: CacheBudget) -> Backend:
         return TorchBackend(weights, "cpu", precision, budget.share(_CPU_CACHE_BYTES), fallback)
 
-    return Selection(build, fallback)
+    return Selection(build, threads, fallback)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from heedful_model.alignment.calibration import Calibration
-from heedful_model.backends.batch import AttentionCapture
-from heedful_model.decoding.maps import HeadSelection, Planes
+from heedful_model.backends.batch import AttentionCapture, Planes
+from heedful_model.decoding.maps import HeadSelection
 
 PLANES = 2  # the mean of the producing heads, and that of the reading ones
 

@@ -4,6 +4,8 @@ from array import array
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from heedful_model.errors import InputError
+
 Slots: TypeAlias = "array[int]"
 
 
@@ -99,3 +101,12 @@ def shared_beginnings(sequences: Sequence[Sequence[int]]) -> list[tuple[int, int
         )
         for i, sequence in enumerate(sequences)
     ]
+
+
+def outgrew_cache(capacity: int, needed: int | None = None) -> InputError:
+    amount = f"at least {needed}" if needed else "more"
+    return InputError(
+        "CACHE_TOO_SMALL",
+        f"the cache holds {capacity} tokens, and this request alone needs {amount};"
+        " shorten it, use fewer beams, or raise the server's --cache-mib",
+    )

@@ -4,51 +4,15 @@ import math
 from array import array
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from heedful_model.alignment.calibration import Calibration
 from heedful_model.backends.batch import AttentionCapture, Batch, Candidates, Query
-from heedful_model.decoding.alignment_capture import PLANES, AlignmentCapture
+from heedful_model.decoding.alignment_capture import AlignmentCapture
 from heedful_model.decoding.cache import History, SlotPool, Slots, shared_beginnings
-from heedful_model.decoding.maps import HeadSelection, Map, MapRequest, Planes, StepMaps
-from heedful_model.decoding.resolve import Decoding
+from heedful_model.decoding.maps import HeadSelection, StepMaps
 from heedful_model.decoding.search import Hypothesis, start_search
+from heedful_model.decoding.task import Outcome, Output, Task
 from heedful_model.errors import NonFiniteError
-
-
-@dataclass(frozen=True)
-class Task:
-    """A request that has passed validation."""
-
-    source: Sequence[int]
-    decoding: Decoding
-    maps: MapRequest | None = None
-    align: Calibration | None = None
-
-    def map_bytes(self, outputs: Sequence[int]) -> int:
-        """The memory that attention weights take, for hypotheses of these lengths."""
-        items = self.maps.items(len(self.source), outputs) if self.maps else 0
-        return 4 * (items + (PLANES * len(self.source) * sum(outputs) if self.align else 0))
-
-
-@dataclass(frozen=True)
-class Output:
-    token_ids: tuple[int, ...]  # without the start token
-    logprobs: tuple[float, ...]
-    score: float
-    finish_reason: Literal["eos", "length"]
-    decoder_map: Map | None
-    cross_map: Map | None
-    aligning: Planes | None  # what `find_links` takes
-
-
-@dataclass(frozen=True)
-class Outcome:
-    outputs: list[Output]  # best first
-    encoder_map: Map | None
 
 
 class _Backlog(NamedTuple):
@@ -161,14 +125,11 @@ class Generation:
         return 1
 
     def outcome(self) -> Outcome:
-        """Joins the maps, which takes time. It shares no state, so any thread may call it."""
-        results, maps = self.search.results(), self.task.maps
-        encoder_map = None
-        if maps:
+        results = self.search.results()
+        if maps := self.task.maps:
             maps.check_size(len(self.task.source), [len(result.tokens) - 1 for result in results])
-            if maps.encoder and self._encoder_capture:
-                encoder_map = maps.encoder.join([self._encoder_capture.out])
-        return Outcome([self._output(result) for result in results], encoder_map)
+        encoder = [self._encoder_capture.out] if self._encoder_capture else []
+        return Outcome([self._output(result) for result in results], encoder)
 
     def _pasts(self) -> list[tuple[int, ...]]:
         """The tokens that must be in the cache before the next step."""
@@ -227,7 +188,7 @@ class Generation:
             self._views = (None, None)  # `outcome` refuses, if one of them wins after all
 
     def _output(self, result: Hypothesis) -> Output:
-        decoding, maps = self.task.decoding, self.task.maps
+        decoding = self.task.decoding
         rules, tokens = decoding.rules, result.tokens
         logprobs, steps = self._prompt.logprobs + result.logprobs, self._prompt.maps + result.maps
         if result.logprobs:
@@ -235,15 +196,6 @@ class Generation:
             ended = tokens[-1] in rules.end_tokens and not forced
         else:  # a given target, where mBART's language token follows the end token
             ended = not rules.end_tokens.isdisjoint(tokens[1:][-2:])
-        decoder = [step.decoder for step in steps if step.decoder is not None]
-        cross = [step.cross for step in steps if step.cross is not None]
-        aligning = [step.aligning for step in steps if step.aligning is not None]
-        return Output(
-            token_ids=tokens[1:],
-            logprobs=logprobs,
-            score=result.score if decoding.beams > 1 else math.fsum(logprobs),
-            finish_reason="eos" if ended else "length",
-            decoder_map=maps.decoder.join(decoder) if maps and maps.decoder else None,
-            cross_map=maps.cross.join(cross) if maps and maps.cross else None,
-            aligning=np.concatenate(aligning, axis=1) if aligning else None,
-        )
+        score = result.score if decoding.beams > 1 else math.fsum(logprobs)
+        maps = ([part for part in kind if part is not None] for kind in zip(*steps, strict=True))
+        return Output(tokens[1:], logprobs, score, "eos" if ended else "length", *maps)

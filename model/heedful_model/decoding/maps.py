@@ -21,11 +21,6 @@ class StepMaps(NamedTuple):
     aligning: Planes | None
 
 
-class Map(NamedTuple):
-    view: "HeadSelection"
-    weights: NDArray[np.float32]  # [layer, head, query, key]
-
-
 @dataclass(frozen=True)
 class HeadSelection:
     """A choice among one stack's heads."""
@@ -54,8 +49,8 @@ class HeadSelection:
             self.plane_of, self.share, np.zeros((self.planes, queries, keys), np.float32)
         )
 
-    def join(self, steps: Sequence[Planes]) -> Map:
-        """A step's rows are zero for keys that came after it."""
+    def join(self, steps: Sequence[Planes]) -> NDArray[np.float32]:
+        """[layer, head, query, key]. A step's rows are zero for keys that came after it."""
         queries, keys = sum(step.shape[1] for step in steps), steps[-1].shape[2]
         if len(steps) == 1:
             joined = steps[0]
@@ -66,7 +61,7 @@ class HeadSelection:
             for step in steps:
                 joined[:, row : row + step.shape[1], : step.shape[2]] = step
                 row += step.shape[1]
-        return Map(self, joined.reshape(*self.shape, queries, keys))
+        return joined.reshape(*self.shape, queries, keys)
 
     @cached_property
     def plane_of(self) -> NDArray[np.int32]:

@@ -62,14 +62,14 @@ def test_alignment_and_maps_do_not_disturb_each_other(spec, calibrated):
     options = OPTIONS | {"target_prefix": [8, 9]}
     both = calibrated.submit(ENGLISH[1], align=True, attention=spec, **options)
     whole, maps = (calibrated.run(ENGLISH[1], attention=x, **options) for x in ("cross", spec))
-    hypotheses, outputs = both.result().hypotheses, both.job.generation.outcome().outputs
+    hypotheses, outputs = both.result().hypotheses, both.outcome().outputs
     for ours, output, every, alone in zip(
         hypotheses, outputs, whole.hypotheses, maps.hypotheses, strict=True
     ):
         cross = every.attention.cross
         steps = CALIBRATION["producing"], CALIBRATION["reading"]
         expected = [np.mean([cross[layer, head] for layer, head in step], axis=0) for step in steps]
-        np.testing.assert_allclose(output.aligning, expected, atol=1e-5)
+        np.testing.assert_allclose(np.concatenate(output.aligning, axis=1), expected, atol=1e-5)
         assert (ours.alignment is None, alone.alignment) == (False, None)
         if spec and spec.cross:
             np.testing.assert_allclose(ours.attention.cross, alone.attention.cross, atol=1e-5)
@@ -144,7 +144,7 @@ def test_a_few_words_copied_from_a_long_source_are_all_linked(count, weight):
     ],
 )
 def test_tokens_make_words(family, text, expected, tiny, local):
-    source = local(tiny(family)).model.tokenizer.encode_source(text, prefix="summarize: ")
+    source = local(tiny(family)).tokenizer.encode_source(text, prefix="summarize: ")
     assert [text[slice(*span)] for span in find_words(text, source.spans).spans] == expected.split()
 
 
@@ -155,7 +155,7 @@ def test_chinese_has_a_word_for_each_token():
 
 @pytest.mark.parametrize("family", ["t5", "mt5", "bart", "marian", "m2m100"])
 def test_output_tokens_are_found_in_the_text(family, tiny, local):
-    tokenizer = local(tiny(family)).model.tokenizer
+    tokenizer = local(tiny(family)).tokenizer
     for text in (*FOREIGN, ENGLISH[5], "Où est 漢字 ?"):
         ids = tokenizer.encode_target(text)
         if tokenizer.decode(ids) == text:
@@ -230,7 +230,7 @@ def test_shipped_heads_align_a_translation(name, local):
     model, source, target = local(name, "int8"), "She has a red car.", "Elle a une voiture rouge."
     result = model.run(source, target, prefix="translate English to French: ", align=True)
     links = {(source[slice(*x.source)], target[slice(*x.target)]) for x in result.alignment}
-    assert model.served.heads.calibrated
+    assert model.served.calibration.calibrated
     assert links == set(
         zip(source[:-1].split(), ["Elle", "a", "une", "rouge", "voiture"], strict=True)
     ) | {(".", ".")}

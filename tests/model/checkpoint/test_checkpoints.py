@@ -105,7 +105,7 @@ def test_a_loaded_model_no_longer_needs_its_files(precision, copy):
 
 def test_a_folder_needs_no_network(tiny, monkeypatch):
     monkeypatch.delattr(socket, "getaddrinfo")
-    assert Local(tiny("t5")).model.revision == ""
+    assert Local(tiny("t5")).model.checkpoint.revision == ""
 
 
 def test_a_revision_can_be_pinned():

@@ -9,6 +9,7 @@ from tests.local import Local
 from tests.oracle import KINDS
 from tests.tiny import ENGLISH
 
+STEPS = "heedful_step_duration_seconds_count"
 OPTIONS = {"max_new_tokens": 7, "min_new_tokens": 7, "num_beams": 2, "target_prefix": [8, 9]}
 
 
@@ -93,7 +94,7 @@ def test_maps_are_held_to_their_real_size(tiny):
             run(65, attention="cross", **options)
     with pytest.raises(InputError, match="the limit is 1 MiB"):
         run(33, attention="cross", num_beams=2, num_return_sequences=2)
-    assert model.lane.pool.free == model.lane.pool.capacity
+    assert model.runner.pool.free == model.runner.pool.capacity
 
 
 def test_samples_are_refused_as_soon_as_their_maps_together_pass_the_limit(tiny):
@@ -108,10 +109,14 @@ def test_samples_are_refused_as_soon_as_their_maps_together_pass_the_limit(tiny)
     )
     with pytest.raises(InputError, match="the limit is 1 MiB"):
         request.result()
-    assert len(request.job.generation.search.live[0].maps) == 64 // 16
+    assert model.metrics.registry.get_sample_value(STEPS, {"model": "local"}) == 64 // 16
 
 
 def test_a_beam_keeps_no_other_beams_rows_alive(tiny, local):
-    request = local(tiny("t5"), "int8").submit(ENGLISH[1], attention="cross", num_beams=4)
-    request.result()
-    assert all(step.cross.base is None for step in request.job.generation.search.finished[0].maps)
+    model = local(tiny("t5"), "int8")
+    model.submit(ENGLISH[1], attention="cross", num_beams=4)
+    while model.runner.busy:
+        model.runner.step()
+    [output] = model.runner.report().endings[0].outcome.outputs
+    assert output.cross
+    assert all(step.base is None for step in output.cross)

@@ -1,12 +1,14 @@
 """Every family runs on the one network, on every back end, as it does in Transformers."""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from heedful_model.errors import InputError
 from tests.local import Local
 from tests.oracle import KINDS, Oracle
-from tests.tiny import ENGLISH, FAMILIES, FOREIGN, write_checkpoint
+from tests.tiny import ENGLISH, FAMILIES, FOREIGN, edit_json, write_checkpoint
 
 EVERYTHING = {"attention": "all", "logprobs": True}
 
@@ -23,9 +25,14 @@ def test_output_logprobs_and_maps_equal_transformers(family, options, tiny, loca
         theirs.check(result, **options)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_score_of_a_text_is_transformers_loss(family, tiny, local, oracle):
-    theirs = oracle(tiny(family))
+@pytest.mark.parametrize("family", [*FAMILIES, "nllb with legacy_behaviour"])
+def test_score_of_a_text_is_transformers_loss(family, tiny, local, oracle, tmp_path):
+    family, _, switch = family.partition(" with ")
+    folder = tiny(family)
+    if switch:  # its labels end with the language, as mBART's do, but the model starts as usual
+        folder = shutil.copytree(folder, tmp_path / family)
+        edit_json(folder / "tokenizer_config.json", **{switch: True})
+    theirs = oracle(folder)
     inputs = theirs.tokenizer(ENGLISH[1], return_tensors="pt")
     language = {"mbart": "de_DE", "mbart50": "de_DE", "m2m100": "de", "nllb": "deu_Latn"}.get(
         family
@@ -33,7 +40,7 @@ def test_score_of_a_text_is_transformers_loss(family, tiny, local, oracle):
     if language:
         theirs.tokenizer.tgt_lang = language
     labels = theirs.tokenizer(text_target=FOREIGN[0], return_tensors="pt").input_ids
-    result = local(tiny(family)).run(ENGLISH[1], FOREIGN[0], target_language=language)
+    result = local(folder).run(ENGLISH[1], FOREIGN[0], target_language=language)
     assert result.token_ids == labels[0].tolist()
     assert result.finish_reason == "eos"
     loss = theirs.model(**inputs, labels=labels, use_cache=False).loss.item()

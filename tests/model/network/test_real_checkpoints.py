@@ -64,7 +64,7 @@ def test_int8_is_the_same_to_the_bit_in_any_batch_and_at_any_thread_count(local)
     for index, length in enumerate([3, 300, *rng.choices(range(3, 60), k=29)]):
         crowded.submit(rng.choices(range(3, 32000), k=length), num_beams=rng.choice([1, 3]))
         if index % 16 == 0:
-            crowded.lane.step()
+            crowded.step()
     assert not request.done
     assert_same(request.result(), alone)
 

@@ -22,7 +22,6 @@ class Gpu:
     device = "cuda"
 
     def __init__(self) -> None:
-        torch.set_float32_matmul_precision("highest")  # NVIDIA's images turn TF32 on
         try:
             self.free_at_first = self.free_bytes()
         except RuntimeError as error:  # the first call to need the device, which may be taken

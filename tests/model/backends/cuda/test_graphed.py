@@ -59,10 +59,10 @@ def test_scoring_prefixes_edits_and_sampling_share_a_batch(graphed, tiny, local)
 def test_a_pass_too_large_for_the_graphs_runs_between_their_replays(graphed, tiny, local):
     """The source is long enough for the lane to pause its encoder."""
     model, plain = graphed("flan-t5"), local(tiny("flan-t5"))
-    length, tokens = (600, model.lane.scheduler.step_tokens) if REAL else (30, 16)
+    length, tokens = (600, model.runner.scheduler.step_tokens) if REAL else (30, 16)
     sources = [[9, 20, 1], [5 + index % 90 for index in range(length)]]
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(model.lane.scheduler, "step_tokens", tokens)
+        patches.setattr(model.runner.scheduler, "step_tokens", tokens)
         results = model.run_together(sources, **EVERYTHING | {"max_new_tokens": 2})
     for source, result in zip(sources, results, strict=True):
         assert_same(result, plain.run(source, **EVERYTHING | {"max_new_tokens": 2}), 1e-3)
@@ -116,7 +116,7 @@ def test_words_are_aligned_while_maps_are_taken(graphed, tiny, local):
 def test_a_step_is_one_upload_one_replay_and_one_download(graphed, monkeypatch):
     model, calls = graphed("flan-t5"), []
     request = model.submit([9, 20, 1], num_beams=2, min_new_tokens=2, max_new_tokens=2)
-    model.lane.step()
+    model.step()
     decoders = model.model.backend._passes._decoders
     for size, replay in decoders.items():
         monkeypatch.setitem(decoders, size, partial(_unobserved, replay, calls))

@@ -1,0 +1,43 @@
+"""What is to be decoded, and what comes of it. Plain data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from heedful_model.alignment.calibration import Calibration
+from heedful_model.backends.batch import Planes
+from heedful_model.decoding.alignment_capture import PLANES
+from heedful_model.decoding.maps import MapRequest
+from heedful_model.decoding.resolve import Decoding
+
+
+@dataclass(frozen=True)
+class Task:
+    """A request that has passed validation."""
+
+    source: Sequence[int]
+    decoding: Decoding
+    maps: MapRequest | None = None
+    align: Calibration | None = None
+
+    def map_bytes(self, outputs: Sequence[int]) -> int:
+        """The memory that attention weights take, for hypotheses of these lengths."""
+        items = self.maps.items(len(self.source), outputs) if self.maps else 0
+        return 4 * (items + (PLANES * len(self.source) * sum(outputs) if self.align else 0))
+
+
+class Output(NamedTuple):
+    """One hypothesis. Its maps are in the parts in which they were captured, or else empty."""
+
+    token_ids: Sequence[int]  # without the start token
+    logprobs: Sequence[float]
+    score: float
+    finish_reason: Literal["eos", "length"]
+    decoder: Sequence[Planes] = ()
+    cross: Sequence[Planes] = ()
+    aligning: Sequence[Planes] = ()
+
+
+class Outcome(NamedTuple):
+    outputs: list[Output]  # best first
+    encoder: Sequence[Planes] = ()

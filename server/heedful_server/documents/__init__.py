@@ -1,0 +1,1 @@
+"""A text into sentences, and their outputs back into a text."""

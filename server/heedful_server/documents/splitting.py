@@ -1,0 +1,157 @@
+"""Cuts a document into sentences, and parses a request for each."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.decoding.options import check_ids
+from heedful_model.decoding.resolve import Decoding
+from heedful_model.errors import InputError
+from heedful_model.segmentation.layout import Passage, has_words, passages
+from heedful_model.segmentation.sentences import halves, sentences
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
+from heedful_server.config import MIB
+from heedful_server.documents.strays import DASH, figures
+from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.validation import ParsedRequest, parse_decoding, parse_task, parse_text
+from heedful_server.frontend.workers import Workers
+
+MAX_SENTENCES = 50_000
+MAX_REPLY_BYTES = 128 * MIB
+_MAX_PLACES, _QUEUE_SHARE = 32, 4
+_SLICE = 64  # sentences
+_SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
+_LONGEST_TOKEN = 32  # characters
+
+
+class Sentence(NamedTuple):
+    passage: Passage
+    start: int  # in the passage
+    end: int
+    parsed: ParsedRequest
+    dashed: Source | None  # for a second try, should the output lose the sentence's figures
+
+    def locate(self, start: int, end: int) -> Span:
+        """From a place in the sentence to its place in the document."""
+        return self.passage.locate(self.start + start, self.start + end)
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    sentences: list[Sentence]
+    places: int  # its share of the queue: how many sentences may be in the engine at once
+    map_memory: int  # what the maps of those, and of the reply, may come to take
+
+
+async def read_document(
+    served: ServedModel, request: pb.GenerateDocumentRequest, workers: Workers
+) -> Document:
+    """Splits and validates in slices, so that documents take turns and can be cancelled."""
+    unread, found = _sentences(served, request), []
+    while more := await workers.run(lambda: list(islice(unread, _SLICE))):
+        found += more
+    share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
+    each = sorted(sentence.parsed.map_memory for sentence in found)
+    # The reply is copied twice on its way out.
+    in_reply = 3 * MAX_REPLY_BYTES if request.output.HasField("attention") else 0
+    map_memory = min(sum(each), sum(each[-share:]) + in_reply)
+    return Document(request.text, found, min(len(found), share), map_memory)
+
+
+def _sentences(served: ServedModel, request: pb.GenerateDocumentRequest) -> Iterator[Sentence]:
+    decoding, is_seeded = parse_decoding(served, request), request.decoding.HasField("seed")
+    parts, map_bytes = _Splitter(served, request.input).split(request.text), 0
+    for index, (passage, (start, end), source, dashed) in enumerate(parts):
+        _check_count(index + 1)
+        check_ids("the tokenized text", source.ids, served.limits.vocab_size)
+        own = decoding if is_seeded else _reseeded(decoding, index)
+        task = parse_task(served, source, own, request.output)
+        if task.maps:
+            map_bytes += task.maps.size(len(source.ids), [1] * decoding.results)
+            check_size(served, map_bytes, has_maps=True)
+        parsed = ParsedRequest(task, source, request.output.logprobs, generates=True)
+        yield Sentence(passage, start, end, parsed, dashed)
+        time.sleep(0)  # lets the engine have the GIL
+
+
+class _Splitter:
+    def __init__(self, served: ServedModel, how: pb.InputOptions) -> None:
+        self._tokenizer, self._how = served.tokenizer, how
+        self._tag = ""  # Marian's >>fr<<, which holds until the next
+        frame = parse_text(served, "", how, served.max_source_tokens)
+        self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
+
+    def split(self, document: str) -> Iterator[tuple[Passage, Span, Source, Source | None]]:
+        language = self._how.source_language.partition("_")[0] or "en"
+        found = []
+        for passage in passages(document):
+            found += [(passage, span) for span in sentences(passage.text, language)]
+            _check_count(len(found))  # before the slow part, which is tokenizing
+        for passage, span in found:
+            for part in self._fit(passage.text, *span):
+                yield passage, *part
+
+    def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source, Source | None]]:
+        """The sentence, or else its parts, each within the limit."""
+        sentence = text[start:end]
+        tag = self._tokenizer.language_tag(sentence)
+        self._tag = f"{tag} " if tag else self._tag
+        if not has_words(sentence[len(tag) :]):
+            return
+        prefix = self._how.prefix or ("" if tag else self._tag)
+        source = self._read(sentence, prefix)
+        if not source:
+            for half in halves(text, start, end):
+                yield from self._fit(text, *half)
+        elif any(source.spans):
+            may_stray = figures(sentence) and not tag  # nothing may come before a tag
+            yield (start, end), source, self._read(sentence, prefix + DASH) if may_stray else None
+
+    def _read(self, sentence: str, prefix: str) -> Source | None:
+        """None if it is too long, and can be split."""
+        if len(sentence) > _LONGEST_TOKEN * self._limit:
+            return None
+        try:
+            return self._tokenizer.encode_source(
+                sentence,
+                prefix=prefix,
+                source_language=self._how.source_language,
+                target_language=self._how.target_language,
+                limit=self._limit,
+            )
+        except InputError as error:
+            if error.reason == "SOURCE_TOO_LONG" and len(sentence) > 1:
+                return None
+            raise
+
+
+def _reseeded(decoding: Decoding, index: int) -> Decoding:
+    """Gives each sentence its own draws."""
+    if not (sampling := decoding.sampling):
+        return decoding
+    return replace(decoding, sampling=sampling._replace(seed=sampling.seed + index))
+
+
+def _check_count(sentences: int) -> None:
+    if sentences > MAX_SENTENCES:
+        raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
+
+
+def check_size(served: ServedModel, size: int, *, has_maps: bool) -> None:
+    if has_maps and size > (limit := min(MAX_REPLY_BYTES, served.max_attention_bytes)):
+        raise InputError(
+            "ATTENTION_TOO_LARGE",
+            f"with its attention maps, the document's reply passes the limit of {limit / MIB:g}"
+            " MiB; send it in parts, or ask for align, mean_layers or mean_heads",
+        )
+    if size > MAX_REPLY_BYTES:
+        raise _too_long(f"the document's reply passes the limit of {MAX_REPLY_BYTES // MIB} MiB")
+
+
+def _too_long(message: str) -> InputError:
+    return InputError("DOCUMENT_TOO_LONG", f"{message}; send it in parts")

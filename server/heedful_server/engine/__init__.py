@@ -1,0 +1,1 @@
+"""Batches requests and runs them. It sees ids and arrays, never text."""

@@ -1,0 +1,1 @@
+"""Validates, tokenizes and queues requests, and turns outputs back into text."""

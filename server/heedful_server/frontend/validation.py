@@ -1,0 +1,213 @@
+"""From a request message to a task. All validation happens here, before any compute."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple, TypeAlias
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.checkpoint.architecture import Side
+from heedful_model.decoding.cache import outgrew_cache
+from heedful_model.decoding.maps import HeadSelection, MapRequest, choose_indices
+from heedful_model.decoding.options import EarlyStopping, Options, check_ids, invalid_option
+from heedful_model.decoding.resolve import Decoding, given, resolve_options
+from heedful_model.decoding.task import Task
+from heedful_model.errors import InputError
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.models import ServedModel
+
+GenerateRequest: TypeAlias = pb.GenerateRequest | pb.StreamGenerateRequest
+ScoreRequest: TypeAlias = pb.ScoreRequest | pb.StreamScoreRequest
+
+_OPTIONS = frozenset(field.name for field in fields(Options))
+_EARLY_STOPPING: dict[int, EarlyStopping] = {
+    pb.EARLY_STOPPING_FALSE: False,
+    pb.EARLY_STOPPING_TRUE: True,
+    pb.EARLY_STOPPING_NEVER: "never",
+}
+_ITEM_BYTES = {pb.DATA_TYPE_UNSPECIFIED: 4, pb.DATA_TYPE_FLOAT32: 4, pb.DATA_TYPE_FLOAT16: 2}
+_MAP_COPIES = 3  # that exist at once, between the steps that make a map and the socket
+
+
+class Target(NamedTuple):
+    text: str
+    spans: list[Span | None]
+
+
+@dataclass(frozen=True)
+class ParsedRequest:
+    """A task for the engine, and what else the reply needs."""
+
+    task: Task
+    source: Source
+    logprobs: bool
+    generates: bool  # or else it only scores
+    target: Target | None = None  # to align with, where the caller gave a text
+
+    @property
+    def map_memory(self) -> int:
+        """What its maps may come to take, with the longest outputs and while they are copied."""
+        decoding = self.task.decoding
+        return _MAP_COPIES * self.task.map_bytes([decoding.rules.max_length - 1] * decoding.width)
+
+
+def parse_generate(served: ServedModel, request: GenerateRequest) -> ParsedRequest:
+    source = _source(served, request)
+    task = parse_task(served, source, parse_decoding(served, request), request.output)
+    return ParsedRequest(task, source, request.output.logprobs, generates=True)
+
+
+def parse_decoding(
+    served: ServedModel, request: GenerateRequest | pb.GenerateDocumentRequest
+) -> Decoding:
+    options, start = _options(request.decoding), None
+    match served.tokenizer.target_language_token(request.input.target_language):
+        case ("start", token):
+            start = token
+        case ("first", token):
+            if options.forced_bos_token_id not in (None, token):
+                raise invalid_option(
+                    f"forced_bos_token_id is {options.forced_bos_token_id},"
+                    f" but target_language makes it {token}"
+                )
+            options = replace(options, forced_bos_token_id=token)
+    prefix = _target_prefix(served, request.decoding)
+    return resolve_options(options, served.info.defaults, served.limits, prefix, start)
+
+
+def parse_score(served: ServedModel, request: ScoreRequest) -> ParsedRequest:
+    source = _source(served, request)
+    tokenizer, limits = served.tokenizer, served.limits
+    language = request.input.target_language
+    role = tokenizer.target_language_token(language)
+    start = role[1] if role and role[0] == "start" else None
+    match request.WhichOneof("target"):
+        case "target_text":
+            target = tokenizer.encode_target(
+                request.target_text, target_language=language, limit=limits.max_new_tokens
+            )
+            if served.info.architecture.rotates_labels:
+                start = target[-1]
+        case "target_token_ids":
+            target = _target_ids(served, "target_token_ids", request.target_token_ids.ids)
+        case _:
+            raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
+    check_ids("the target", target, limits.vocab_size)
+    task = parse_task(served, source, given(served.info.defaults, target, start), request.output)
+    written = None
+    if task.align and request.HasField("target_text"):
+        text = request.target_text
+        written = Target(text, tokenizer.target_spans(text, target_language=language))
+    return ParsedRequest(task, source, logprobs=True, generates=False, target=written)
+
+
+def parse_text(served: ServedModel, text: str, how: pb.InputOptions, limit: int | None) -> Source:
+    return served.tokenizer.encode_source(
+        text,
+        prefix=how.prefix,
+        source_language=how.source_language,
+        target_language=how.target_language,
+        limit=limit,
+        truncate=how.truncate,
+    )
+
+
+def _source(served: ServedModel, request: GenerateRequest | ScoreRequest) -> Source:
+    how, limit, vocab_size = request.input, served.max_source_tokens, served.limits.vocab_size
+    match request.WhichOneof("source"):
+        case "text":
+            source = parse_text(served, request.text, how, limit)
+            # Given nothing, a model invents something. Invisible characters count as nothing.
+            if not request.text.strip() or not any(source.spans):
+                raise InputError("EMPTY_INPUT", "text is empty or blank")
+            check_ids("the tokenized text", source.ids, vocab_size)
+            return source
+        case "token_ids":
+            for name in ("prefix", "source_language"):
+                if getattr(how, name):
+                    raise invalid_option(
+                        f"{name} needs a text: token_ids are used exactly as given"
+                    )
+            ids = list(request.token_ids.ids)
+            source = served.tokenizer.source_from_ids(ids, limit=limit, truncate=how.truncate)
+            check_ids("token_ids", ids, vocab_size)
+            return source
+    raise InputError("EMPTY_INPUT", "give text or token_ids")
+
+
+def _options(message: pb.DecodingOptions) -> Options:
+    values: dict[str, Any] = {
+        field.name: value for field, value in message.ListFields() if field.name in _OPTIONS
+    }
+    if mode := message.early_stopping:
+        if mode not in _EARLY_STOPPING:
+            raise invalid_option(f"early_stopping is {mode}, which is not a value of EarlyStopping")
+        values["early_stopping"] = _EARLY_STOPPING[mode]
+    if "bad_words_ids" in values:
+        values["bad_words_ids"] = [tuple(word.ids) for word in message.bad_words_ids.sequences]
+    return Options(**values)
+
+
+def _target_prefix(served: ServedModel, message: pb.DecodingOptions) -> Sequence[int]:
+    ids: Sequence[int] = message.target_prefix_ids.ids
+    if text := message.target_prefix:
+        ids = served.tokenizer.encode_target_prefix(text, limit=served.limits.max_new_tokens)
+    return _target_ids(served, "target_prefix", ids) if ids else ()
+
+
+def _target_ids(served: ServedModel, field: str, ids: Sequence[int]) -> list[int]:
+    if len(ids) > (limit := served.limits.max_new_tokens):
+        raise InputError(
+            "TARGET_TOO_LONG", f"{field} has {len(ids)} tokens, and the limit is {limit}"
+        )
+    check_ids(field, ids, served.limits.vocab_size)
+    return list(ids)
+
+
+def parse_task(
+    served: ServedModel, source: Source, decoding: Decoding, output: pb.OutputOptions
+) -> Task:
+    """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""
+    rules = decoding.rules
+    shortest = min(max(len(decoding.prompt), rules.min_length), rules.max_length - 1)
+    others = decoding.results - 1 if decoding.sampling else 0  # unlike beams, they share no past
+    needed = len(source.ids) + shortest + others * max(0, shortest - len(decoding.prompt))
+    if needed > served.info.cache_slots:
+        raise outgrew_cache(served.info.cache_slots, needed)
+    maps = _maps(served, output.attention) if output.HasField("attention") else None
+    if maps:
+        maps.check_size(len(source.ids), [shortest] * decoding.results)
+    if output.align and not source.text:
+        raise invalid_option("align needs a text, since its links are places in one; give no ids")
+    return Task(source.ids, decoding, maps, served.calibration if output.align else None)
+
+
+def _maps(served: ServedModel, spec: pb.AttentionSpec) -> MapRequest:
+    if not (spec.encoder or spec.decoder or spec.cross):
+        raise InputError(
+            "INVALID_ATTENTION", "attention asks for none of encoder, decoder and cross"
+        )
+    if spec.dtype not in _ITEM_BYTES:
+        raise InputError(
+            "INVALID_ATTENTION", f"attention.dtype is {spec.dtype}, but must be float32 or float16"
+        )
+
+    def view(side: Side) -> HeadSelection:
+        stack = served.info.architecture.stack(side)
+        layers = spec.layers.values if spec.HasField("layers") else None
+        heads = spec.heads.values if spec.HasField("heads") else None
+        return HeadSelection(
+            stack,
+            choose_indices("layers", layers, stack.layers, side),
+            choose_indices("heads", heads, stack.heads, side),
+            spec.mean_layers,
+            spec.mean_heads,
+        )
+
+    return MapRequest(
+        encoder=view("encoder") if spec.encoder else None,
+        decoder=view("decoder") if spec.decoder else None,
+        cross=view("decoder") if spec.cross else None,
+        item_bytes=_ITEM_BYTES[spec.dtype],
+        max_bytes=served.max_attention_bytes,
+    )

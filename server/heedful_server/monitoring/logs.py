@@ -1,0 +1,95 @@
+"""The log: a line for each event, on standard error. Writing it never holds up a call."""
+
+import json
+import logging
+import os
+import queue
+import re
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from logging.handlers import QueueHandler, QueueListener
+from typing import Any, Literal
+
+from heedful_server.errors import Fault
+
+_BACKLOG = 10_000  # lines that may wait for whoever reads the log
+_WORD = re.compile(r"\w+")
+_LITERAL = re.compile(r"""(?<!\w)(['"]).*?(\1(?!\w)|$)|\[[-\d, ]{8,}\]?""", re.DOTALL)
+_QUOTE_NAMES = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "TypeError")
+
+
+def fields(**values: object) -> dict[str, Any]:
+    """The `extra` of a log call. Never give it users' text, ids or keys."""
+    return {"fields": values}
+
+
+def fault_fields(error: BaseException, private: Iterable[str] = ()) -> dict[str, object]:
+    """Its message loses each word of `private`, and the strings and lists that it quotes."""
+    kind, message, stack = Fault.of(error).args
+    message = message[:500] if kind in _QUOTE_NAMES else _LITERAL.sub("…", message[:500])
+    words = {word for text in private for word in _WORD.findall(text.casefold())}
+    message = _WORD.sub(lambda word: "…" if word[0].casefold() in words else word[0], message)
+    return {"exception": kind, "error": message, "stack": stack}
+
+
+def start_log(style: Literal["json", "text"]) -> None:
+    handler = _BoundedHandler()
+    handler.setFormatter(_Formatter(style))
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger("heedful_server").setLevel(logging.INFO)
+
+
+def adopt_logger(name: str) -> None:
+    """Makes a library that brings its own handler write through ours."""
+    logger = logging.getLogger(name)
+    logger.handlers.clear()
+    logger.propagate = True
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, style: Literal["json", "text"]) -> None:
+        super().__init__()
+        self._as_json = style == "json"
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level, message = record.levelname.lower(), record.getMessage()
+        details = dict(getattr(record, "fields", ()))
+        if record.exc_info and (error := record.exc_info[1]):
+            details |= fault_fields(error)
+        if self._as_json:
+            return json.dumps({"time": time, "level": level, "message": message, **details})
+        pairs = (f"{name}={json.dumps(value)}" for name, value in details.items())
+        return " ".join((time, level.upper(), message, *pairs))
+
+
+class _BoundedHandler(QueueHandler):
+    """If nobody reads standard error, lines are dropped, and later counted."""
+
+    def __init__(self) -> None:
+        self._lines, self._dropped = queue.Queue[logging.LogRecord](), 0
+        super().__init__(self._lines)
+        _Writer(self._lines).start()
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        if (backlog := self._lines.qsize()) >= _BACKLOG:
+            self._dropped += 1
+            return
+        if self._dropped and backlog < _BACKLOG // 2:
+            note = {"levelname": "WARNING", "msg": "log lines were dropped"}
+            self._lines.put(self.prepare(logging.makeLogRecord(note | fields(lines=self._dropped))))
+            self._dropped = 0
+        self._lines.put(record)
+
+    def flush(self) -> None:
+        (written := threading.Thread(target=self._lines.join, daemon=True)).start()
+        written.join(1)
+
+
+class _Writer(QueueListener):
+    def handle(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a closed pipe or a full disk is no reason to stop serving
+            os.write(2, f"{record.message}\n".encode(errors="backslashreplace"))

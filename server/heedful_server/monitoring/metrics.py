@@ -1,0 +1,122 @@
+"""Every Prometheus metric, declared in one place. No label takes a value that a client chose."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+)
+
+UNKNOWN_MODEL = "(unknown)"
+
+_CODES = (
+    *("OK", "CANCELLED", "DEADLINE_EXCEEDED", "INVALID_ARGUMENT"),
+    *("RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL"),
+)
+# The calls that end before their model is known.
+_CODES_WITHOUT_MODEL = ("NOT_FOUND", "UNAUTHENTICATED", "INVALID_ARGUMENT")
+_REASONS_WITHOUT_MODEL = ("UNKNOWN_MODEL", "MISSING_KEY", "WRONG_KEY", "MALFORMED_REQUEST")
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
+_SHORT_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS)
+_ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        whole: dict[str, Any] = {"namespace": "heedful", "registry": self.registry}
+
+        def by(*labels: str) -> dict[str, Any]:
+            return whole | {"labelnames": ("model", *labels)}
+
+        self.ready = Gauge("ready", "1 while the server takes calls.", **whole)
+        self.attention_budget_usage = Gauge(
+            "attention_budget_usage_ratio", "The reserved share of the memory for maps.", **whole
+        )
+        self.requests = Counter("requests", "Calls that have ended.", **by("method", "code"))
+        self.request_duration = Histogram(
+            "request_duration_seconds",
+            "From a call's arrival to its end.",
+            buckets=_SECONDS,
+            **by("method", "code"),
+        )
+        self.rejections = Counter("rejections", "Calls that were refused.", **by("reason"))
+        self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **by())
+        self.generated_tokens = Counter(
+            "generated_tokens", "Tokens of the hypotheses that were returned.", **by()
+        )
+        self.attention_bytes = Counter("attention_bytes", "Bytes of returned maps.", **by())
+        self.preemptions = Counter(
+            "preemptions", "Requests put back in the queue for want of cache.", **by()
+        )
+        self.running = Gauge("requests_running", "Requests in the batch.", **by())
+        self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
+        self.queue_capacity = Gauge("queue_capacity", "The most requests that may wait.", **by())
+        self.cache_usage = Gauge("cache_usage_ratio", "The share of the cache in use.", **by())
+        self.device_memory = Gauge("device_memory_bytes", "GPU memory held; 0 on a CPU.", **by())
+        self.queue_duration = Histogram(
+            "queue_duration_seconds",
+            "From a request's arrival until the model begins on it.",
+            buckets=_SHORT_SECONDS,
+            **by(),
+        )
+        self.time_to_first_token = Histogram(
+            "time_to_first_token_seconds",
+            "From a request's arrival to its first generated token.",
+            buckets=_SHORT_SECONDS,
+            **by(),
+        )
+        self.step_duration = Histogram(
+            "step_duration_seconds", "One step of the engine.", buckets=_SHORT_SECONDS[:-3], **by()
+        )
+        self.batch_rows = Histogram("batch_rows", "Rows in a decoder pass.", buckets=_ROWS, **by())
+        self.model_info = Gauge(
+            "model_info",
+            "Always 1; the labels say how a model is served.",
+            **by("revision", "device", "precision", "backend"),
+        )
+
+    def expect(self, models: Iterable[str], methods: Iterable[str], reasons: Iterable[str]) -> None:
+        """Exports series at zero, so that rate() sees their first increase."""
+        for labels in product(models, methods, _CODES):
+            self.requests.labels(*labels)
+        for labels in product([UNKNOWN_MODEL], methods, _CODES_WITHOUT_MODEL):
+            self.requests.labels(*labels)
+        for model, method in product(models, methods):
+            self.request_duration.labels(model, method, "OK")
+        for model in models:
+            self.generated_tokens.labels(model)
+            self.attention_bytes.labels(model)
+        for model, reason in product(models, reasons):
+            self.rejections.labels(model, reason)
+        for reason in _REASONS_WITHOUT_MODEL:
+            self.rejections.labels(UNKNOWN_MODEL, reason)
+
+    def ended(self, model: str, method: str, code: str, seconds: float) -> None:
+        self.requests.labels(model, method, code).inc()
+        self.request_duration.labels(model, method, code).observe(seconds)
+
+
+class EngineMetrics:
+    """The series that the engine keeps for one model."""
+
+    def __init__(self, metrics: Metrics, name: str) -> None:
+        self.running = metrics.running.labels(name)
+        self.cache_usage = metrics.cache_usage.labels(name)
+        self.preemptions = metrics.preemptions.labels(name)
+        self.time_to_first_token = metrics.time_to_first_token.labels(name)
+        self.step_duration = metrics.step_duration.labels(name)
+        self.batch_rows = metrics.batch_rows.labels(name)
+        self._source_tokens = metrics.source_tokens.labels(name)
+        self._queue_duration = metrics.queue_duration.labels(name)
+
+    def started(self, queue_seconds: float, source_tokens: int) -> None:
+        self._queue_duration.observe(queue_seconds)
+        self._source_tokens.inc(source_tokens)

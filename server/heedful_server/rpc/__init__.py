@@ -1,0 +1,1 @@
+"""The gRPC transport: bytes in and out, status codes and TLS."""

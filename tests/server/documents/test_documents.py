@@ -1,0 +1,206 @@
+"""GenerateDocument."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from heedful import InvalidArgumentError
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.errors import InputError
+from heedful_server.documents import splitting
+from heedful_server.documents.generation import answer_document
+from heedful_server.frontend.admission import Queue
+from heedful_server.frontend.workers import Workers
+from tests.local import DE
+
+NOTES = (
+    "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
+    " The talk starts at 9. Do not be late."
+)
+GERMAN_BUS = ["Bus", "12", "war", "verspätet", "."]
+LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
+
+
+def request(text, **fields):
+    return pb.GenerateDocumentRequest(text=text, **fields)
+
+
+def read_document(served, message):
+    return asyncio.run(splitting.read_document(served, message, Workers("documents", 1)))
+
+
+def answer(served, document, run):
+    response = pb.GenerateDocumentResponse()
+    asyncio.run(answer_document(served, document, response, run))
+    return response
+
+
+def test_every_sentence_is_translated(client):
+    document = client.generate_document(NOTES, prefix=DE)
+    alone = [one.text for one in client.generate_many(re.split(r"(?<=\.) ", NOTES), prefix=DE)]
+    assert "hotel" in alone[1]  # which is what the second try is for
+    assert document.text == " ".join([alone[0], "Bus 12 war verspätet.", *alone[2:]])
+    assert re.findall(r"\d+", document.text) == ["12", "30", "7", "4", "9"]
+
+
+def test_a_second_try_leaves_no_trace_in_spans_or_links(client):
+    text = "Hello there. Bus 12 was late."
+    document = client.generate_document(text, prefix=DE, align=True)
+    second = document.sentences[1]
+    links = [(text[slice(*x.source)], document.text[slice(*x.target)]) for x in second.alignment]
+    assert links == list(zip(["Bus", "12", "was", "late", "."], GERMAN_BUS, strict=True))
+    pieces = [document.text[slice(*span)] for span in second.spans if span]
+    assert "".join(pieces) == "".join(GERMAN_BUS)
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "expected"),
+    [
+        ("Bus 12 left at 5.", ["Bus 12, 17 Uhr."], "Bus 12, 17 Uhr."),
+        ("The bus left.", ["Hotel."], "Hotel."),
+        ("Bus 12 left.", ["Hotel 3.", "– Bus 12."], "Bus 12."),
+        ("Bus 12 left.", ["Bus zwölf.", "- Hotel."], "Bus zwölf."),
+        ("It was -12 today.", ["Hotel.", "-12 Grad."], "-12 Grad."),
+    ],
+)
+def test_only_lost_figures_bring_a_second_try(text, outputs, expected, tiny, local):
+    served, unused = local(tiny("bart")).served, list(outputs)
+
+    async def run(parsed, result):
+        result.hypotheses.add(text=unused.pop(0))
+
+    assert (answer(served, read_document(served, request(text)), run).text, unused) == (
+        expected,
+        [],
+    )
+
+
+def test_the_layout_is_kept_and_spans_count_from_the_start(client):
+    sources = ["Good night.", "The old bridge is\n    closed for repairs.", "It says 출구."]
+    text = LAYOUT.format(*sources)
+    options = {"prefix": DE, "align": True, "attention": "cross", "num_beams": 2}
+    document = client.generate_document(text, **options)
+    unwrapped = [" ".join(source.split()) for source in sources]
+    alone = list(client.generate_many(unwrapped, **options))
+
+    def words(result, source, output):
+        links = [(source[slice(*x.source)], output[slice(*x.target)]) for x in result.alignment]
+        tokens = [span and source[slice(*span)] for span in result.source_spans]
+        return links, tokens, [span and output[slice(*span)] for span in result.spans]
+
+    assert document.text == LAYOUT.format(*(result.text for result in alone))
+    assert [text[slice(*one.source_span)] for one in document.sentences] == sources
+    assert [text[slice(*span)] for span in document.unknown_spans] == ["출구"]
+    for sentence, source, result in zip(document.sentences, unwrapped, alone, strict=True):
+        assert document.text[slice(*sentence.target_span)] == sentence.text == result.text
+        assert sentence.alignment
+        assert words(sentence, text, document.text) == words(result, source, result.text)
+        np.testing.assert_array_equal(sentence.attention.cross, result.attention.cross)
+
+
+@pytest.mark.parametrize("text", ["", " \n\n", "* * *\n42\n\u200b"])
+def test_a_document_with_no_words_comes_back_as_it_is(text, client):
+    document = client.generate_document(text, prefix=DE)
+    assert (document.text, document.sentences) == (text, [])
+    with pytest.raises(InvalidArgumentError, match="num_beams is 0"):
+        client.generate_document(text, num_beams=0)
+
+
+@pytest.mark.parametrize("limit", [12, 4096])
+@pytest.mark.parametrize("text", ["the bridge is old, " * 60, "다리공사중" * 300, "a" * 20_000])
+def test_a_long_sentence_is_split_and_not_cut_off(text, limit, tiny, local):
+    served = replace(local(tiny("bart")).served, max_source_tokens=limit)
+    found = read_document(served, request(text, input={"truncate": True})).sentences
+    sources = [sentence.parsed.source for sentence in found]
+    assert "".join("".join(source.text for source in sources).split()) == "".join(text.split())
+    assert max(len(source.ids) for source in sources) <= min(limit, 130)
+    assert not any(source.truncated for source in sources)
+
+
+def test_a_prefix_that_leaves_no_room_is_refused(tiny, local):
+    served = local(tiny("t5"), "int8").served
+    room = len(served.tokenizer.encode_source("", prefix=DE).ids)
+    with pytest.raises(InputError, match=f"the limit is {room}"):
+        read_document(replace(served, max_source_tokens=room), request("Hi.", input={"prefix": DE}))
+
+
+def test_each_sentence_gets_the_last_language_tag(tiny, local):
+    served = local(tiny("marian")).served
+    tokenizer = served.tokenizer
+    text = ">>fr<< Write a << b to shift. Then save.\n\n>>de<<\n\nGood night."
+    alone = [">>fr<< Write a << b to shift.", ">>fr<< Then save.", ">>de<< Good night."]
+    found = read_document(served, request(text)).sentences
+    assert [one.parsed.source.ids for one in found] == [
+        tokenizer.encode_source(source).ids for source in alone
+    ]
+
+
+@pytest.mark.parametrize(("max_queue", "share"), [(1, 1), (20, 5), (1024, 32)])
+def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tiny, local):
+    served = replace(local(tiny("bart")).served, queue=Queue(max_queue, 1, lambda: 0))
+    text = " ".join(f"Bus {number} was late." for number in range(100))
+    document, running, most = read_document(served, request(text)), set(), 0
+
+    async def echo(parsed, result):
+        nonlocal most
+        running.add(parsed.source.text)
+        most = max(most, len(running))
+        for _ in range(sum(parsed.source.ids) % 7 + 1):  # so that they end out of order
+            await asyncio.sleep(0)
+        running.remove(result.hypotheses.add(text=parsed.source.text).text)
+
+    assert answer(served, document, echo).text == text
+    assert most == document.places == share
+
+
+@pytest.mark.parametrize(("output", "expected"), [("Hi.", "Hi. Hi."), ("好。", "好。好。")])
+def test_outputs_get_the_spaces_that_their_script_needs(output, expected, tiny, local):
+    async def run(parsed, result):
+        result.hypotheses.add(text=output)
+
+    served = local(tiny("bart")).served
+    assert answer(served, read_document(served, request("你好。再见。")), run).text == expected
+
+
+def test_a_failed_sentence_stops_the_others(tiny, local):
+    served, ended = local(tiny("bart")).served, []
+
+    async def run(parsed, result):
+        try:
+            await asyncio.sleep(0 if "Thanks" in parsed.source.text else 600)
+            raise InputError("ALL_TOKENS_BANNED", "no token to choose")
+        finally:
+            ended.append(parsed)
+
+    with pytest.raises(InputError, match="no token to choose"):
+        answer(served, read_document(served, request(NOTES)), run)
+    assert len(ended) == 8
+
+
+def test_a_document_and_its_reply_are_bounded(tiny, local, monkeypatch):
+    served = local(tiny("bart")).served
+
+    async def run(parsed, result):
+        result.hypotheses.add(text="a" * 200)
+
+    small = replace(served, max_attention_bytes=2000)
+    with pytest.raises(InputError, match="with its attention maps"):
+        read_document(small, request(NOTES, output={"attention": {"cross": True}}))
+    monkeypatch.setattr(splitting, "MAX_REPLY_BYTES", 1000)
+    with pytest.raises(InputError, match="reply passes the limit"):
+        answer(served, read_document(served, request(NOTES)), run)
+    monkeypatch.setattr(splitting, "MAX_SENTENCES", 7)
+    with pytest.raises(InputError, match="more than 7 sentences; send it in parts"):
+        read_document(served, request(NOTES))
+
+
+def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
+    def seeds(**options):
+        decoding = {"do_sample": True, **options}
+        found = read_document(local(tiny("bart")).served, request(NOTES, decoding=decoding))
+        return {sentence.parsed.task.decoding.sampling.seed for sentence in found.sentences}
+
+    assert (len(seeds()), seeds(seed=5)) == (8, {5})

@@ -1,0 +1,167 @@
+"""Mutual TLS and API keys, on a real server process."""
+
+import socket
+import ssl
+
+import grpc
+import pytest
+import trustme
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from benchmarks.harness.server import Server, eventually
+from heedful import Client, UnauthenticatedError, UnavailableError
+from heedful.v1 import inference_pb2 as pb
+from heedful_server.errors import ServerError, Unauthenticated
+from heedful_server.frontend.keys import ApiKeys
+from tests.server.wire import connected, is_serving, refusal
+
+AUTHORITY, STRANGER = trustme.CA(), trustme.CA()
+KEYS = "# two teams\nkey-of-research\n\nkey-of-support\n"
+
+
+def issue(folder, name, authority=AUTHORITY):
+    made = authority.issue_cert("127.0.0.1")
+    made.cert_chain_pems[0].write_to_path(folder / f"{name}.crt")
+    made.private_key_pem.write_to_path(folder / f"{name}.key")
+    return folder / f"{name}.crt", folder / f"{name}.key"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    made = tmp_path_factory.mktemp("secrets")
+    AUTHORITY.cert_pem.write_to_path(made / "ca.crt")
+    (made / "keys").write_text(KEYS)
+    issue(made, "client")
+    return made
+
+
+@pytest.fixture(scope="module")
+def guarded(folder, tiny):
+    cert, key = issue(folder, "server")
+    flags = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", folder / "ca.crt"
+    with Server("--model", tiny("t5"), "--api-key-file", folder / "keys", *flags) as server:
+        yield server
+
+
+@pytest.fixture
+def call(guarded, folder):
+    def with_settings(text="The room is free.", **changes):
+        settings = {
+            "api_key": "key-of-research",
+            "tls_ca": folder / "ca.crt",
+            "tls_cert": folder / "client.crt",
+            "tls_key": folder / "client.key",
+        }
+        with Client(guarded.target, retry=False, **settings | changes) as client:
+            return client.generate(text, max_new_tokens=2)
+
+    return with_settings
+
+
+def test_a_client_needs_tls_and_a_certificate_from_the_authority(call, folder):
+    assert call().token_ids
+    cert, key = issue(folder, "stranger", STRANGER)
+    for changes in (
+        {"tls_cert": cert, "tls_key": key},
+        {"tls_cert": None, "tls_key": None},
+        {"tls_cert": None, "tls_key": None, "tls_ca": None},
+    ):
+        with pytest.raises(UnavailableError):
+            call(**changes)
+
+
+def test_plain_tls_needs_no_client_certificate(folder):
+    cert, key = issue(folder, "plain")
+    trust = grpc.ssl_channel_credentials(AUTHORITY.cert_pem.bytes())
+    flags = "--tls-cert", cert, "--tls-key", key
+    with Server(*flags, until="listening") as server, connected(server, trust) as stub:
+        assert not is_serving(stub)
+
+
+def test_every_call_but_health_needs_a_key(guarded, folder, call):
+    assert call(api_key="key-of-support").token_ids
+    for key, reason in (
+        (None, "MISSING_KEY"),
+        ("key-of-researc", "WRONG_KEY"),
+        ("# two teams", "WRONG_KEY"),
+    ):
+        with pytest.raises(UnauthenticatedError) as caught:
+            call(api_key=key)
+        assert caught.value.reason == reason
+
+    files = ((folder / name).read_bytes() for name in ("ca.crt", "client.key", "client.crt"))
+    with connected(guarded, grpc.ssl_channel_credentials(*files)) as stub:
+        assert is_serving(stub)
+        for name in pb.DESCRIPTOR.services_by_name["InferenceService"].methods_by_name:
+            method = stub.channel.unary_stream(f"/heedful.v1.InferenceService/{name}")
+            assert refusal(list, method(b""))[:2] == (
+                grpc.StatusCode.UNAUTHENTICATED,
+                "MISSING_KEY",
+            )
+        with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+            ProtoReflectionDescriptorDatabase(stub.channel).get_services()
+
+
+def test_a_changed_key_file_holds_from_the_next_call(folder, call):
+    keys = folder / "keys"
+    try:
+        keys.write_text("key-of-tomorrow\n")
+        assert call(api_key="key-of-tomorrow").token_ids
+        with pytest.raises(UnauthenticatedError):
+            call()
+        keys.unlink()
+        with pytest.raises(UnauthenticatedError):
+            call(api_key="key-of-tomorrow")
+    finally:
+        keys.write_text(KEYS)
+    assert call().token_ids
+
+
+def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(guarded, folder):
+    context = ssl.create_default_context(cafile=folder / "ca.crt")
+    context.load_cert_chain(folder / "client.crt", folder / "client.key")
+    context.set_alpn_protocols(["h2"])
+
+    def served():
+        host, port = guarded.target.split(":")
+        plain = socket.create_connection((host, port))
+        with context.wrap_socket(plain, server_hostname=host) as secure:
+            return ssl.DER_cert_to_PEM_cert(secure.getpeercert(binary_form=True))
+
+    old = served()
+    (folder / "server.key").write_text("half written")
+    assert served() == old
+    cert, _ = issue(folder, "server")
+    assert served() == cert.read_text() != old
+
+
+def test_the_log_names_each_call_and_holds_no_text_or_key(guarded, call):
+    result = call("My diagnosis is private.")
+    with pytest.raises(UnauthenticatedError) as caught:
+        call("My diagnosis is private.", api_key="key-of-nobody")
+    assert eventually(
+        lambda: guarded.logged(request_id=caught.value.request_id, reason="WRONG_KEY")
+    )
+    [line] = guarded.logged(request_id=result.request_id)
+    assert (line["method"], line["code"]) == ("Generate", "OK")
+    assert line["source_tokens"] == len(result.source_token_ids)
+    assert not any("diagnosis" in line or "key-of" in line for line in guarded.log)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_key_files_work_as_editors_save_them(encoding, tmp_path):
+    (tmp_path / "keys").write_bytes("first \r\n# büro\r\n\tsecond".encode(encoding))
+    keys = ApiKeys(tmp_path / "keys")
+    for header in ("Bearer first", "bearer second"):
+        keys.check(header)
+    for header in ("Bearer ", "Basic first", "first"):
+        with pytest.raises(Unauthenticated):
+            keys.check(header)
+
+
+def test_a_key_file_without_keys_is_refused(tmp_path):
+    (tmp_path / "keys").write_text("# none yet\n")
+    with pytest.raises(ServerError, match="holds no key"):
+        ApiKeys(tmp_path / "keys")
