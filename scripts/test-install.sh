@@ -10,7 +10,7 @@ trap 'kill $server 2>/dev/null || true; rm -rf "$scratch"' EXIT
 "$python" -m build --outdir "$scratch" >"$scratch/build.log" 2>&1 || { cat "$scratch/build.log"; exit 1; }
 cd "$scratch"
 wheel=file://$(echo "$scratch"/*.whl)
-sources=("$wheel" "git+file://$checkout")
+sources=("$wheel" "git+file://localhost$checkout")
 
 # torch alone keeps its pin, since each other version of it is gigabytes to download.
 grep '^torch==' "$checkout/constraints.txt" | tee sdk.txt >server.txt
