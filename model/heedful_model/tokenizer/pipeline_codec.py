@@ -1,6 +1,5 @@
 """A codec on the `tokenizers` library, for T5, BART, mBART, Pegasus and NLLB."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -25,8 +24,6 @@ class PipelineCodec:
         mask: AddedToken | None = None,
     ) -> None:
         """Adds the folder's tokens to the pipeline, as `TokenizerConfig.special_tokens` says."""
-        # The library's only switch against a thread pool, which would compete with the kernels.
-        os.environ["TOKENIZERS_PARALLELISM"] = "false"
         self.named = config.named(defaults)
         tokens = {token.content: token for _, token in sorted(config.added.items())}
         special = config.special_tokens(defaults, extras, mask=mask)

@@ -87,7 +87,7 @@ class _Splitter:
         self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
 
     def split(self, document: str) -> Iterator[tuple[Passage, Span, Source, Source | None]]:
-        language = self._how.source_language.partition("_")[0] or "en"
+        language = self._how.source_language or self._tokenizer.default_source_language
         found = []
         for passage in passages(document):
             found += [(passage, span) for span in sentences(passage.text, language)]

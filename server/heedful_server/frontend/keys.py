@@ -1,12 +1,12 @@
 """API keys, from a file that may change while the server runs."""
 
-import codecs
 import hashlib
 import hmac
 import logging
 import re
 from pathlib import Path
 
+from heedful._shared.encoding import encoding_of
 from heedful_server.errors import ServerError, Unauthenticated
 
 log = logging.getLogger(__name__)
@@ -55,9 +55,7 @@ class ApiKeys:
 def _digests(content: bytes | str) -> list[bytes]:
     if isinstance(content, str):
         raise ValueError(content)
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    digests = []
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    digests, text = [], content.decode(encoding_of(content), errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
         if (key := line.strip()) and not key.startswith("#"):
             if not re.fullmatch("[!-~]+", key):

@@ -1,12 +1,12 @@
 """TLS credentials that follow their files, since those are renewed while the server runs."""
 
 import logging
-import ssl
 from pathlib import Path
 from typing import Any
 
 import grpc
 
+from heedful._shared.pem import holds_certificates, is_key_pair
 from heedful_server.errors import ServerError
 
 log = logging.getLogger(__name__)
@@ -53,22 +53,13 @@ class _Files:
         return grpc.ssl_server_certificate_configuration([(key, cert)], authority)
 
     def _check(self) -> None:
-        """gRPC would only say that it cannot bind the port."""
-        checker = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        try:
-            checker.load_cert_chain(self._cert, self._key, password="")
-        except OSError:
+        if not is_key_pair(self._cert, self._key):
             raise ValueError(
                 f"--tls-cert {self._cert} and --tls-key {self._key} must be a PEM certificate"
                 " and its own unencrypted key"
-            ) from None
-        try:
-            if self._client_ca:
-                checker.load_verify_locations(self._client_ca)
-        except OSError:
-            raise ValueError(
-                f"--tls-client-ca {self._client_ca} must hold PEM certificates"
-            ) from None
+            )
+        if self._client_ca and not holds_certificates(self._client_ca):
+            raise ValueError(f"--tls-client-ca {self._client_ca} must hold PEM certificates")
 
 
 def _read(flag: str, path: Path) -> bytes:
