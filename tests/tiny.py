@@ -23,7 +23,7 @@ FAMILIES = (
     "t5", "flan-t5", "mt5", "bart", "mbart", "mbart50", "pegasus", "marian", "m2m100", "nllb",
 )  # fmt: skip
 
-_ONLY_ORIGINAL_FILES = ("mt5", "mbart50", "marian", "m2m100")  # no tokenizer.json on the hub
+_ONLY_ORIGINAL_FILES = ("mt5", "mbart50", "marian", "m2m100", "byt5")  # with no tokenizer.json
 
 
 def write_checkpoint(family, folder, **config_overrides):
@@ -47,7 +47,7 @@ def write_checkpoint(family, folder, **config_overrides):
         _shape_outputs(model, tokenizer)
     model.generation_config.update(**decoding)
     model.save_pretrained(folder)
-    if family in ("flan-t5", "mt5"):
+    if family in ("flan-t5", "mt5", "byt5"):
         # Transformers saves these as tied, with a newer key for the scaling. The hub has neither.
         saved = json.loads((folder / "config.json").read_text())
         for key in {"tie_word_embeddings", "scale_decoder_outputs"} - config_overrides.keys():
@@ -59,7 +59,7 @@ def write_checkpoint(family, folder, **config_overrides):
 # Picked for greedy outputs that differ by source and end after 5 to 20 tokens.
 _SEEDS = {
     "t5": 25, "flan-t5": 0, "mt5": 4, "bart": 3, "mbart": 4,
-    "mbart50": 6, "pegasus": 0, "marian": 0, "m2m100": 11, "nllb": 21,
+    "mbart50": 6, "pegasus": 0, "marian": 0, "m2m100": 11, "nllb": 21, "byt5": 0,
 }  # fmt: skip
 
 
@@ -93,6 +93,8 @@ def _describe(family, tokenizer):
     match family:
         case "t5":
             return "t5", t5, {}
+        case "byt5":
+            return "t5", gated | {"vocab_size": len(tokenizer)}, {}
         case "flan-t5":
             return "t5", gated, {}
         case "mt5":

@@ -37,6 +37,7 @@ TOKENIZER_CLASSES = {
     "t5": "T5Tokenizer",
     "flan-t5": "T5Tokenizer",
     "mt5": "T5Tokenizer",
+    "byt5": "ByT5Tokenizer",
     "bart": "BartTokenizer",
     "mbart": "MBartTokenizer",
     "mbart50": "MBart50Tokenizer",

@@ -14,6 +14,7 @@ from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tok
 from heedful_model.checkpoint.files import blaming
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import language_codes, vocabularies
+from heedful_model.tokenizer.byte_codec import ByteCodec
 from heedful_model.tokenizer.codec import Codec
 from heedful_model.tokenizer.config import TokenizerConfig
 from heedful_model.tokenizer.framing import Framing
@@ -33,10 +34,17 @@ def t5(config: TokenizerConfig) -> tuple[Codec, Framing]:
     vocabulary = vocabularies.read_unigram(
         config, "spiece.model", lambda pieces: pieces + [(s, 0.0) for s in reversed(sentinels)]
     )
-    model = models.Unigram(vocabulary.pieces, unk_id=2)
+    # Transformers takes the unknown id to be 2, but in MADLAD that is the end token.
+    ids = {piece: index for index, (piece, _) in enumerate(vocabulary.pieces)}
+    model = models.Unigram(vocabulary.pieces, ids.get(config.named(_BASIC).get("unk", ""), 2))
     pipeline = _metaspace_pipeline(model, vocabulary.normalizers, split_at_whitespace=True)
     codec = PipelineCodec(pipeline, config, _BASIC, [*config.older_extras, *sentinels])
     return codec, _ending(codec)
+
+
+def byt5(config: TokenizerConfig) -> tuple[Codec, Framing]:
+    codec = ByteCodec(config)
+    return codec, Framing(after=(codec.end_id,))
 
 
 def bart(config: TokenizerConfig) -> tuple[Codec, Framing]:

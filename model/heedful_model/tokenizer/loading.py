@@ -12,6 +12,7 @@ from heedful_model.tokenizer.tokenizer import Tokenizer
 
 _BY_CLASS: dict[str, families.Recipe] = {
     "T5Tokenizer": families.t5,
+    "ByT5Tokenizer": families.byt5,
     "BartTokenizer": families.bart,
     "RobertaTokenizer": families.bart,
     "PegasusTokenizer": families.pegasus,

@@ -15,6 +15,8 @@ _LONG_TEXT = 2000
 
 
 class PipelineCodec:
+    silent_ids = ()
+
     def __init__(
         self,
         pipeline: tokenizers.Tokenizer,
@@ -49,8 +51,8 @@ class PipelineCodec:
         spans = encoding.offsets
         return encoding.ids, spans if text.isascii() else _with_marks(spans, text)
 
-    def decode(self, ids: Sequence[int]) -> str:
-        return self._pipeline.decode(list(ids), skip_special_tokens=True)
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
+        return self._pipeline.decode(list(ids), skip_special_tokens)
 
     def drop_unfinished(self, text: str) -> str:
         return text.removesuffix("\N{REPLACEMENT CHARACTER}") if self._byte_level else text

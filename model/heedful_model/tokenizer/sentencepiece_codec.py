@@ -3,11 +3,11 @@
 In these families SentencePiece only cuts the text. The ids come from a separate vocab.json.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from sentencepiece import SentencePieceProcessor, sentencepiece_pb2
+from tokenizers import AddedToken
 
 from heedful_model.checkpoint.files import blaming, read_json
 from heedful_model.errors import LoadError
@@ -15,10 +15,13 @@ from heedful_model.tokenizer.codec import Span
 from heedful_model.tokenizer.config import TokenizerConfig
 from heedful_model.tokenizer.files import read_sentencepiece
 from heedful_model.tokenizer.framing import leading_tag
+from heedful_model.tokenizer.literals import Literals
 
 
 class SentencePieceCodec:
     allows_clean_up = True
+    silent_ids = ()
+    _after_special = ""  # what follows a special token in decoded text
 
     def __init__(
         self,
@@ -33,8 +36,6 @@ class SentencePieceCodec:
         """`reserved` tokens take the ids that follow those of vocab.json."""
         if config.options.get("sp_model_kwargs"):
             raise LoadError("sp_model_kwargs in tokenizer_config.json is not supported")
-        if any(token.single_word for token in config.added.values()):
-            raise LoadError("added tokens with single_word are not supported for this tokenizer")
         processors = {name: _load(config, name) for name in {source_file, target_file}}
         self._source, self._target = processors[source_file], processors[target_file]
 
@@ -50,26 +51,29 @@ class SentencePieceCodec:
         self._tokens = {index: token for token, index in self.ids.items()}
         self.size = max(self._tokens) + 1
 
-        self._skipped = {self.ids[token] for token in special}
-        self._rules = {token.content: token for token in config.added.values()}
-        literals = () if config.options.get("split_special_tokens") else {*special, *self._rules}
-        longest_first = sorted(literals, key=len, reverse=True)
-        self._literal = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+        self._special = {self.ids[token] for token in special}
+        self._literals = Literals(config, map(AddedToken, special))
 
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
         processor = self._target if target else self._source
         unknown = self.ids[self._unknown_token]
         ids, spans = [], []
-        for offset, part, is_literal in self._split_at_literals(text):
+        for offset, part, is_literal in self._literals.split(text):
             pieces = [(part, 0, len(part))] if is_literal else self._cut(part, processor)
             for piece, start, end in pieces:
                 ids.append(self.ids.get(piece, unknown))
                 spans.append((offset + start, offset + end))
         return ids, spans
 
-    def decode(self, ids: Sequence[int]) -> str:
-        pieces = (self._tokens.get(index) for index in ids if index not in self._skipped)
-        return self._join(list(pieces)).strip()
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
+        text, run = "", []
+        for index in ids:
+            if index not in self._special:
+                run.append(self._tokens.get(index))
+            elif not skip_special_tokens:
+                text += self._join(run) + self._tokens[index] + self._after_special
+                run = []
+        return (text + self._join(run)).strip()
 
     def drop_unfinished(self, text: str) -> str:
         # Each byte of a partial character decodes as U+FFFD. The character may be a space, which
@@ -80,19 +84,6 @@ class SentencePieceCodec:
 
     def token(self, index: int) -> str | None:
         return self._tokens.get(index)
-
-    def _split_at_literals(self, text: str) -> Iterator[tuple[int, str, bool]]:
-        """Added tokens that are written out in the text, and what lies between, with offsets."""
-        start = 0
-        for match in self._literal.finditer(text):
-            rules = self._rules.get(match[0])
-            before = text[start : match.start()]
-            yield start, before.rstrip() if rules and rules.lstrip else before, False
-            yield match.start(), match[0], True
-            start = match.end()
-            while rules and rules.rstrip and text[start : start + 1].isspace():
-                start += 1
-        yield start, text[start:], False
 
     def _cut(self, text: str, processor: SentencePieceProcessor) -> list[tuple[str, int, int]]:
         result = sentencepiece_pb2.SentencePieceText()  # type: ignore[attr-defined]
@@ -116,6 +107,8 @@ class SentencePieceCodec:
 
 class MarianCodec(SentencePieceCodec):
     """Adds `>>fr<<` tags, and output pieces that only the target's model knows."""
+
+    _after_special = " "
 
     def _cut(self, text: str, processor: SentencePieceProcessor) -> list[tuple[str, int, int]]:
         tag = leading_tag(text)

@@ -12,6 +12,7 @@ from heedful_model.tokenizer.framing import Framing, leading_tag
 
 # A text of up to this many characters, plus 16 for each token allowed, is always read whole.
 _FIRST_WINDOW = 16384
+_PRIVATE_USE = "\U0010fffd"
 
 
 @dataclass(frozen=True)
@@ -127,13 +128,28 @@ class Tokenizer:
         tag = leading_tag(text) if self._framing.language_place == "tag" else ""
         return tag if tag[2:-2] in self._framing.languages else ""
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """The text of an output, without special tokens."""
-        text = self._join(ids)
+    def word_runs(self, word: str) -> list[list[int]]:
+        """The runs of ids that write a word in an output, after a space and with none before it.
+
+        There are none for a word that is blank, or that the vocabulary cannot write.
+        """
+        word = word.strip()
+        spaced, _ = self._codec.encode(" " + word, target=True)
+        # Most families add a space before a text, so the word follows a character that is unknown.
+        ids, spans = self._codec.encode(_PRIVATE_USE + word, target=True)
+        bare = [index for index, (start, _) in zip(ids, spans, strict=True) if start >= 1]
+        if not word or self._codec.unknown_id in spaced:
+            return []
+        return [spaced] if bare in ([], spaced) else [spaced, bare]
+
+    def decode(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
+        text = self._join(ids, skip_special_tokens)
         return clean_up(text) if self._cleans_up else text
 
-    def output_spans(self, ids: Sequence[int], text: str) -> list[Span | None]:
-        """Where each token is in `text`, which is `decode(ids)`.
+    def output_spans(
+        self, ids: Sequence[int], text: str, skip_special_tokens: bool = True
+    ) -> list[Span | None]:
+        """Where each token is in `text`, which is what `decode` made of `ids`.
 
         Joining tokens changes only the spaces between them, so their other characters are counted.
         """
@@ -142,8 +158,9 @@ class Tokenizer:
         seen = 0
         for stop in range(1, len(ids) + 1):
             group = ids[len(spans) : stop]
-            piece = self._join(group)
-            if stop < len(ids) and self._codec.drop_unfinished(piece) != piece:
+            piece = self._join(group, skip_special_tokens)
+            is_silent = not piece and group[-1] in self._codec.silent_ids
+            if stop < len(ids) and (is_silent or self._codec.drop_unfinished(piece) != piece):
                 continue  # the bytes of a character share its span
             places = visible[seen : seen + len("".join(piece.split()))]
             span = (places[0], places[-1] + 1) if places else None
@@ -153,19 +170,19 @@ class Tokenizer:
             seen += len(places)
         return spans
 
-    def stable_text(self, ids: Sequence[int]) -> str:
+    def stable_text(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         """The beginning of `decode(ids)` that no further ids can change."""
-        text = self._codec.drop_unfinished(self._join(ids))
+        text = self._codec.drop_unfinished(self._join(ids, skip_special_tokens))
         return clean_up_so_far(text) if self._cleans_up else text
 
     def tokens(self, ids: Sequence[int]) -> list[str]:
         """A label for each id, even for embedding rows past the tokenizer's vocabulary."""
         return [self._codec.token(index) or f"<unused_{index}>" for index in ids]
 
-    def _join(self, ids: Sequence[int]) -> str:
-        if self._language_ids:
+    def _join(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
+        if skip_special_tokens and self._language_ids:
             ids = [index for index in ids if index not in self._language_ids]
-        return self._codec.decode(ids)
+        return self._codec.decode(ids, skip_special_tokens)
 
     def _encode_target(
         self, name: str, text: str, limit: int | None, before: Sequence[int], after: Sequence[int]

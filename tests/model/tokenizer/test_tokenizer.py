@@ -13,6 +13,8 @@ import pytest
 from huggingface_hub import snapshot_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sentencepiece import SentencePieceTrainer
+from transformers import T5Tokenizer
 
 from heedful_model.checkpoint.files import TOKENIZER_FILES
 from heedful_model.errors import InputError
@@ -20,8 +22,10 @@ from heedful_model.tokenizer import load_tokenizer
 from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
 from heedful_model.tokenizer.framing import Framing
 from heedful_model.tokenizer.pipeline_codec import PipelineCodec
-from tests.tiny import ENGLISH, FAMILIES
+from tests.tiny import ENGLISH
+from tests.tiny import FAMILIES as WITH_VOCABULARIES
 
+FAMILIES = (*WITH_VOCABULARIES, "byt5")
 T5_SMALL, BART_CNN = "google-t5/t5-small", "facebook/bart-large-cnn"
 DE = "translate English to German: "
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)
@@ -226,11 +230,11 @@ def test_stable_text_only_grows_and_is_never_taken_back(load, name, data):
     phrases = st.sampled_from(["a ' s", " n't", "' ve .", "'", " ", "n", "s", ",", "🙂", "출"])
     runs = phrases.map(tokenizer.encode_target_prefix) | st.tuples(st.integers(0, tokenizer.size))
     ids = [index for run in data.draw(st.lists(runs, max_size=10)) for index in run]
-    sent = ""
+    sent, skip = "", data.draw(st.booleans())
     for length in range(len(ids) + 1):
-        stable = tokenizer.stable_text(ids[:length])
+        stable = tokenizer.stable_text(ids[:length], skip)
         assert stable.startswith(sent)
-        assert tokenizer.decode(ids[:length]).startswith(stable)
+        assert tokenizer.decode(ids[:length], skip).startswith(stable)
         sent = stable
 
 
@@ -262,6 +266,53 @@ def test_a_character_is_streamed_once_all_its_bytes_are_there(load):
     bart = load(BART_CNN)
     ids = bart.encode_target_prefix("a출")
     assert [bart.stable_text(ids[:n]) for n in (1, 2, 3, 4)] == ["a", "a", "a", "a출"]
+
+
+@pytest.mark.parametrize("name", ["byt5", BART_CNN])
+def test_the_bytes_of_an_output_character_share_its_span(load, name):
+    tokenizer = load(name)
+    ids = tokenizer.encode_target_prefix("a출é")
+    spans = tokenizer.output_spans(ids, tokenizer.decode(ids))
+    assert quoted("a출é", spans)[:5] == ["a", "출", "출", "출", "é"]
+
+
+def test_special_tokens_can_be_kept_and_then_have_spans(load):
+    t5 = load(T5_SMALL)
+    ids = t5.encode_target("<extra_id_0> dog <extra_id_1> park")
+    assert t5.decode(ids) == "dog park"
+    text = t5.decode(ids, skip_special_tokens=False)
+    spans = t5.output_spans(ids, text, skip_special_tokens=False)
+    assert quoted(text, spans) == ["<extra_id_0>", "dog", "<extra_id_1>", "park", "</s>"]
+
+
+# Words
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, T5_SMALL, BART_CNN])
+@pytest.mark.parametrize("word", ["Nacht", "Brücke", "alte Brücke", "a"])
+def test_a_words_runs_are_how_it_is_written_after_a_space_and_after_a_mark(load, name, word):
+    tokenizer = load(name)
+    runs = tokenizer.word_runs(word)
+    assert [tokenizer.decode(run).strip() for run in runs] == [word, word]
+    for before, run in zip(["Gute ", "Gute,"], runs, strict=True):
+        assert tokenizer.encode_target_prefix(before + word)[-len(run) :] == run
+
+
+@pytest.mark.parametrize("word", ["", " \n", "Öl", "aÖ", "출구"])
+def test_a_word_that_cannot_be_written_has_no_runs(load, word):
+    assert load(T5_SMALL).word_runs(word) == []
+
+
+@pytest.mark.parametrize("saved", [False, True], ids=["spiece.model", "tokenizer.json"])
+def test_t5s_unknown_id_is_read_from_its_vocabulary(tmp_path, saved):
+    with (tmp_path / "spiece.model").open("wb") as file:  # SentencePiece's own ids, as in MADLAD
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(ENGLISH), model_writer=file, vocab_size=100, minloglevel=2
+        )
+    if saved:
+        T5Tokenizer.from_pretrained(tmp_path, pad_token="<s>").save_pretrained(tmp_path)
+    source = load_tokenizer(tmp_path, "t5").encode_source("a출")
+    assert (source.ids[-2:], source.unknown_spans) == ([0, 2], [(1, 2)])
 
 
 # Threads

@@ -64,7 +64,7 @@ def test_a_sentencepiece_model_cut_between_two_pieces_is_noticed(tmp_path):
 @pytest.mark.parametrize(
     ("family", "key", "value", "naming"),
     [
-        ("t5", "tokenizer_class", "ByT5Tokenizer", "ByT5Tokenizer"),
+        ("t5", "tokenizer_class", "CanineTokenizer", "CanineTokenizer"),
         ("t5", "tokenizer_class", "BartTokenizer", "tokenizer.json holds another kind"),
         ("mt5", "tokenizer_class", "PreTrainedTokenizerFast", "tokenizer.json is missing"),
         ("marian", "separate_vocabs", True, "separate_vocabs"),

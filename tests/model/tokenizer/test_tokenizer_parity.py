@@ -45,7 +45,7 @@ def only_older_files(family, folder):
 
 def without_settings(family, folder):
     name = json.loads((folder / "tokenizer_config.json").read_text())["tokenizer_class"]
-    if family in ("mbart50", "nllb"):  # these share a model type with another tokenizer
+    if family in ("byt5", "mbart50", "nllb"):  # these share a model type with another tokenizer
         edit_json(folder / "config.json", tokenizer_class=name)
     (folder / "tokenizer_config.json").unlink()
     (folder / "special_tokens_map.json").unlink(missing_ok=True)
@@ -91,7 +91,7 @@ def with_options(**options):
 
 LAYOUTS = [
     pytest.param(family, layout, id=f"{family}-{layout.__name__}")
-    for family in FAMILIES
+    for family in (*FAMILIES, "byt5")
     if family != "flan-t5"  # the same tokenizer as T5's
     for layout in (
         only_older_files,
@@ -110,6 +110,8 @@ LAYOUTS = [
         ("bart", "tokenizer_class", "PreTrainedTokenizerFast"),
         ("bart", "add_prefix_space", True),
         ("bart", "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output", True),
+        ("byt5", "extra_ids", 0),
+        ("byt5", "split_special_tokens", True),
         ("pegasus", "mask_token", None),
         ("mbart", "src_lang", "de_DE"),
         ("mbart50", "additional_special_tokens", None),
@@ -153,6 +155,7 @@ def assert_same_on_ids(ours, theirs, ids):
     languages = set(getattr(theirs, "lang_code_to_id", {}).values())
     expected = theirs.decode([i for i in ids if i not in languages], skip_special_tokens=True)
     assert ours.decode(ids) == expected
+    assert ours.decode(ids, skip_special_tokens=False) == theirs.decode(ids)
 
 
 @pytest.mark.parametrize(("family", "layout"), LAYOUTS)
@@ -172,10 +175,16 @@ def test_every_layout_of_files_gives_transformers_results(tiny, tmp_path, family
 
 @pytest.fixture(
     scope="module",
-    params=[*FAMILIES, "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"],
+    params=[
+        *FAMILIES,
+        "byt5",
+        "google-t5/t5-small",
+        "google/flan-t5-small",
+        "facebook/bart-large-cnn",
+    ],
 )
 def both(request, tiny):
-    if request.param in FAMILIES:
+    if "/" not in request.param:
         return load_both(tiny(request.param))
     return load_both(Path(snapshot_download(request.param, allow_patterns=list(TOKENIZER_FILES))))
 
