@@ -1,4 +1,5 @@
-# The dashboard, labelled for the sidecar that Grafana's Helm chart runs.
+# The dashboard, labelled for the sidecar that Grafana's Helm chart runs. From another
+# namespace, it finds this one only with the chart's `sidecar.dashboards.searchNamespace: ALL`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

@@ -103,6 +103,17 @@ def test_gpu_pods_go_only_to_usable_gpus(cluster):
     assert settle(cluster, ready=3, unschedulable=1) == {"labelled": 1, "unlabelled": 2}
 
 
+def test_on_gke_pods_go_only_to_the_named_card_with_the_latest_driver(cluster):
+    for card, driver in (("l4", "latest"), ("l4", "default"), ("tesla-t4", "latest")):
+        labels = {
+            "cloud.google.com/gke-accelerator": f"nvidia-{card}",
+            "cloud.google.com/gke-gpu-driver-version": driver,
+        }
+        cluster.add_node(f"{card}-{driver}", gpus=1, labels=labels)
+    cluster.apply(render("gpu", "gke"))
+    assert settle(cluster, ready=1, unschedulable=1) == {"l4-latest": 1}
+
+
 def test_cpu_pods_spread_over_nodes_and_leave_gpu_nodes_alone(cluster):
     cluster.add_node("small")
     cluster.add_node("roomy", size=8)  # where the scheduler would otherwise put both

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from unittest import mock
 
 import pytest
@@ -10,8 +11,9 @@ import trustme
 from benchmarks.harness.server import eventually
 from heedful import Client, HeedfulError
 from heedful_server.cli import command
-from tests.deploy.manifests import COMPONENTS, OVERLAYS, render
+from tests.deploy.manifests import COMPONENTS, OVERLAYS, render, render_own
 from tests.deploy.pod import pod_address, start_pod, write_secret
+from tests.programs import ROOT
 
 pytestmark = pytest.mark.deploy
 
@@ -105,9 +107,22 @@ def test_the_servers_budgets_leave_room_under_the_memory_limit(overlay):
     assert budgets + 1024 <= limit
 
 
-def test_the_gpu_overlay_insists_on_the_fast_gpu_back_end():
+def test_the_gpu_overlay_insists_on_a_gpu_and_on_its_fast_back_end_only_if_told():
     parsed = flags(render("gpu"))
-    assert (parsed["device"], parsed["require_fast_backend"]) == ("cuda", True)
+    assert (parsed["device"], parsed["require_fast_backend"]) == ("cuda", False)
+    literals = ["HEEDFUL_REQUIRE_FAST_BACKEND=true"]
+    settings = [{"name": "heedful", "behavior": "merge", "literals": literals}]
+    own = {"namespace": "heedful", "resources": ["../gpu"], "configMapGenerator": settings}
+    assert flags(render_own(own))["require_fast_backend"]
+    assert flags(render("cpu"))["require_fast_backend"]
+
+
+@pytest.mark.parametrize("page", ["sdk.md", "deployment.md"])
+def test_the_docs_balance_calls_through_the_headless_service(page):
+    text = (ROOT / "docs" / page).read_text()
+    ((name, namespace),) = re.findall(r"dns:///([\w-]+)\.(\w+)\.svc", text)
+    service = render("gpu").one("Service", name)
+    assert (service["spec"]["clusterIP"], service["metadata"]["namespace"]) == ("None", namespace)
 
 
 def test_services_cannot_inject_variables_that_the_server_would_read():

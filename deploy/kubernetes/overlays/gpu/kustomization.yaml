@@ -16,6 +16,10 @@ patches:
   - target:
       kind: Deployment
     patch: |-
-      - op: add
-        path: /spec/template/spec/containers/0/args/-
+      # A T4 can serve only on torch, so this overlay does not insist on the fast back end.
+      - op: test
+        path: /spec/template/spec/containers/0/args/3
+        value: --require-fast-backend
+      - op: replace
+        path: /spec/template/spec/containers/0/args/3
         value: --device=cuda

@@ -30,6 +30,9 @@ class Gpu:
     def has_bfloat16(self) -> bool:
         return torch.cuda.get_device_capability() >= (8, 0)  # older cards only emulate it
 
+    def has_triton(self) -> bool:
+        return self.has_bfloat16()  # Triton too needs compute capability 8.0
+
     def free_bytes(self) -> int:
         return torch.cuda.mem_get_info()[0]
 

@@ -83,6 +83,8 @@ class GpuBackend:
         self, weights: Weights, cache_bytes: int, expected: trial.Findings
     ) -> tuple[Passes | None, str]:
         """The graphed back end, or why not."""
+        if not self._gpu.has_triton():
+            return None, "Triton does not support cards before Ampere, such as the T4"
         try:
             with self._gpu.faults():
                 from heedful_model.backends.cuda.backend import CudaBackend

@@ -81,6 +81,13 @@ def test_kernels_that_do_not_start_leave_plain_torch_serving(tiny, oracle):
     oracle(tiny("t5")).check(model.run(ENGLISH[0], **EVERYTHING), max_new_tokens=12)
 
 
+def test_a_card_that_triton_does_not_support_serves_on_plain_torch(tiny, oracle, caplog):
+    model = local_on(StandIn(bfloat16=False), tiny("t5"))
+    assert model.model.backend.name == "torch"
+    assert "serving on torch, which is slower: Triton does not support" in caplog.text
+    oracle(tiny("t5")).check(model.run(ENGLISH[0], **EVERYTHING), max_new_tokens=12)
+
+
 def forget_the_position_bias(patches):
     patches.setattr(ops.CudaOps, "_on_device", lambda _, heads: replace(heads, bias=None))
 
