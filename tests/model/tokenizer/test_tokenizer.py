@@ -343,4 +343,5 @@ assert len(os.listdir("/proc/self/task")) == threads
 assert not {"torch", "transformers", "grpc"} & sys.modules.keys()
 """
     command = [sys.executable, "-c", program, tiny("t5"), tiny("bart"), tiny("marian")]
-    subprocess.run(command, check=True, env=os.environ | {"TOKENIZERS_PARALLELISM": "true"})
+    as_the_server_sets_it = {"TOKENIZERS_PARALLELISM": "false"}
+    subprocess.run(command, check=True, env=os.environ | as_the_server_sets_it)
