@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import socket
 
 import pytest
@@ -16,11 +15,6 @@ from tests.oracle import Oracle, assert_same
 from tests.tiny import ENGLISH, edit_json
 
 OPTIONS = {"max_new_tokens": 6, "logprobs": True}
-
-
-@pytest.fixture
-def copy(tiny, tmp_path):
-    return lambda family: shutil.copytree(tiny(family), tmp_path / family)
 
 
 def edit_tensors(folder, edit):
