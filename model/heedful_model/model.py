@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from heedful_model.backends.base import Backend, CacheBudget
 from heedful_model.backends.selection import Selection
+from heedful_model.checkpoint.adapters import merge_adapter
 from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.families import family_of
 from heedful_model.checkpoint.hub import Checkpoint, locate
@@ -30,11 +31,14 @@ def load_model(
     It is one of `models` that share `cache_bytes` evenly. None leaves that size to the device.
     """
     checkpoint = locate(source)
-    config = Settings.read(checkpoint.folder / "config.json")
+    config = Settings.read(checkpoint.base / "config.json")
     family = family_of(config)
     architecture = family.architecture(config)
-    defaults = read_defaults(checkpoint.folder, config, architecture.vocab_size)
-    weights = Weights(architecture, family.names, open_tensors(checkpoint.folder))
+    defaults = read_defaults(checkpoint.base, config, architecture.vocab_size)
+    stored = open_tensors(checkpoint.base)
+    if checkpoint.adapter:
+        stored = merge_adapter(stored, checkpoint.adapter, architecture)
+    weights = Weights(architecture, family.names, stored)
     backend = selection.build(weights, CacheBudget(cache_bytes, models))
     weights.check_all_read()
     if backend.slots < 2:

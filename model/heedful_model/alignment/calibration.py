@@ -1,5 +1,6 @@
 """Which heads align: from a calibration file, from one that we ship, or by default."""
 
+import re
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -29,7 +30,8 @@ def read_calibration(path: Path, architecture: Architecture) -> Calibration:
 
 def usual_calibration(architecture: Architecture, hub_id: str, revision: str) -> Calibration:
     """The shipped calibration of a checkpoint on the hub, or else the default."""
-    for path in sorted(SHIPPED.glob("*.json")) if revision else ():
+    is_commit = re.fullmatch("[0-9a-f]{40}", revision)  # not a folder's or an adapter's revision
+    for path in sorted(SHIPPED.glob("*.json")) if is_commit else ():
         file = Settings.read(path)
         if file.values["model"] == hub_id or file.values["revision"] == revision:
             return _parse(file, architecture)

@@ -1,7 +1,8 @@
 """The files of a checkpoint. One that is missing or damaged is refused by name."""
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,11 @@ TOKENIZER_FILES = (
     "vocab.json",
     "merges.txt",
 )
-WEIGHT_FILES = (  # in order of preference
+ADAPTER_CONFIG = "adapter_config.json"
+SMALL_FILES = (*TOKENIZER_FILES, "generation_config.json", ADAPTER_CONFIG)
+# These two are in order of preference.
+ADAPTER_WEIGHTS: tuple[str, ...] = ("adapter_model.safetensors", "adapter_model.bin")
+WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
@@ -57,11 +62,11 @@ def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
     return content
 
 
-def weight_files(folder: Path) -> list[Path]:
+def weight_files(folder: Path, names: Sequence[str] = WEIGHT_FILES) -> list[Path]:
     """The files that hold the tensors: one, or the shards that an index lists."""
-    path = next((folder / name for name in WEIGHT_FILES if (folder / name).exists()), None)
+    path = next((folder / name for name in names if (folder / name).exists()), None)
     if path is None:
-        raise LoadError(f"it has no weights: none of {', '.join(WEIGHT_FILES)} is there")
+        raise LoadError(f"it has no weights: none of {', '.join(names)} is there")
     shards = shards_of(path)
     if missing := [shard.name for shard in shards if not shard.is_file()]:
         raise LoadError(f"{missing[0]}, which {path.name} lists, is missing")
@@ -77,3 +82,16 @@ def shards_of(path: Path) -> list[Path]:
     ):
         raise LoadError(f"{path.name} has no weight_map from tensors to files in the same folder")
     return [path.with_name(name) for name in sorted(set(shards.values()))]
+
+
+def digest(folder: Path) -> str:
+    """Names the contents of the files that are read. A trainer's other files do not count."""
+    paths = [folder / name for name in SMALL_FILES if (folder / name).exists()]
+    for names in (WEIGHT_FILES, ADAPTER_WEIGHTS):
+        if any((folder / name).exists() for name in names):
+            paths += weight_files(folder, names)
+    whole = hashlib.sha256()
+    for path in paths:
+        with blaming(path), path.open("rb") as file:
+            whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return f"files-{whole.hexdigest()[:16]}"

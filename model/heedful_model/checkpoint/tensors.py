@@ -2,27 +2,30 @@
 
 import pickle
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from heedful_model.checkpoint.files import blaming, describe, weight_files
+from heedful_model.checkpoint.files import WEIGHT_FILES, blaming, describe, weight_files
 from heedful_model.errors import LoadError
 
+# For each name, a function that reads the tensor, which may be memory-mapped.
+Stored: TypeAlias = dict[str, Callable[[], Tensor]]
 
-def open_tensors(folder: Path) -> dict[str, Callable[[], Tensor]]:
-    """For each stored name, a function that reads the tensor. It may be memory-mapped."""
-    readers: dict[str, Callable[[], Tensor]] = {}
-    for shard in weight_files(folder):
+
+def open_tensors(folder: Path, names: Sequence[str] = WEIGHT_FILES) -> Stored:
+    readers: Stored = {}
+    for shard in weight_files(folder, names):
         readers |= _safetensors(shard) if shard.suffix == ".safetensors" else _pickled(shard)
     return readers
 
 
-def _safetensors(path: Path) -> dict[str, Callable[[], Tensor]]:
+def _safetensors(path: Path) -> Stored:
     def read(name: str) -> Tensor:
         # One mapping per tensor: its pages leave our resident memory as soon as it is dropped.
         with safe_open(path, framework="pt") as file:
@@ -33,7 +36,7 @@ def _safetensors(path: Path) -> dict[str, Callable[[], Tensor]]:
         return {name: partial(read, name) for name in file.keys()}  # noqa: SIM118 (no dict)
 
 
-def _pickled(path: Path) -> dict[str, Callable[[], Tensor]]:
+def _pickled(path: Path) -> Stored:
     try:
         # Only the zip format, of torch 1.6 and later, can be mapped.
         state = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))

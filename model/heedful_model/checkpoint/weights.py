@@ -1,7 +1,7 @@
 """A checkpoint's tensors under the network's names, in float32, with their shapes checked."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,14 @@ class Part:
 
     def __truediv__(self, child: str) -> "Part":
         return Part(self.side, f"{self.name}.{child}", self.layer)
+
+
+def shared_name(architecture: Architecture, stored: Container[str]) -> str:
+    """The table that stands in for those that are not stored. Any of their names may hold it."""
+    names = list(_EMBEDDINGS)
+    if architecture.tied:  # in Transformers' order of preference, which matters if they differ
+        names.insert(3 if architecture.family in ("t5", "mt5") else 1, "lm_head.weight")
+    return next((name for name in names if name in stored), names[0])
 
 
 class Weights:
@@ -106,9 +114,7 @@ class Weights:
 
     @cached_property
     def _shared(self) -> Tensor:
-        # Tied tensors are stored once, under any one of their names.
-        names = (*_EMBEDDINGS, "lm_head.weight") if self.architecture.tied else _EMBEDDINGS
-        name = next((name for name in names if name in self._stored), names[0])
+        name = shared_name(self.architecture, self._stored)
         return self._read(name, self.architecture.vocab_size, self.architecture.d_model)
 
     def _own_or_shared(self, name: str) -> Tensor:

@@ -82,6 +82,10 @@ def read_defaults(folder: Path, config: Settings, vocab_size: int) -> Defaults:
     values["early_stopping"] = "never" if never else settings.flag("early_stopping", False)
     if (key := "forced_eos_token_id") in stated:
         values[key] = one_id(key, stated[key])
+    is_from_config = settings is config or stated.get("_from_model_config")
+    forces_bos = is_from_config and settings.flag("force_bos_token_to_be_generated", False)
+    if forces_bos and (key := "bos_token_id") in stated:  # as older BARTs say it
+        values["forced_bos_token_id"] = one_id(key, stated[key])
     if words := stated.get(key := "bad_words_ids"):
         values[key] = [ids(key, word) for word in (words if isinstance(words, list) else [words])]
     options = Options(**values)

@@ -210,12 +210,11 @@ def test_a_shipped_calibration_is_for_its_checkpoint_alone(path):
     stack = Stack(file["decoder_layers"], file["decoder_heads"], 64, 64)
     architecture = Architecture(file["family"], 400, 48, stack, stack)
     heads = read_calibration(path, architecture)
-    assert usual_calibration(architecture, file["model"], "another commit") == heads
+    assert usual_calibration(architecture, file["model"], "a" * 40) == heads
     assert usual_calibration(architecture, "an-alias", file["revision"]) == heads
-    assert not usual_calibration(architecture, "someone/fine-tuned", "another commit").calibrated
-    assert not usual_calibration(
-        architecture, file["model"], ""
-    ).calibrated  # a folder of that name
+    assert not usual_calibration(architecture, "someone/fine-tuned", "a" * 40).calibrated
+    folder_of_that_name = usual_calibration(architecture, file["model"], "files-" + "a" * 16)
+    assert not folder_of_that_name.calibrated
 
 
 @pytest.mark.parametrize(

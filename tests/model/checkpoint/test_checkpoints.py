@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 
 import pytest
@@ -87,6 +88,37 @@ def test_an_old_checkpoint_keeps_its_decoding_defaults_in_its_config(copy):
     Oracle(folder).check(result)
 
 
+@pytest.mark.parametrize("beside_generation_config", [False, True])
+def test_an_old_bart_may_force_its_first_token_with_a_switch(beside_generation_config, copy):
+    folder = copy("bart")
+    edit_json(folder / "config.json", force_bos_token_to_be_generated=True, bos_token_id=7)
+    if not beside_generation_config:
+        (folder / "generation_config.json").unlink()
+    result = Local(folder).run(ENGLISH[0], **OPTIONS)
+    assert result.token_ids[0] == (0 if beside_generation_config else 7)
+    Oracle(folder).check(result, max_new_tokens=6)
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "marian", "m2m100"])
+@pytest.mark.parametrize("table", ["shared.weight", "decoder.embed_tokens.weight"])
+def test_an_lm_head_that_differs_from_its_tied_table_is_used_as_in_transformers(
+    family, table, copy
+):
+    def untie(tensors):
+        prefix = "" if family == "t5" else "model."
+        shared = tensors.pop(f"{prefix}shared.weight")
+        tensors |= {prefix + table: shared, "lm_head.weight": shared.roll(1, 1)}
+
+    edit_tensors(folder := copy(family), untie)
+    Oracle(folder).check(Local(folder).run(ENGLISH[0], **OPTIONS), max_new_tokens=6)
+
+
+def test_byt5_reads_and_writes_bytes(tiny, local, oracle):
+    result = local(tiny("byt5")).run("Brücke 출구", attention="all", align=True, **OPTIONS)
+    assert result.source_token_ids == [byte + 3 for byte in "Brücke 출구".encode()] + [1]
+    oracle(tiny("byt5")).check(result, max_new_tokens=6)
+
+
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_a_loaded_model_no_longer_needs_its_files(precision, copy):
     model = Local(folder := copy("t5"), precision)
@@ -99,7 +131,28 @@ def test_a_loaded_model_no_longer_needs_its_files(precision, copy):
 
 def test_a_folder_needs_no_network(tiny, monkeypatch):
     monkeypatch.delattr(socket, "getaddrinfo")
-    assert Local(tiny("t5")).model.checkpoint.revision == ""
+    assert Local(tiny("t5")).run(ENGLISH[0], **OPTIONS).revision == locate(str(tiny("t5"))).revision
+
+
+@pytest.mark.parametrize("convert", [None, to_shards, to_pickle])
+def test_a_folders_revision_follows_every_byte_that_is_read_and_no_other(convert, copy, tmp_path):
+    folder = copy("t5")
+    if convert:
+        convert(folder)
+    revisions = [locate(str(folder)).revision]
+    moved = shutil.copytree(folder, tmp_path / "moved", copy_function=shutil.copyfile)
+    (moved / "optimizer.pt").touch()
+    assert locate(str(moved)).revision == revisions[0]
+    for path in folder.iterdir():
+        data = bytearray(path.read_bytes())
+        if path.suffix == ".json":
+            data += b" "
+        else:
+            data[len(data) // 3] ^= 1
+        path.write_bytes(data)
+        if not path.name.endswith("index.json"):  # which only lists the shards
+            revisions.append(locate(str(folder)).revision)
+    assert len(set(revisions)) == len(revisions) > 5
 
 
 def test_a_revision_can_be_pinned():
