@@ -1,11 +1,13 @@
 """The files of a checkpoint. One that is missing or damaged is refused by name."""
 
-import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import xxhash
 
 from heedful_model.errors import LoadError
 
@@ -90,8 +92,10 @@ def digest(folder: Path) -> str:
     for names in (WEIGHT_FILES, ADAPTER_WEIGHTS):
         if any((folder / name).exists() for name in names):
             paths += weight_files(folder, names)
-    whole = hashlib.sha256()
+    whole = xxhash.xxh3_64()  # SHA-256 takes seconds a gigabyte on a CPU with no SHA instructions
     for path in paths:
         with blaming(path), path.open("rb") as file:
-            whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-    return f"files-{whole.hexdigest()[:16]}"
+            whole.update(os.fsencode(path.name))
+            while block := file.read(1 << 20):
+                whole.update(block)
+    return f"files-{whole.hexdigest()}"
