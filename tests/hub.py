@@ -31,7 +31,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.asked.append(self.path)
-        asked = (_API.match(self.path) or _FILE.match(self.path)).groupdict()
+        if not (match := _API.match(self.path) or _FILE.match(self.path)):
+            self.refuse(404)
+            return
+        asked = match.groupdict()
         folder, name = hub.repos.get(asked["repo"]), asked.get("name")
         if not folder or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
             self.refuse(401, "RepoNotFound")
