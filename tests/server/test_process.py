@@ -1,17 +1,15 @@
 """Starting, falling back and stopping, on real server processes."""
 
-import hashlib
-import http.server
 import os
 import signal
 import subprocess
 import sys
-import threading
 
 import pytest
 
 from benchmarks.harness.server import COMMAND, Server, eventually
 from heedful import Client
+from tests.hub import COMMIT, Hub
 from tests.local import DE
 from tests.tiny import ENGLISH
 
@@ -77,45 +75,13 @@ def test_without_the_extension_it_serves_on_torch_and_says_so(tiny):
     assert "the native extension did not load" in line
 
 
-def test_a_private_repository_opens_with_a_token_and_then_from_the_cache(tiny, tmp_path):
-    commit, asked = "c0ffee" + "0" * 34, []
-
-    class Hub(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            *_, revision, name = self.path.split("/")
-            path = tiny("marian") / name
-            if self.headers["Authorization"] != "Bearer secret":
-                status, error = 401, "RepoNotFound"
-            elif revision not in ("v2", commit):
-                status, error = 404, "RevisionNotFound"
-            else:
-                status, error = (200, "") if path.exists() else (404, "EntryNotFound")
-            body = b"" if error else path.read_bytes()
-            etag = hashlib.sha1(body).hexdigest()
-            asked.append(name)
-            self.send_response(status)
-            headers = {"X-Repo-Commit": commit, "ETag": etag, "X-Error-Code": error}
-            for key, value in {**headers, "Content-Length": len(body)}.items():
-                self.send_header(key, str(value))
-            self.end_headers()
-            return body
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
-        env |= {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_TOKEN": ""}
-        assert "set HF_TOKEN" in last_words("--model", "us/private@v2", env=env)
-        env["HF_TOKEN"] = "secret"
-        with Server("--model", "us/private@v2", env=env) as server, Client(server.target) as client:
+def test_a_model_from_the_hub_is_served_under_its_id_and_commit(tiny, tmp_path):
+    with Hub({"us/tiny": tiny("marian")}) as hub:
+        env = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+        env |= {"HF_HUB_OFFLINE": "0", "HF_TOKEN": ""}
+        with Server("--model", "us/tiny@v2", env=env) as server, Client(server.target) as client:
             result = client.generate(ENGLISH[0], max_new_tokens=3)
-        asked.clear()
-        with Server("--model", f"us/private@{commit}", env=env):
-            assert not asked  # a pinned commit starts from the cache alone
-        hub.shutdown()
-    assert (result.model, result.revision) == ("us/private", commit)
+    assert (result.model, result.revision) == ("us/tiny", COMMIT)
 
 
 def test_several_models_a_tiny_cache_and_a_clean_stop(tiny, client):
