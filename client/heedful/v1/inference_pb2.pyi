@@ -19,6 +19,34 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _Priority:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _PriorityEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Priority.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    PRIORITY_UNSPECIFIED: _Priority.ValueType  # 0
+    """The same as PRIORITY_NORMAL."""
+    PRIORITY_LOW: _Priority.ValueType  # 1
+    """For bulk work: it takes the room that other requests leave."""
+    PRIORITY_NORMAL: _Priority.ValueType  # 2
+    """For a caller who is waiting."""
+    PRIORITY_HIGH: _Priority.ValueType  # 3
+    """Ahead of normal requests."""
+
+class Priority(_Priority, metaclass=_PriorityEnumTypeWrapper):
+    """Which requests go first when the server is busy. It never changes an output."""
+
+PRIORITY_UNSPECIFIED: Priority.ValueType  # 0
+"""The same as PRIORITY_NORMAL."""
+PRIORITY_LOW: Priority.ValueType  # 1
+"""For bulk work: it takes the room that other requests leave."""
+PRIORITY_NORMAL: Priority.ValueType  # 2
+"""For a caller who is waiting."""
+PRIORITY_HIGH: Priority.ValueType  # 3
+"""Ahead of normal requests."""
+global___Priority = Priority
+
 class _EarlyStopping:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -119,10 +147,13 @@ class GenerateRequest(google.protobuf.message.Message):
     INPUT_FIELD_NUMBER: builtins.int
     OUTPUT_FIELD_NUMBER: builtins.int
     DECODING_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
     text: builtins.str
     """Tokenized on the server."""
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
     @property
     def token_ids(self) -> global___TokenIds:
         """Used exactly as given, so include the end token."""
@@ -148,9 +179,10 @@ class GenerateRequest(google.protobuf.message.Message):
         input: global___InputOptions | None = ...,
         output: global___OutputOptions | None = ...,
         decoding: global___DecodingOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
 
 global___GenerateRequest = GenerateRequest
@@ -188,8 +220,11 @@ class StreamGenerateRequest(google.protobuf.message.Message):
     INPUT_FIELD_NUMBER: builtins.int
     OUTPUT_FIELD_NUMBER: builtins.int
     DECODING_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     model: builtins.str
     text: builtins.str
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
     @property
     def token_ids(self) -> global___TokenIds: ...
     @property
@@ -207,9 +242,10 @@ class StreamGenerateRequest(google.protobuf.message.Message):
         input: global___InputOptions | None = ...,
         output: global___OutputOptions | None = ...,
         decoding: global___DecodingOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
 
 global___StreamGenerateRequest = StreamGenerateRequest
@@ -261,11 +297,14 @@ class ScoreRequest(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     TARGET_TEXT_FIELD_NUMBER: builtins.int
     TARGET_TOKEN_IDS_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
     text: builtins.str
     target_text: builtins.str
     """Tokenized as Transformers tokenizes labels."""
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
     @property
     def token_ids(self) -> global___TokenIds: ...
     @property
@@ -290,9 +329,10 @@ class ScoreRequest(google.protobuf.message.Message):
         output: global___OutputOptions | None = ...,
         target_text: builtins.str = ...,
         target_token_ids: global___TokenIds | None = ...,
+        priority: global___Priority.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["input", b"input", "output", b"output", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "output", b"output", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
     @typing.overload
@@ -334,9 +374,12 @@ class StreamScoreRequest(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     TARGET_TEXT_FIELD_NUMBER: builtins.int
     TARGET_TOKEN_IDS_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     model: builtins.str
     text: builtins.str
     target_text: builtins.str
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
     @property
     def token_ids(self) -> global___TokenIds: ...
     @property
@@ -355,9 +398,10 @@ class StreamScoreRequest(google.protobuf.message.Message):
         output: global___OutputOptions | None = ...,
         target_text: builtins.str = ...,
         target_token_ids: global___TokenIds | None = ...,
+        priority: global___Priority.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["input", b"input", "output", b"output", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "output", b"output", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
     @typing.overload
@@ -394,6 +438,267 @@ class StreamScoreResponse(google.protobuf.message.Message):
 global___StreamScoreResponse = StreamScoreResponse
 
 @typing.final
+class GenerateBatchRequest(google.protobuf.message.Message):
+    """Many sources, and the options for all of them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    SOURCES_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    DECODING_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    priority: global___Priority.ValueType
+    """How urgent each source is beside other requests."""
+    @property
+    def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Source]:
+        """At most 1,024."""
+
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read each source."""
+
+    @property
+    def output(self) -> global___OutputOptions:
+        """What to return for each source besides the tokens."""
+
+    @property
+    def decoding(self) -> global___DecodingOptions:
+        """How to choose tokens. Each source starts from the same `seed`, as in a call of its own."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        sources: collections.abc.Iterable[global___Source] | None = ...,
+        input: global___InputOptions | None = ...,
+        output: global___OutputOptions | None = ...,
+        decoding: global___DecodingOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "sources", b"sources"]) -> None: ...
+
+global___GenerateBatchRequest = GenerateBatchRequest
+
+@typing.final
+class Source(google.protobuf.message.Message):
+    """What the encoder reads. The fields have the names and numbers of GenerateRequest's."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    TOKEN_IDS_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """Tokenized on the server."""
+    @property
+    def token_ids(self) -> global___TokenIds:
+        """Used exactly as given, so include the end token."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        token_ids: global___TokenIds | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
+
+global___Source = Source
+
+@typing.final
+class GenerateBatchResponse(google.protobuf.message.Message):
+    """Some of the answers to GenerateBatch. Over the whole stream, each source has exactly one."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BatchItem]:
+        """The sources that have ended since the last message."""
+
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___BatchItem] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___GenerateBatchResponse = GenerateBatchResponse
+
+@typing.final
+class ScoreBatchRequest(google.protobuf.message.Message):
+    """Many pairs, and the options for all of them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    PAIRS_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    priority: global___Priority.ValueType
+    """How urgent each pair is beside other requests."""
+    @property
+    def pairs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Pair]:
+        """At most 1,024."""
+
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read each source and target."""
+
+    @property
+    def output(self) -> global___OutputOptions:
+        """What to return for each pair. Log-probabilities always are."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        pairs: collections.abc.Iterable[global___Pair] | None = ...,
+        input: global___InputOptions | None = ...,
+        output: global___OutputOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "output", b"output"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "output", b"output", "pairs", b"pairs", "priority", b"priority"]) -> None: ...
+
+global___ScoreBatchRequest = ScoreBatchRequest
+
+@typing.final
+class Pair(google.protobuf.message.Message):
+    """A source, and the output to score. The fields have the names and numbers of ScoreRequest's."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: builtins.int
+    TOKEN_IDS_FIELD_NUMBER: builtins.int
+    TARGET_TEXT_FIELD_NUMBER: builtins.int
+    TARGET_TOKEN_IDS_FIELD_NUMBER: builtins.int
+    text: builtins.str
+    """Tokenized on the server."""
+    target_text: builtins.str
+    """Tokenized as Transformers tokenizes labels."""
+    @property
+    def token_ids(self) -> global___TokenIds:
+        """Used exactly as given, so include the end token."""
+
+    @property
+    def target_token_ids(self) -> global___TokenIds:
+        """Used exactly as given: without the decoder's start token, with the end token."""
+
+    def __init__(
+        self,
+        *,
+        text: builtins.str = ...,
+        token_ids: global___TokenIds | None = ...,
+        target_text: builtins.str = ...,
+        target_token_ids: global___TokenIds | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["source", b"source", "target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["target", b"target"]) -> typing.Literal["target_text", "target_token_ids"] | None: ...
+
+global___Pair = Pair
+
+@typing.final
+class ScoreBatchResponse(google.protobuf.message.Message):
+    """Some of the answers to ScoreBatch. Over the whole stream, each pair has exactly one."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BatchItem]:
+        """The pairs that have ended since the last message."""
+
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___BatchItem] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ScoreBatchResponse = ScoreBatchResponse
+
+@typing.final
+class BatchItem(google.protobuf.message.Message):
+    """The answer to one source or pair of a batch."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: builtins.int
+    RESULT_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    index: builtins.int
+    """Its place in the request, from 0."""
+    @property
+    def result(self) -> global___Result:
+        """The output, with its maps in place."""
+
+    @property
+    def error(self) -> global___ItemError:
+        """Why there is none. The rest of the batch goes on."""
+
+    def __init__(
+        self,
+        *,
+        index: builtins.int = ...,
+        result: global___Result | None = ...,
+        error: global___ItemError | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error", "outcome", b"outcome", "result", b"result"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "index", b"index", "outcome", b"outcome", "result", b"result"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["result", "error"] | None: ...
+
+global___BatchItem = BatchItem
+
+@typing.final
+class ItemError(google.protobuf.message.Message):
+    """What a call of its own would have failed with."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    RETRY_AFTER_MS_FIELD_NUMBER: builtins.int
+    code: builtins.int
+    """A gRPC status code, such as 3 for INVALID_ARGUMENT."""
+    reason: builtins.str
+    """The stable reason, as in a call's ErrorInfo."""
+    message: builtins.str
+    """The status's message."""
+    request_id: builtins.str
+    """Names this item in the server's log."""
+    retry_after_ms: builtins.int
+    """Set when it was refused for overload: the milliseconds to wait before sending it again."""
+    def __init__(
+        self,
+        *,
+        code: builtins.int = ...,
+        reason: builtins.str = ...,
+        message: builtins.str = ...,
+        request_id: builtins.str = ...,
+        retry_after_ms: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_retry_after_ms", b"_retry_after_ms", "retry_after_ms", b"retry_after_ms"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_retry_after_ms", b"_retry_after_ms", "code", b"code", "message", b"message", "reason", b"reason", "request_id", b"request_id", "retry_after_ms", b"retry_after_ms"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_retry_after_ms", b"_retry_after_ms"]) -> typing.Literal["retry_after_ms"] | None: ...
+
+global___ItemError = ItemError
+
+@typing.final
 class GenerateDocumentRequest(google.protobuf.message.Message):
     """A text of any number of sentences. The options apply to each sentence."""
 
@@ -404,10 +709,13 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
     INPUT_FIELD_NUMBER: builtins.int
     OUTPUT_FIELD_NUMBER: builtins.int
     DECODING_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
     text: builtins.str
     """Plain text. It may be empty."""
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
     @property
     def input(self) -> global___InputOptions:
         """How to read each sentence. One that passes the limit is split further, never truncated."""
@@ -428,9 +736,10 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
         input: global___InputOptions | None = ...,
         output: global___OutputOptions | None = ...,
         decoding: global___DecodingOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "text", b"text"]) -> None: ...
 
 global___GenerateDocumentRequest = GenerateDocumentRequest
 

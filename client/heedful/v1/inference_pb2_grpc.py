@@ -58,6 +58,16 @@ class InferenceServiceStub(object):
                 request_serializer=heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.SerializeToString,
                 response_deserializer=heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.FromString,
                 _registered_method=True)
+        self.GenerateBatch = channel.unary_stream(
+                '/heedful.v1.InferenceService/GenerateBatch',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.GenerateBatchRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateBatchResponse.FromString,
+                _registered_method=True)
+        self.ScoreBatch = channel.unary_stream(
+                '/heedful.v1.InferenceService/ScoreBatch',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.FromString,
+                _registered_method=True)
         self.GenerateDocument = channel.unary_unary(
                 '/heedful.v1.InferenceService/GenerateDocument',
                 request_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
@@ -116,6 +126,22 @@ class InferenceServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GenerateBatch(self, request, context):
+        """Generates from many sources with one set of options. Each is answered as Generate would answer
+        it, in the order in which they end. If the call itself fails, as for an unknown model or for
+        overload, its status applies to every source that has not been answered.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ScoreBatch(self, request, context):
+        """Scores many pairs with one set of options, and answers as GenerateBatch does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GenerateDocument(self, request, context):
         """Splits a text into sentences, generates from each, and joins the outputs in the text's layout.
         """
@@ -166,6 +192,16 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.StreamScore,
                     request_deserializer=heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.FromString,
                     response_serializer=heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.SerializeToString,
+            ),
+            'GenerateBatch': grpc.unary_stream_rpc_method_handler(
+                    servicer.GenerateBatch,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateBatchRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.GenerateBatchResponse.SerializeToString,
+            ),
+            'ScoreBatch': grpc.unary_stream_rpc_method_handler(
+                    servicer.ScoreBatch,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.SerializeToString,
             ),
             'GenerateDocument': grpc.unary_unary_rpc_method_handler(
                     servicer.GenerateDocument,
@@ -300,6 +336,60 @@ class InferenceService(object):
             '/heedful.v1.InferenceService/StreamScore',
             heedful_dot_v1_dot_inference__pb2.StreamScoreRequest.SerializeToString,
             heedful_dot_v1_dot_inference__pb2.StreamScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GenerateBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/heedful.v1.InferenceService/GenerateBatch',
+            heedful_dot_v1_dot_inference__pb2.GenerateBatchRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.GenerateBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScoreBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/heedful.v1.InferenceService/ScoreBatch',
+            heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,21 @@ class InferenceServiceStub:
     ]
     """Scores, sending the result and then its maps. No message passes 4 MiB."""
 
+    GenerateBatch: grpc.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.GenerateBatchRequest,
+        heedful.v1.inference_pb2.GenerateBatchResponse,
+    ]
+    """Generates from many sources with one set of options. Each is answered as Generate would answer
+    it, in the order in which they end. If the call itself fails, as for an unknown model or for
+    overload, its status applies to every source that has not been answered.
+    """
+
+    ScoreBatch: grpc.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.ScoreBatchRequest,
+        heedful.v1.inference_pb2.ScoreBatchResponse,
+    ]
+    """Scores many pairs with one set of options, and answers as GenerateBatch does."""
+
     GenerateDocument: grpc.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.GenerateDocumentRequest,
         heedful.v1.inference_pb2.GenerateDocumentResponse,
@@ -107,6 +122,21 @@ class InferenceServiceAsyncStub:
         heedful.v1.inference_pb2.StreamScoreResponse,
     ]
     """Scores, sending the result and then its maps. No message passes 4 MiB."""
+
+    GenerateBatch: grpc.aio.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.GenerateBatchRequest,
+        heedful.v1.inference_pb2.GenerateBatchResponse,
+    ]
+    """Generates from many sources with one set of options. Each is answered as Generate would answer
+    it, in the order in which they end. If the call itself fails, as for an unknown model or for
+    overload, its status applies to every source that has not been answered.
+    """
+
+    ScoreBatch: grpc.aio.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.ScoreBatchRequest,
+        heedful.v1.inference_pb2.ScoreBatchResponse,
+    ]
+    """Scores many pairs with one set of options, and answers as GenerateBatch does."""
 
     GenerateDocument: grpc.aio.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.GenerateDocumentRequest,
@@ -172,6 +202,25 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.StreamScoreResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.StreamScoreResponse]]:
         """Scores, sending the result and then its maps. No message passes 4 MiB."""
+
+    @abc.abstractmethod
+    def GenerateBatch(
+        self,
+        request: heedful.v1.inference_pb2.GenerateBatchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.GenerateBatchResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.GenerateBatchResponse]]:
+        """Generates from many sources with one set of options. Each is answered as Generate would answer
+        it, in the order in which they end. If the call itself fails, as for an unknown model or for
+        overload, its status applies to every source that has not been answered.
+        """
+
+    @abc.abstractmethod
+    def ScoreBatch(
+        self,
+        request: heedful.v1.inference_pb2.ScoreBatchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.ScoreBatchResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.ScoreBatchResponse]]:
+        """Scores many pairs with one set of options, and answers as GenerateBatch does."""
 
     @abc.abstractmethod
     def GenerateDocument(
