@@ -118,7 +118,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
                                      .cache = cache.plane(heads.layer, head),
                                      .next = is_last ? Plane{} : cache.plane(heads.layer, head + 1),
                                      .prefetched = head > task.head,
-                                     .slots = &batch.slots[run.first_key],
+                                     .slots = batch.slots + run.first_key,
                                      .bias = causal ? heads.bias_of(head) : PositionBias{},
                                      .weights = weights,
                                      .out = mixed});

@@ -15,15 +15,16 @@ struct AttentionCapture {
 
 struct Run {
   int first_row, rows;
-  int first_key, keys;
+  int64_t first_key;
+  int keys;
   AttentionCapture capture;
 };
 
 // Checked when it is made: the runs cover the rows, and their keys lie within `slots`.
 struct Batch {
   std::vector<int32_t> tokens, positions, own_slots;  // [row]
-  std::vector<int32_t> slots;
-  int slots_needed = 0;  // one more than the highest of them
+  const int32_t* slots = nullptr;
+  int slots_needed = 0;  // one more than the highest that a run names
   std::vector<Run> runs, source_runs;
 
   int rows() const { return int(tokens.size()); }

@@ -5,9 +5,11 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unordered_map.h>
 #include <nanobind/stl/vector.h>
 
 #include <climits>
+#include <cstring>
 
 #include "dispatch.h"
 #include "output.h"
@@ -47,22 +49,21 @@ auto exclusively(Runtime& runtime, auto f) {
   return f();
 }
 
-// A checked copy of a Python Batch, which keeps its captures' arrays alive.
+// A checked Python Batch, which keeps its slots and its captures' arrays alive.
 struct OwnedBatch : Batch {
+  using Ids = Array<const int32_t, 1>;
+  using Spans = nb::ndarray<const int64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
   using CaptureFields = std::tuple<Array<const int32_t, 2>, float, nb::handle>;
-  using RunFields = std::tuple<int, int, int, std::optional<CaptureFields>>;
+  using Captures = std::unordered_map<size_t, CaptureFields>;
 
-  OwnedBatch(std::vector<int32_t> ids, Array<const int32_t, 1> keys,
-             const std::vector<RunFields>& own, const std::vector<RunFields>& sources) {
-    tokens = std::move(ids);
-    require(extent(tokens.size()) > 0, "the batch is empty");
-    slots.assign(keys.data(), keys.data() + extent(keys.size()));
-    for (int32_t slot : slots) {
-      require(slot >= 0 && slot < INT_MAX, "a slot is outside the cache");
-      slots_needed = std::max(slots_needed, slot + 1);
-    }
-    runs = read(own);
-    if (!sources.empty()) source_runs = read(sources);
+  OwnedBatch(Ids ids, Ids table, Spans own, const Captures& own_captures, Spans sources,
+             const Captures& source_captures)
+      : table(table) {
+    require(extent(ids.size()) > 0, "the batch is empty");
+    tokens.assign(ids.data(), ids.data() + ids.size());
+    slots = table.data();
+    runs = read(own, own_captures);
+    if (sources.shape(0)) source_runs = read(sources, source_captures);
     for (const Run& run : runs) {
       require(run.rows <= run.keys, "a run has more rows than keys");
       for (int position = run.keys - run.rows; position < run.keys; ++position) {
@@ -72,16 +73,24 @@ struct OwnedBatch : Batch {
     }
   }
 
-  std::vector<Run> read(const std::vector<RunFields>& fields) {
+  std::vector<Run> read(Spans spans, const Captures& captures) {
     std::vector<Run> result;
     int row = 0;
-    for (const auto& [count, first_key, keys, capture] : fields) {
+    for (size_t index = 0; index < spans.shape(0); ++index) {
+      const int64_t count = spans(index, 0), first_key = spans(index, 1), keys = spans(index, 2);
       require(count > 0 && count <= rows() - row, "the runs do not cover the rows");
-      require(first_key >= 0 && keys > 0 && keys <= int(slots.size()) - first_key,
+      require(first_key >= 0 && keys > 0 && keys <= int64_t(table.size()) - first_key,
               "a run's keys are outside the slots");
-      result.push_back({row, count, first_key, keys,
-                        capture ? read(*capture, count, keys) : AttentionCapture()});
-      row += count;
+      uint32_t highest = 0;  // a negative slot counts as a very high one
+      for (uint32_t slot : std::span(slots + first_key, extent(keys)))
+        highest = std::max(highest, slot);
+      require(highest < INT_MAX, "a slot is outside the cache");
+      slots_needed = std::max(slots_needed, int(highest) + 1);
+      const auto capture = captures.find(index);
+      result.push_back(
+          {row, int(count), first_key, int(keys),
+           capture == captures.end() ? AttentionCapture() : read(capture->second, count, keys)});
+      row += int(count);
     }
     require(row == rows(), "the runs do not cover the rows");
     return result;
@@ -104,28 +113,25 @@ struct OwnedBatch : Batch {
     return capture;
   }
 
+  Ids table;
   std::vector<Array<float, 3>> arrays;
 };
 
-using QueryFields =
-    std::tuple<int, int, int, std::vector<int32_t>, std::vector<int32_t>, float, int>;
-
 nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch,
-                 std::vector<QueryFields> fields) {
+                 Array<const uint8_t, 1> records, OwnedBatch::Ids edits) {
   require(&output.runtime() == &program.runtime, "the output belongs to another runtime");
   require(program.input_width() == 0, "the program does not start from tokens");
-  std::vector<Query> queries;
-  for (auto& [row, k, forced, banned, repeated, penalty, scoring] : fields) {
-    queries.push_back(
-        {row, k, forced, std::move(banned), std::move(repeated), penalty, Scoring(scoring)});
-  }
+  require(records.size() % sizeof(Query) == 0, "the queries are not whole records");
+  std::vector<Query> queries(records.size() / sizeof(Query));
+  if (!queries.empty()) std::memcpy(queries.data(), records.data(), records.size());
   Candidates found = exclusively(program.runtime, [&] {
-    return output.choose(program.run(batch, nullptr), batch.rows(), program.result_width(),
-                         queries);
+    return output.choose(program.run(batch, nullptr), batch.rows(), program.result_width(), queries,
+                         {edits.data(), edits.size()});
   });
-  const size_t n = found.tokens.size();
-  return nb::make_tuple(to_numpy(std::move(found.tokens), n), to_numpy(std::move(found.scores), n),
-                        to_numpy(std::move(found.logprobs), n));
+  auto table = [&](auto& values) {
+    return to_numpy(std::move(values), queries.size(), found.ranks);
+  };
+  return nb::make_tuple(table(found.tokens), table(found.scores), table(found.logprobs));
 }
 
 auto run(Program& program, const OwnedBatch& batch, std::optional<Grid> x) {
@@ -217,9 +223,10 @@ NB_MODULE(_native, m) {
           },
           "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none());
 
-  using Runs = const std::vector<OwnedBatch::RunFields>&;
-  nb::class_<OwnedBatch>(m, "Batch")
-      .def(nb::init<std::vector<int32_t>, Array<const int32_t, 1>, Runs, Runs>());
+  using Ids = OwnedBatch::Ids;
+  using Spans = OwnedBatch::Spans;
+  using Captures = const OwnedBatch::Captures&;
+  nb::class_<OwnedBatch>(m, "Batch").def(nb::init<Ids, Ids, Spans, Captures, Spans, Captures>());
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<Runtime&, int>(), nb::keep_alive<1, 2>())

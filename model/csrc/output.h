@@ -10,17 +10,20 @@
 namespace heedful {
 
 // These three are described in heedful_model/backends/batch.py.
-enum class Scoring { kLogits, kLogprobs, kRenormalized };
+enum class Scoring : int32_t { kLogits, kLogprobs, kRenormalized };
 
 struct Query {
-  int row, k, forced;
-  std::vector<int32_t> banned, repeated;
-  float penalty;
+  int32_t row, k, forced;
   Scoring scoring;
+  int32_t repeated, banned;  // how many of the pass's edits are its own
+  double penalty, temperature, top_p, uniform;
+
+  int answers() const { return forced >= 0 || temperature > 0 ? 1 : k; }
 };
 
 struct Candidates {
-  std::vector<int32_t> tokens;
+  int ranks;
+  std::vector<int32_t> tokens;  // [query, rank]
   std::vector<float> scores, logprobs;
 };
 
@@ -31,14 +34,15 @@ class Output {
   Output(std::shared_ptr<Matrix> matrix, std::shared_ptr<Table> exact);
 
   // `states` is [rows, width].
-  Candidates choose(const float* states, int rows, int width, std::span<const Query>) const;
+  Candidates choose(const float* states, int rows, int width, std::span<const Query>,
+                    std::span<const int32_t> edits) const;
 
   Runtime& runtime() const { return matrix_->runtime; }
 
  private:
   void check(const Query&, int rows) const;
-  void choose_one(const float* state, float* logits, const Query&, float* scratch, Candidates& out,
-                  size_t first) const;
+  void choose_one(const float* state, float* logits, const Query&, const int32_t* edits,
+                  float* scratch, Candidates& out, size_t first) const;
 
   std::shared_ptr<Matrix> matrix_;
   std::shared_ptr<Table> exact_;

@@ -1,14 +1,13 @@
 """The C++ kernels, from model/csrc. A wrong shape or index raises ValueError."""
 
 import enum
-from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful_model.backends.batch import Query, Run
+from heedful_model.backends.batch import AttentionCapture
 
 _Floats: TypeAlias = NDArray[np.float32]
 
@@ -55,10 +54,12 @@ class Heads:
 class Batch:
     def __init__(
         self,
-        tokens: Sequence[int],
-        slots: array[int],
-        runs: Sequence[Run],
-        source_runs: Sequence[Run],
+        tokens: NDArray[np.int32],
+        slots: NDArray[np.int32],
+        runs: NDArray[np.int64],
+        captures: Mapping[int, AttentionCapture],
+        source_runs: NDArray[np.int64],
+        source_captures: Mapping[int, AttentionCapture],
         /,
     ) -> None: ...
 
@@ -82,5 +83,10 @@ class Program:
 class Output:
     def __init__(self, matrix: Matrix, exact: Table, /) -> None: ...
     def choose(
-        self, decoder: Program, batch: Batch, queries: Sequence[Query], /
+        self,
+        decoder: Program,
+        batch: Batch,
+        queries: NDArray[np.uint8],
+        edits: NDArray[np.int32],
+        /,
     ) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...

@@ -1,21 +1,23 @@
 """What the engine asks of a back end."""
 
 import timeit
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
-from weakref import ref
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
-from torch import Tensor
+from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Queries, Query
 
-from heedful_model.backends.batch import Batch, Candidates, Query
-
-T = TypeVar("T")
+# More would slow every stream and gain no throughput. The widest beam search still fits.
+CPU_ROWS = 256
+CPU_PASS_ROWS = 12  # Reading a weight from memory takes about as long as this many multiply-adds.
 
 
 class Passes(Protocol):
     """One network with its key-value cache. Use it from one thread at a time."""
 
     slots: int  # how many tokens the cache holds
+    max_rows: int  # the most hypotheses that are worth running at once
+    pass_rows: float  # the fixed cost of a pass, in the rows that would cost as much
+    overlaps: bool  # whether `decode` returns while the device is still at work
 
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""
@@ -23,8 +25,11 @@ class Passes(Protocol):
     def encode(self, batch: Batch) -> Iterator[None]:
         """Caches the sources' keys and values, and may pause after a sublayer for others."""
 
-    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
-        """Runs the decoder, caching each row's keys and values, and answers the queries."""
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
+        """Launches the decoder, which caches each row's keys and values and answers the queries.
+
+        The function that it returns waits for the answers, and fills the batch's captures.
+        """
 
 
 class Backend(Passes, Protocol):
@@ -52,24 +57,7 @@ class CacheBudget(NamedTuple):
 
 def warm_up(backend: Passes, steps: int = 1) -> float:
     """Runs a token through every layer of an idle back end. Returns its best step's seconds."""
-    source, step = Batch(), Batch()
-    source.add([0], [0])
-    step.add([0], [1])
-    step.add_source(1, [0])
-    for _ in backend.encode(source):
+    for _ in backend.encode(BatchBuilder().add([0], [0]).build()):
         pass
-    return min(timeit.repeat(lambda: backend.decode(step, [Query(0)]), number=1, repeat=steps))
-
-
-def once_per_tensor(convert: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
-    """Lets tied layers share one converted table, without keeping the original alive."""
-    seen: list[tuple[ref[Tensor], T]] = []
-
-    def shared(tensor: Tensor) -> T:
-        for original, converted in seen:
-            if original() is tensor:
-                return converted
-        seen.append((ref(tensor), convert(tensor)))
-        return seen[-1][1]
-
-    return shared
+    step, queries = BatchBuilder().add([0], [1]).add_source(1, [0]).build(), Queries.of([Query(0)])
+    return min(timeit.repeat(lambda: backend.decode(step, queries)(), number=1, repeat=steps))

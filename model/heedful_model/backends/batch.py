@@ -1,13 +1,13 @@
-"""What goes into one pass of the network, and what comes out. Plain data, for any back end."""
+"""What goes into one pass of the network, and what comes out. Arrays, for any back end."""
 
-from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 # [plane, query, key]. A plane is one head of one layer, or a mean of several.
 Planes: TypeAlias = NDArray[np.float32]
 
@@ -17,7 +17,7 @@ class AttentionCapture(NamedTuple):
 
     planes: NDArray[np.int32]  # [layer, head]: the plane of `out` to add that head to, or -1
     share: float  # multiplies what is added: 1/n where n heads are averaged into a plane
-    out: NDArray[np.float32]  # [plane, row, key], zero at first
+    out: Planes  # zero at first
 
 
 class Run(NamedTuple):
@@ -26,10 +26,24 @@ class Run(NamedTuple):
     rows: int
     first_key: int
     keys: int
-    capture: AttentionCapture | None
+    capture: AttentionCapture | None = None
 
 
-class Batch:
+class Runs(NamedTuple):
+    spans: NDArray[np.int64]  # [run, 3]: rows, first_key and keys
+    captures: Mapping[int, AttentionCapture]  # by run
+
+    @classmethod
+    def of(cls, runs: Sequence[Run]) -> Self:
+        spans = np.array([run[:3] for run in runs], np.int64).reshape(-1, 3)
+        return cls(spans, {index: run.capture for index, run in enumerate(runs) if run.capture})
+
+    def each(self) -> Iterator[Run]:
+        for index, (rows, first_key, keys) in enumerate(self.spans.tolist()):
+            yield Run(rows, first_key, keys, self.captures.get(index))
+
+
+class Batch(NamedTuple):
     """The tokens of many sequences, packed end to end.
 
     `runs` covers the rows in order, for self-attention. A run's rows are the last tokens of its
@@ -37,35 +51,48 @@ class Batch:
     `source_runs` covers the same rows again, for cross-attention.
     """
 
+    # On a back end that `overlaps`, ~i stands for the answer to query i of the last decoder pass.
+    tokens: NDArray[np.int32]
+    slots: NDArray[np.int32]  # Only the parts that runs name mean anything, and only until launch.
+    runs: Runs
+    source_runs: Runs
+
+    def places(self) -> tuple[Ints, Ints]:
+        """Each row's position, and the slot that it writes."""
+        rows, first_key, keys = self.runs.spans.T
+        positions = ranges(keys - rows, rows)
+        return positions, self.slots[first_key.repeat(rows) + positions]
+
+
+class BatchBuilder:
+    """Makes a batch one sequence at a time."""
+
     def __init__(self) -> None:
-        self.tokens: list[int] = []
-        self.slots = array("i")
-        self.runs: list[Run] = []
-        self.source_runs: list[Run] = []
+        self._tokens: list[int] = []
+        self._slots: list[int] = []
+        self._runs: list[Run] = []
+        self._source_runs: list[Run] = []
 
     def add(
         self, tokens: Sequence[int], slots: Sequence[int], capture: AttentionCapture | None = None
-    ) -> None:
+    ) -> Self:
         """Adds the last `tokens` of a sequence that has one cache slot for each of its tokens."""
-        self.tokens += tokens
-        self.runs.append(Run(len(tokens), len(self.slots), len(slots), capture))
-        self.slots.extend(slots)
+        self._runs.append(Run(len(tokens), len(self._slots), len(slots), capture))
+        self._tokens += tokens
+        self._slots += slots
+        return self
 
     def add_source(
         self, rows: int, slots: Sequence[int], capture: AttentionCapture | None = None
-    ) -> None:
+    ) -> Self:
         """Names the cached source that the last `rows` rows attend to."""
-        self.source_runs.append(Run(rows, len(self.slots), len(slots), capture))
-        self.slots.extend(slots)
+        self._source_runs.append(Run(rows, len(self._slots), len(slots), capture))
+        self._slots += slots
+        return self
 
-    def places(self) -> tuple[list[int], list[int]]:
-        """Each row's position, and the slot that it writes."""
-        positions: list[int] = []
-        own_slots: list[int] = []
-        for rows, first_key, keys, _ in self.runs:
-            positions += range(keys - rows, keys)
-            own_slots += self.slots[first_key + keys - rows : first_key + keys]
-        return positions, own_slots
+    def build(self) -> Batch:
+        tokens, slots = np.array(self._tokens, np.int32), np.array(self._slots, np.int32)
+        return Batch(tokens, slots, Runs.of(self._runs), Runs.of(self._source_runs))
 
 
 class Scoring(IntEnum):
@@ -77,24 +104,75 @@ class Scoring(IntEnum):
 
 
 class Query(NamedTuple):
-    """Asks for the best next tokens of one row, after sparse edits to their scores."""
+    """Asks for the best next tokens of one row, after sparse edits to their scores.
+
+    With a `temperature`, the one answer is drawn from them. Their weights are exp(score /
+    temperature), less those outside `top_p`, and `uniform` picks a point along the running sum.
+    That sum goes from the best down, or in order of id if k is the whole vocabulary.
+    """
 
     row: int
-    k: int = 1  # the size of the vocabulary asks for every token, in order of id
-    forced: int = -1  # if a token, it is the only candidate, with score 0
+    k: int = 1
+    forced: int = -1  # if a token, it is the only answer, with score 0
     banned: Sequence[int] = ()
-    repeated: Sequence[int] = ()  # distinct tokens, to which `penalty` applies
+    repeated: Sequence[int] = ()  # tokens to which `penalty` applies, once each
     penalty: float = 1.0
     scoring: Scoring = Scoring.LOGITS
+    temperature: float = 0.0
+    top_p: float = 1.0
+    uniform: float = 0.0
+
+
+# A Query as a record, which csrc/output.h mirrors. `repeated` and `banned` count its edits.
+QUERY = np.dtype(
+    [(name, np.int32) for name in ("row", "k", "forced", "scoring", "repeated", "banned")]
+    + [(name, np.float64) for name in ("penalty", "temperature", "top_p", "uniform")]
+)
+
+
+class Queries(NamedTuple):
+    records: NDArray[np.void]  # of QUERY
+    edits: NDArray[np.int32]  # for each query in turn, its repeated tokens and then its banned ones
+
+    @classmethod
+    def of(cls, queries: Sequence[Query]) -> Self:
+        records = [
+            (*x[:3], x.scoring, len(x.repeated), len(x.banned), x.penalty, *x[7:]) for x in queries
+        ]
+        edits = [token for query in queries for token in (*query.repeated, *query.banned)]
+        return cls(np.array(records, QUERY), np.array(edits, np.int32))
+
+    def each(self) -> Iterator[Query]:
+        edits, stop = self.edits.tolist(), 0
+        for row, k, forced, scoring, repeated, banned, penalty, *draw in self.records.tolist():
+            start, middle, stop = stop, stop + repeated, stop + repeated + banned
+            lists = edits[middle:stop], edits[start:middle]
+            yield Query(row, k, forced, *lists, penalty, Scoring(scoring), *draw)
+
+    def answers(self) -> Ints:
+        """How many candidates each query gets."""
+        records = self.records
+        return np.where((records["forced"] >= 0) | (records["temperature"] > 0), 1, records["k"])
 
 
 class Candidates(NamedTuple):
-    """The answers to a list of queries, end to end: k for each, best first."""
+    """[query, rank], best first. A query with fewer answers than others has -inf for the rest."""
 
     tokens: NDArray[np.int32]
     scores: NDArray[np.float32]  # log-probabilities after the edits; -inf where banned
     logprobs: NDArray[np.float32]  # the model's own; NaN if the row's logits were not finite
 
-    def part(self, start: int, stop: int) -> "Candidates":
-        tokens, scores, logprobs = self
-        return Candidates(tokens[start:stop], scores[start:stop], logprobs[start:stop])
+    def of_queries(self, which: slice | NDArray[np.bool_]) -> "Candidates":
+        return Candidates(self.tokens[which], self.scores[which], self.logprobs[which])
+
+    @classmethod
+    def empty(cls, queries: int, ranks: int) -> Self:
+        shape = queries, ranks
+        scores = np.full(shape, -np.inf, np.float32)
+        return cls(np.zeros(shape, np.int32), scores, np.zeros(shape, np.float32))
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """range(start, start + length) for each pair, end to end."""
+    offsets: Ints = (starts - lengths.cumsum() + lengths).repeat(lengths)
+    return offsets + np.arange(len(offsets))

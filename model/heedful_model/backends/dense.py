@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.backends.base import once_per_tensor
 from heedful_model.checkpoint.architecture import Activation, Stack
-from heedful_model.network.ops import Heads, Linear
+from heedful_model.network.ops import Heads, Linear, once_per_tensor
 
 _ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
     None: lambda x: x,

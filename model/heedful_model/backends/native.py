@@ -4,7 +4,7 @@ Its layers compute nothing when the network calls them: they record the call in 
 The network's Python runs once, at load, and a decoder step is then one call that frees the GIL.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,11 @@ from torch import Tensor
 
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
-from heedful_model.backends.base import once_per_tensor, warm_up
-from heedful_model.backends.batch import Batch, Candidates, Query
+from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, warm_up
+from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.checkpoint.weights import Weights
-from heedful_model.network.ops import Heads, Linear
+from heedful_model.network.ops import Heads, Linear, once_per_tensor
 from heedful_model.network.transformer import Transformer
 
 _SHORT_SOURCE = 128  # tokens
@@ -87,6 +87,9 @@ class NativeBackend:
     device = "cpu"
     precision = "int8"
     fallback = ""
+    max_rows = CPU_ROWS
+    pass_rows: float = CPU_PASS_ROWS
+    overlaps = False
 
     def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
         stack, d_model = weights.architecture.decoder, weights.architecture.d_model
@@ -128,7 +131,7 @@ class NativeBackend:
 
     def encode(self, batch: Batch) -> Iterator[None]:
         rows = checked(batch)
-        if all(run.rows <= _SHORT_SOURCE for run in batch.runs):
+        if batch.runs.spans[:, 0].max() <= _SHORT_SOURCE:
             self._whole_encoder.run(rows)  # with no pause, after which the GIL must be won back
             return
         x = self._embed_source.run(rows)
@@ -137,12 +140,18 @@ class NativeBackend:
             yield
         self._write_kv.run(rows, x)
 
-    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
-        return Candidates(*self._output.choose(self._decoder, checked(batch), queries))
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
+        found = choose(self._output, self._decoder, batch, queries)
+        return lambda: found
+
+
+def choose(output: _native.Output, decoder: Program, batch: Batch, queries: Queries) -> Candidates:
+    records = queries.records.view(np.uint8)
+    return Candidates(*output.choose(decoder, checked(batch), records, queries.edits))
 
 
 def checked(batch: Batch) -> _native.Batch:
-    return _native.Batch(batch.tokens, batch.slots, batch.runs, batch.source_runs)
+    return _native.Batch(batch.tokens, batch.slots, *batch.runs, *batch.source_runs)
 
 
 def _array(tensor: Tensor | None) -> NDArray[np.float32] | None:

@@ -8,8 +8,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.backends.base import warm_up
-from heedful_model.backends.batch import AttentionCapture, Batch, Candidates, Query, Run, Scoring
+from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, warm_up
+from heedful_model.backends.batch import (
+    AttentionCapture,
+    Batch,
+    Candidates,
+    Queries,
+    Query,
+    Run,
+    Scoring,
+)
 from heedful_model.backends.dense import DenseOps, Places, allocate_cache
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.network.attention import attention
@@ -23,14 +31,15 @@ _QUERY_TILE = 256  # queries scored at a time, which keeps memory linear in the 
 class Rows(Places):
     """A batch, as tensors."""
 
-    batch: Batch
+    runs: list[Run]
+    source_runs: list[Run]
     slots: Tensor
 
     @classmethod
     def of(cls, batch: Batch, device: torch.device) -> "Rows":
-        tokens, positions, own_slots = torch.tensor([batch.tokens, *batch.places()], device=device)
-        slots = torch.as_tensor(np.array(batch.slots), device=device)
-        return cls(tokens, positions, own_slots, batch, slots)
+        places = torch.as_tensor(np.stack([batch.tokens, *batch.places()]), device=device)
+        runs = list(batch.runs.each()), list(batch.source_runs.each())
+        return cls(places[0], places[1], places[2], *runs, torch.from_numpy(batch.slots))
 
 
 class TorchOps(DenseOps):
@@ -39,7 +48,7 @@ class TorchOps(DenseOps):
     def encoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
         def attend(qkv: Tensor, rows: Rows) -> Tensor:
             q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
-            runs = rows.batch.runs
+            runs = rows.runs
             return _multi_head(heads, runs, q, iter(kv.split([run.rows for run in runs])))
 
         return attend
@@ -50,14 +59,14 @@ class TorchOps(DenseOps):
         def attend(qkv: Tensor, rows: Rows) -> Tensor:
             q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
             write_kv(kv, rows)
-            runs = rows.batch.runs
+            runs = rows.runs
             return _multi_head(heads, runs, q, self._recall(heads, runs, rows), causal=True)
 
         return attend
 
     def cross_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
         def attend(q: Tensor, rows: Rows) -> Tensor:
-            runs = rows.batch.source_runs
+            runs = rows.source_runs
             return _multi_head(heads, runs, q, self._recall(heads, runs, rows))
 
         return attend
@@ -65,7 +74,8 @@ class TorchOps(DenseOps):
     def _recall(self, heads: Heads, runs: Sequence[Run], rows: Rows) -> Iterator[Tensor]:
         layer = self.cache[heads.layer]
         return (
-            layer.index_select(0, rows.slots.narrow(0, run.first_key, run.keys)) for run in runs
+            layer.index_select(0, rows.slots.narrow(0, run.first_key, run.keys).to(layer.device))
+            for run in runs
         )
 
 
@@ -126,13 +136,36 @@ def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
         scores[list(query.banned)] = -torch.inf
     if query.scoring is Scoring.RENORMALIZED and scores.max() > -torch.inf:
         scores = scores.log_softmax(0)
-    tokens = scores.topk(query.k).indices if query.k < len(scores) else torch.arange(query.k)
+    if query.temperature and query.k == len(scores):
+        tokens = torch.arange(query.k, device=scores.device)
+    else:
+        tokens = scores.topk(query.k).indices
+    if query.temperature:
+        settings = torch.tensor(
+            [query.temperature, query.top_p, query.uniform], dtype=torch.float64
+        )
+        tokens = tokens[draw(scores[None, tokens], *settings.to(scores.device)[:, None])]
     return tokens.cpu(), scores[tokens].cpu(), logprobs[tokens].cpu()
+
+
+def draw(scores: Tensor, temperature: Tensor, top_p: Tensor, uniform: Tensor) -> Tensor:
+    """The index that is drawn from each row of `scores`. The others are [row], in float64."""
+    weights = ((scores.double() - scores.amax(1, keepdim=True)) / temperature[:, None]).exp()
+    ranked = weights.sort(descending=True).values
+    mass = ranked.cumsum(1)
+    last = (mass < top_p[:, None] * mass[:, -1:]).sum(1, keepdim=True)
+    least = ranked.gather(1, last).where(top_p[:, None] < 1, 0)
+    mass = weights.where(weights >= least, 0).cumsum(1)
+    drawn = (mass <= uniform[:, None] * mass[:, -1:]).sum(1)
+    return drawn.where(drawn < scores.shape[1], 0)  # as when all is banned, and the weights are NaN
 
 
 class TorchBackend:
     name = "torch"
     isa = ""
+    max_rows = CPU_ROWS
+    pass_rows: float = CPU_PASS_ROWS
+    overlaps = False
 
     def __init__(
         self, weights: Weights, device: str, precision: str, cache_bytes: int, fallback: str = ""
@@ -160,12 +193,11 @@ class TorchBackend:
             yield
         self._network.write_kv(x, rows)
 
-    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         x = self._network.decode(Rows.of(batch, torch.device(self.device)))
-        if not queries:
-            return Candidates(
-                np.empty(0, np.int32), np.empty(0, np.float32), np.empty(0, np.float32)
-            )
-        logits = functional.linear(x[[query.row for query in queries]].float(), *self._output)
-        tokens, scores, logprobs = map(torch.cat, zip(*map(choose, logits, queries), strict=True))
-        return Candidates(tokens.int().numpy(), scores.numpy(), logprobs.numpy())
+        logits = functional.linear(x[queries.records["row"].tolist()].float(), *self._output)
+        found = Candidates.empty(len(logits), queries.answers().max(initial=1))
+        for index, answers in enumerate(map(choose, logits, queries.each())):
+            for table, values in zip(found, answers, strict=True):
+                table[index, : len(values)] = values.numpy()
+        return lambda: found

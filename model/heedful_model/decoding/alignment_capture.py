@@ -1,5 +1,7 @@
 """Gets a request's cross-attention map and its aligning heads out of a single capture."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from heedful_model.alignment.calibration import Calibration
@@ -38,6 +40,12 @@ class AlignmentCapture:
             (np.flatnonzero(groups[:, use]), 1 / (self._share * len(chosen)))
             for use, chosen in enumerate(steps, 1)
         ]
+
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def of(heads: Calibration, view: HeadSelection | None) -> "AlignmentCapture":
+        """It keeps no state, so requests with the same options share one."""
+        return AlignmentCapture(heads, view)
 
     def capture(self, queries: int, keys: int) -> AttentionCapture:
         return AttentionCapture(

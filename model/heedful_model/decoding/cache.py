@@ -1,12 +1,12 @@
 """Who holds which slot of a back end's key-value cache. A slot is one token, in every layer."""
 
 from array import array
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from heedful_model.errors import InputError
-
-Slots: TypeAlias = "array[int]"
 
 
 class SlotPool:
@@ -14,77 +14,26 @@ class SlotPool:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._freed: list[int] = []
+        self._freed = array("i")
         self._touched = 0
 
     @property
     def free(self) -> int:
         return self.capacity - self._touched + len(self._freed)
 
-    def take_one(self) -> int:
-        if self._freed:
-            return self._freed.pop()
-        if self._touched == self.capacity:
-            raise RuntimeError("a slot was taken from a full cache")
-        self._touched += 1
-        return self._touched - 1
+    def take(self, count: int) -> NDArray[np.int32]:
+        if (missing := count - len(self._freed)) > 0:
+            if count > self.free:
+                raise RuntimeError("a slot was taken from a full cache")
+            self._freed.extend(range(self._touched, self._touched + missing))
+            self._touched += missing
+        kept = len(self._freed) - count
+        taken = np.frombuffer(self._freed[kept:], np.int32)
+        del self._freed[kept:]
+        return taken
 
-    def take(self, count: int) -> Slots:
-        """In ascending order, which is the kindest to the hardware's prefetcher."""
-        return array("i", sorted(self.take_one() for _ in range(count)))
-
-    def release(self, slots: Iterable[int]) -> None:
-        self._freed.extend(slots)
-
-
-class History:
-    """The slots of one request's live hypotheses: a tree, since they share their beginnings.
-
-    A slot is counted once for each branch that grows from it, and freed when the last is cut.
-    """
-
-    def __init__(self, pool: SlotPool) -> None:
-        self._pool = pool
-        self._branches: dict[int, int] = {}
-        self.rows: list[Slots] = []  # for each hypothesis, its slots in order of position
-
-    def __len__(self) -> int:
-        return len(self._branches)
-
-    def add(self, parent: int, shared: int, length: int) -> Slots:
-        """Adds a row of `length` slots, whose first `shared` are those of row `parent`."""
-        row = self.rows[parent][:shared] if shared else array("i")
-        if row:
-            self._branches[row[-1]] += 1
-        own = self._pool.take(length - shared)
-        self._branches |= dict.fromkeys(own, 1)
-        self.rows.append(row + own)
-        return self.rows[-1]
-
-    def grow(self) -> None:
-        """Gives each row a slot for its next token."""
-        for row in self.rows:
-            row.append(slot := self._pool.take_one())
-            self._branches[slot] = 1
-
-    def follow(self, parents: Sequence[int]) -> None:
-        """Makes row i a continuation of the present row parents[i]."""
-        if len(self.rows) == len(parents) == 1:
-            return
-        for parent in parents:
-            self._branches[self.rows[parent][-1]] += 1
-        for row in self.rows:
-            for slot in reversed(row):
-                self._branches[slot] -= 1
-                if self._branches[slot]:
-                    break
-                del self._branches[slot]
-                self._pool.release((slot,))
-        self.rows = [self.rows[parent][:] for parent in parents]
-
-    def clear(self) -> None:
-        self._pool.release(self._branches)
-        self._branches, self.rows = {}, []
+    def release(self, slots: NDArray[np.int32]) -> None:
+        self._freed.frombytes(slots.tobytes())
 
 
 def shared_beginnings(sequences: Sequence[Sequence[int]]) -> list[tuple[int, int]]:

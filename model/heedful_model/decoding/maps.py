@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +10,6 @@ from numpy.typing import NDArray
 from heedful_model.backends.batch import AttentionCapture, Planes
 from heedful_model.checkpoint.architecture import Side, Stack
 from heedful_model.errors import InputError
-
-
-class StepMaps(NamedTuple):
-    """The rows that one or more consecutive steps add to a hypothesis's maps."""
-
-    decoder: Planes | None
-    cross: Planes | None
-    aligning: Planes | None
 
 
 @dataclass(frozen=True)

@@ -58,10 +58,14 @@ class Options:
             if token is not None and not 0 <= token < vocab_size:
                 raise invalid_option(f"{name} is {token}, but ids run from 0 to {vocab_size - 1}")
         words = self.bad_words_ids or ()
-        if (count := sum(map(len, words))) > _MAX_BAD_WORD_IDS:
-            raise invalid_option(f"bad_words_ids has {count} ids; the limit is {_MAX_BAD_WORD_IDS}")
+        check_bad_word_count(sum(map(len, words)), "ids")
         for index, word in enumerate(words):
             check_ids(f"bad_words_ids[{index}]", word, vocab_size)
+
+
+def check_bad_word_count(count: int, what: str) -> None:
+    if count > _MAX_BAD_WORD_IDS:
+        raise invalid_option(f"bad_words_ids has {count} {what}; the limit is {_MAX_BAD_WORD_IDS}")
 
 
 def check_ids(field: str, ids: Sequence[int], vocab_size: int) -> None:

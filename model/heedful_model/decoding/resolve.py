@@ -1,8 +1,7 @@
-"""Settles a request's options against the checkpoint's defaults and the server's limits."""
+"""Resolves a request's options against the checkpoint's defaults and the server's limits."""
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from heedful_model.decoding.defaults import Defaults
@@ -21,8 +20,7 @@ class Sampling(NamedTuple):
     seed: int
 
 
-@dataclass(frozen=True)
-class Decoding:
+class Decoding(NamedTuple):
     """All that a search needs, checked. Lengths count the start token, as Transformers' do."""
 
     prompt: tuple[int, ...]  # the start token, and whatever else of the output is given
@@ -38,6 +36,11 @@ class Decoding:
         """The most hypotheses that are alive at once."""
         return max(self.beams, self.results)
 
+    @property
+    def is_given(self) -> bool:
+        """Whether the prompt is the whole output, which is only to be scored."""
+        return len(self.prompt) == self.rules.max_length
+
 
 class Limits(NamedTuple):
     vocab_size: int
@@ -48,7 +51,7 @@ class Limits(NamedTuple):
 def given(defaults: Defaults, target: Sequence[int], start: int | None = None) -> Decoding:
     """Scoring is decoding with nothing left to choose."""
     prompt = (defaults.start if start is None else start, *target)
-    return Decoding(prompt, Rules(defaults.end_tokens, len(prompt)))
+    return Decoding(prompt, Rules(max_length=len(prompt)))
 
 
 def resolve_options(
@@ -81,7 +84,6 @@ def resolve_options(
         if len(word) > 1 or word[0] not in defaults.end_tokens
     ]
     rules = Rules(
-        end_tokens=defaults.end_tokens,
         max_length=max_length,
         min_length=min_length,
         forced_first=first,

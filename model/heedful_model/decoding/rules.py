@@ -1,64 +1,134 @@
-"""What may come next: Transformers' logit processors, as sparse edits to one row's scores."""
+"""What may come next: Transformers' logit processors, as sparse edits to the rows' scores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
 
-from heedful_model.backends.batch import Query, Scoring
+import numpy as np
+from numpy.typing import NDArray
+
+from heedful_model.backends.batch import Ints, Queries
+from heedful_model.decoding.table import HypothesisTable
+
+Words: TypeAlias = tuple[tuple[int, ...], ...]
+_Edits: TypeAlias = tuple[Ints, Ints]  # pairs of a query and a token
+
+_NO_EDITS = np.zeros(0, np.int32)
 
 
-@dataclass(frozen=True)
-class Rules:
-    """Lengths count the start token, and so do the `tokens` that the methods take."""
+class Rules(NamedTuple):
+    """Lengths count the start token."""
 
-    end_tokens: frozenset[int]
     max_length: int
     min_length: int = 0
     forced_first: int | None = None
     forced_last: int | None = None
-    bad_words: Sequence[tuple[int, ...]] = ()
+    bad_words: Words = ()
     no_repeat_ngram_size: int = 0
     repetition_penalty: float = 1.0
     renormalize: bool = False
 
-    def forced(self, length: int) -> int | None:
-        """The token that must follow `length` tokens, if any."""
-        if length == self.max_length - 1 and self.forced_last is not None:
-            return self.forced_last
-        return self.forced_first if length == 1 else None
+    @property
+    def read_tokens(self) -> bool:
+        """Whether the edits depend on the tokens so far, and not only on their number."""
+        phrases = any(len(word) > 1 for word in self.bad_words)
+        return phrases or self.no_repeat_ngram_size > 0 or self.repetition_penalty != 1
 
-    def query(self, row: int, tokens: tuple[int, ...], k: int, scoring: Scoring) -> Query:
-        if (forced := self.forced(len(tokens))) is not None:
-            return Query(row, forced=forced)
-        repeated = tuple(set(tokens)) if self.repetition_penalty != 1 else ()
-        return Query(row, k, -1, self._banned(tokens), repeated, self.repetition_penalty, scoring)
 
-    def ends(self, tokens: tuple[int, ...]) -> bool:
-        return tokens[-1] in self.end_tokens or len(tokens) >= self.max_length
+class _BadWords:
+    """One list of bad words, and the rows that it holds for."""
 
-    def _banned(self, tokens: tuple[int, ...]) -> list[int]:
-        length = len(tokens)
-        banned = list(self.end_tokens) if length < self.min_length else []
-        for size, endings in self._bad_endings.items():
-            if size <= length:
-                banned += endings.get(tokens[length - size :], ())
-        if 0 < self.no_repeat_ngram_size <= length:
-            size = self.no_repeat_ngram_size - 1
-            if size == 0:
-                return [*banned, *tokens]
-            tail, last = tokens[-size:], tokens[-1]
-            banned += [
-                tokens[end]
-                for end, before in enumerate(tokens[size - 1 : -1], size)
-                if before == last and tokens[end - size : end] == tail
-            ]
-        return banned
+    def __init__(self, words: Words, rows: int) -> None:
+        by_size = defaultdict(list)
+        for word in words:
+            by_size[len(word)].append(word)
+        self.tables = [np.array(same, np.int32) for same in by_size.values()]  # [word, token]
+        self.holds = np.zeros(rows, np.bool_)
 
-    @cached_property
-    def _bad_endings(self) -> dict[int, dict[tuple[int, ...], list[int]]]:
-        """The last tokens of the bad words, by the tokens before them, by how many those are."""
-        endings: dict[int, dict[tuple[int, ...], list[int]]] = defaultdict(dict)
-        for word in self.bad_words:
-            endings[len(word) - 1].setdefault(word[:-1], []).append(word[-1])
-        return endings
+
+class RuleBook:
+    """Turns the rules of a table's rows into queries, for all of them at once."""
+
+    def __init__(self, table: HypothesisTable, end_tokens: frozenset[int]) -> None:
+        self._table, self._end_tokens = table, np.array(sorted(end_tokens), np.int32)
+        self._bad_words: dict[Words, _BadWords] = {}  # Requests often have the same list.
+
+    def add(self, rows: Ints, words: Words) -> None:
+        if words:
+            if words not in self._bad_words:
+                self._bad_words[words] = _BadWords(words, len(self._table.request))
+            self._bad_words[words].holds[rows] = True
+
+    def remove(self, rows: Ints, words: Words) -> None:
+        if words:
+            (holds := self._bad_words[words].holds)[rows] = False
+            if not holds.any():
+                del self._bad_words[words]
+
+    def queries(self, rows: Ints, requests: NDArray[np.void], lengths: Ints) -> Queries:
+        """For the tokens that follow the first `lengths` of these rows."""
+        records = self._table.query.take(rows)
+        records["row"] = np.arange(len(rows))
+        forced = np.where(lengths == 1, requests["forced_first"], -1)
+        last = (lengths + 1 == requests["max_length"]) & (requests["forced_last"] >= 0)
+        records["forced"] = np.where(last, requests["forced_last"], forced)
+        if np.count_nonzero(records["temperature"]):
+            records["uniform"] = self._table.uniforms[rows, lengths]
+
+        repeated = list(self._repeated(rows, lengths, records["penalty"]))
+        banned = [
+            *self._early_ends(lengths, requests["min_length"]),
+            *self._word_endings(rows, lengths),
+            *self._ngram_endings(rows, lengths, requests["ngram"]),
+        ]
+        if not (repeated or banned):
+            return Queries(records, _NO_EDITS)
+        queries, tokens = map(np.concatenate, zip(*repeated, *banned, strict=True))
+        if repeated:
+            records["repeated"] = np.bincount(repeated[0][0], minlength=len(rows))
+        records["banned"] = np.bincount(queries, minlength=len(rows)) - records["repeated"]
+        return Queries(records, tokens[queries.argsort(kind="stable")])
+
+    def _repeated(
+        self, rows: Ints, lengths: Ints, penalties: NDArray[np.float64]
+    ) -> Iterator[_Edits]:
+        if len(chosen := (penalties != 1).nonzero()[0]):
+            tokens, known = self._known(rows[chosen], lengths[chosen])
+            yield chosen.repeat(lengths[chosen]), tokens[known]
+
+    def _early_ends(self, lengths: Ints, min_lengths: Ints) -> Iterator[_Edits]:
+        if len(chosen := (lengths < min_lengths).nonzero()[0]):
+            for token in self._end_tokens:
+                yield chosen, token.repeat(len(chosen))
+
+    def _word_endings(self, rows: Ints, lengths: Ints) -> Iterator[_Edits]:
+        """The last token of each bad word whose other tokens a row ends with."""
+        for bad in self._bad_words.values():
+            for words in bad.tables:
+                before = words.shape[1] - 1
+                chosen = (bad.holds[rows] & (lengths >= before)).nonzero()[0]
+                columns = lengths[chosen, None] + np.arange(-before, 0)
+                tails = self._table.tokens[rows[chosen, None], columns]
+                row, word = (tails[:, None] == words[:, :before]).all(axis=2).nonzero()
+                yield chosen[row], words[word, before]
+
+    def _ngram_endings(self, rows: Ints, lengths: Ints, sizes: Ints) -> Iterator[_Edits]:
+        """Each token that followed an earlier copy of a row's last n - 1 tokens."""
+        for size in np.unique(sizes).tolist() if np.count_nonzero(sizes) else ():
+            if not size or not len(chosen := ((sizes == size) & (lengths >= size)).nonzero()[0]):
+                continue
+            tokens, known = self._known(rows[chosen], lengths[chosen])
+            first, width = size - 1, tokens.shape[1]
+            matches, every = known[:, first:], np.arange(len(chosen))
+            for back in range(1, size):
+                wanted = tokens[every, lengths[chosen] - back]
+                matches &= tokens[:, first - back : width - back] == wanted[:, None]
+                if not matches.any():
+                    break
+            row, column = matches.nonzero()
+            yield chosen[row], tokens[row, first + column]
+
+    def _known(self, rows: Ints, lengths: Ints) -> tuple[Ints, NDArray[np.bool_]]:
+        """The rows' tokens, and which of those columns each row reaches."""
+        width = lengths.max()
+        return self._table.tokens[rows, :width], np.arange(width) < lengths[:, None]

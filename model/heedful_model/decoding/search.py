@@ -1,193 +1,157 @@
-"""Greedy search, sampling and beam search, one step at a time, exactly as Transformers runs them.
+"""One step of greedy search, sampling and beam search for a whole batch, as in Transformers.
 
-A search knows nothing of caches or back ends. Each step, it asks for candidates for its live
-hypotheses, and then says which of them each new hypothesis continues.
+Python is spent only on hypotheses that finish. tests/model/decoding/twin.py is the same search,
+written for one request at a time.
 """
 
 import math
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful_model.backends.batch import Candidates, Query, Scoring
-from heedful_model.decoding.maps import StepMaps
-from heedful_model.decoding.resolve import Decoding, Sampling
-from heedful_model.errors import InputError
-
-_SCORE = attrgetter("score")
-
-
-class Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]  # from the start token on
-    logprobs: tuple[float, ...] = ()  # of each token after the prompt
-    maps: tuple[StepMaps, ...] = ()  # likewise, if they are wanted
-    score: float = 0.0
-
-    def then(self, token: int, logprob: float, score: float, maps: StepMaps | None) -> "Hypothesis":
-        seen = (*self.maps, maps) if maps else self.maps
-        return Hypothesis((*self.tokens, token), (*self.logprobs, logprob), seen, score)
+from heedful_model.backends.batch import Candidates, Ints
+from heedful_model.decoding.generation import Generation, Hypothesis
+from heedful_model.decoding.table import HypothesisTable
 
 
 class Search:
-    """It is over when no hypothesis is `live`. Live ones all have the same length."""
+    """Its methods extend rows by their candidates, and return the requests that are over."""
 
-    def __init__(self, decoding: Decoding, k: int, scoring: Scoring) -> None:
-        self.decoding, self.rules = decoding, decoding.rules
-        self._k, self._scoring = k, scoring
-        start = Hypothesis(decoding.prompt)
-        is_given = len(start.tokens) == self.rules.max_length
-        self.live = [] if is_given else [start]
-        self.finished = [start] if is_given else []
+    def __init__(
+        self,
+        table: HypothesisTable,
+        running: Mapping[int, Generation],
+        vocab_size: int,
+        end_tokens: frozenset[int],
+    ) -> None:
+        self._table, self._running = table, running
+        self._is_end = np.zeros(vocab_size, np.bool_)
+        self._is_end[list(end_tokens)] = True
+        self._per_beam = max(2, 1 + len(end_tokens))
 
-    def queries(self, first_row: int) -> list[Query]:
-        return [
-            self.rules.query(row, hypothesis.tokens, self._k, self._scoring)
-            for row, hypothesis in enumerate(self.live, first_row)
-        ]
+    def candidates_for(self, beams: int) -> int:
+        """Enough that the beam stays full even if every hypothesis's best candidates end it."""
+        return self._per_beam * beams
 
-    def advance(self, candidates: Candidates, maps: Sequence[StepMaps] | None) -> list[int]:
-        """Takes the answers to `queries`. Returns the index of each live hypothesis's parent."""
-        raise NotImplementedError
+    def advance(
+        self, rows: Ints, requests: NDArray[np.void], found: Candidates
+    ) -> list[Generation]:
+        widths = requests["beams"]
+        narrowest, widest = (widths.min(), widths.max()) if len(rows) > 1 else (1, 1)
+        if widest == 1:
+            return self._advance_alone(rows, requests, found)
+        if narrowest == widest:
+            return self._advance_beams(rows, requests, found)
+        over = []
+        for width in np.unique(widths):
+            same = widths == width
+            over += self.advance(rows[same], requests[same], found.of_queries(same))
+        return over
 
-    def results(self) -> list[Hypothesis]:
-        """Best first."""
-        if not self.finished:
-            raise _all_banned()
-        return sorted(self.finished, key=_SCORE, reverse=True)[: self.decoding.results]
+    def hypothesis(self, row: int, score: float | None = None) -> Hypothesis:
+        """A copy of a row. Its score is its log-probability, unless one is given."""
+        table, length = self._table, self._table.length[row]
+        logprobs = table.logprobs[row, 1:length].tolist()
+        score = math.fsum(logprobs) if score is None else score
+        return Hypothesis(
+            table.tokens[row, :length].tolist(), logprobs, score, table.maps[row] or ()
+        )
 
-    def certain(self, known: int) -> tuple[int, ...]:
-        """The tokens with which the best result is sure to begin; the first `known` already were.
+    def deal(self, generation: Generation) -> None:
+        """Gives a sampling request's live rows their random numbers."""
+        decoding, length = generation.task.decoding, self._table.length.item(generation.live[0])
+        numbers = generation.uniforms(generated=length - len(decoding.prompt))
+        self._table.uniforms[generation.live, length : decoding.rules.max_length] = numbers
 
-        A finished hypothesis can still win after the live ones have agreed on something else.
-        """
-        rivals = [*self.live, max(self.finished, key=_SCORE)] if self.finished else self.live
-        tokens = rivals[0].tokens
-        while known < len(tokens) and all(
-            rival.tokens[known : known + 1] == (tokens[known],) for rival in rivals
-        ):
-            known += 1
-        return tokens[:known]
+    def _advance_alone(
+        self, rows: Ints, requests: NDArray[np.void], found: Candidates
+    ) -> list[Generation]:
+        """Each row takes its one candidate: the best token, or the one that was drawn."""
+        table, tokens = self._table, found.tokens[:, 0]
+        lengths = self._append(rows, tokens, found.logprobs[:, 0])
+        ends = (self._is_end[tokens] | (lengths == requests["max_length"])).nonzero()[0]
+        if not len(ends):
+            return []
+        thinned: dict[int, Generation] = {}  # of whose several samples some have just finished
+        over = []
+        for row, owner in zip(rows[ends].tolist(), requests["owner"][ends].tolist(), strict=True):
+            generation = self._running[owner]
+            generation.finish(self.hypothesis(row))
+            if len(generation.live) == 1:
+                over.append(generation)
+                thinned.pop(owner, None)
+            else:
+                generation.live = generation.live[generation.live != row]
+                table.retire(row, generation.live)
+                thinned[owner] = generation
+        for generation in thinned.values():
+            self.deal(generation)
+        return over
 
+    def _advance_beams(
+        self, rows: Ints, requests: NDArray[np.void], found: Candidates
+    ) -> list[Generation]:
+        """For requests of one width. Below, arrays are [request, beam] or [request, rank]."""
+        table, width = self._table, requests["beams"].item(0)
+        rows, requests = rows.reshape(-1, width), requests[::width]
+        leaders, every = rows[:, 0], np.arange(len(rows))[:, None]
+        considered = self.candidates_for(width)
+        k = min(considered, found.scores.shape[1])
 
-class IndependentSearch(Search):
-    """Each hypothesis takes its best token or draws one. Its score is its log-probability."""
+        totals = (found.scores[:, :k] + table.score[rows.reshape(-1, 1)]).reshape(len(rows), -1)
+        best = (-totals).argsort(axis=1, kind="stable")[:, :considered]
+        totals, (beam, rank) = totals[every, best], np.divmod(best, k)
+        query = every * width + beam
+        parents, tokens, logprobs = (
+            rows[every, beam],
+            found.tokens[query, rank],
+            found.logprobs[query, rank],
+        )
+        lengths = table.length[leaders] + 1
+        possible = totals > -np.inf
+        ends = self._is_end[tokens] | (lengths == requests["max_length"])[:, None]
 
-    def __init__(self, decoding: Decoding) -> None:
-        sampling = decoding.sampling
-        super().__init__(decoding, sampling.top_k if sampling else 1, Scoring.LOGITS)
-        self._sampler = Sampler(sampling) if sampling else None
-        self._children = decoding.results  # the prompt fans out; each later hypothesis has one
+        finishing = (possible & ends)[:, :width].nonzero()  # as in Transformers, only the top ranks
+        if len(finishing[0]):
+            parts = (x[finishing].tolist() for x in (parents, tokens, logprobs, totals))
+            for owner, *child in zip(requests["owner"][finishing[0]].tolist(), *parts, strict=True):
+                self._finish_beam(self._running[owner], *child)
 
-    def advance(self, candidates: Candidates, maps: Sequence[StepMaps] | None) -> list[int]:
-        tokens, scores, logprobs = candidates
-        k = len(tokens) // len(self.live)
-        live, parents = [], []
-        for row, hypothesis in enumerate(self.live):
-            for _ in range(self._children):
-                choice = row * k
-                if self._sampler:
-                    choice += self._sampler.draw(scores[choice : choice + k])
-                if scores.item(choice) == -math.inf:
-                    raise _all_banned()
-                logprob = logprobs.item(choice)
-                child = hypothesis.then(
-                    tokens.item(choice),
-                    logprob,
-                    hypothesis.score + logprob,
-                    maps[row] if maps else None,
-                )
-                if self.rules.ends(child.tokens):
-                    self.finished.append(child)
-                else:
-                    live.append(child)
-                    parents.append(row)
-        self.live, self._children = live, 1
-        return parents
+        # The best that go on fill the beam. Any row that is left copies the first, with no score.
+        goes_on = possible & ~ends
+        chosen = (~goes_on).argsort(axis=1, kind="stable")[:, :width]
+        alive = goes_on[every, chosen]
+        chosen = np.where(alive, chosen, chosen[:, :1])
+        table.follow(rows, parents[every, chosen])
+        self._append(rows, tokens[every, chosen], logprobs[every, chosen])
+        table.score[rows] = scores = np.where(alive, totals[every, chosen], -np.inf)
 
+        generated = np.maximum(lengths, table.horizon[leaders]) - requests["prompt"]
+        hope = scores[:, 0] / np.float_power(generated, table.length_penalty[leaders])
+        over = requests["owner"][hope <= table.bar[leaders]]
+        return [self._running[owner] for owner in over.tolist()]
 
-class Sampler:
-    """Draws from one request's own random stream, whoever shares the batch."""
+    def _finish_beam(
+        self, generation: Generation, parent: int, token: int, logprob: float, total: float
+    ) -> None:
+        score = generation.beam_score(total, self._table.length.item(parent) + 1)
+        child = self.hypothesis(parent, score)
+        child.tokens.append(token)
+        child.logprobs.append(logprob)
+        generation.finish(child)
+        self.raise_bar(generation)
 
-    def __init__(self, sampling: Sampling) -> None:
-        self._temperature, self._top_p = sampling.temperature, sampling.top_p
-        self._random = np.random.default_rng(sampling.seed)
+    def raise_bar(self, generation: Generation) -> None:
+        """Sets the score that a live beam must be able to beat for the search to go on."""
+        decoding, finished, bar = generation.task.decoding, generation.finished, -math.inf
+        if len(finished) == decoding.beams:
+            bar = math.inf if decoding.early_stopping is True else finished[-1].score
+        self._table.bar[generation.rows[0]] = bar
 
-    def draw(self, scores: NDArray[np.float32]) -> int:
-        best = scores.max()
-        if best == -math.inf:
-            return 0
-        weights = np.exp((scores.astype(np.float64) - best) / self._temperature)
-        if self._top_p < 1:
-            # Sorting values is many times faster than sorting indices, over a whole vocabulary.
-            ranked = np.sort(weights)[::-1]
-            mass = ranked.cumsum()
-            weights[weights < ranked[mass.searchsorted(self._top_p * mass[-1])]] = 0
-        mass = weights.cumsum()
-        return int(mass.searchsorted(self._random.random() * mass[-1], side="right"))
-
-
-class BeamSearch(Search):
-    """A live score is a sum of log-probabilities; a finished one is divided by lengthᵖᵉⁿᵃˡᵗʸ."""
-
-    def __init__(self, decoding: Decoding, vocab_size: int) -> None:
-        rules = decoding.rules
-        # Enough that the beam stays full even if every hypothesis's best candidates end it.
-        self._considered = max(2, 1 + len(rules.end_tokens)) * decoding.beams
-        scoring = Scoring.RENORMALIZED if rules.renormalize else Scoring.LOGPROBS
-        super().__init__(decoding, min(self._considered, vocab_size), scoring)
-
-    def advance(self, candidates: Candidates, maps: Sequence[StepMaps] | None) -> list[int]:
-        width, rows = self.decoding.beams, len(self.live)
-        so_far = np.array([[hypothesis.score] for hypothesis in self.live], np.float32)
-        totals = (candidates.scores.reshape(rows, -1) + so_far).ravel()
-        k = len(totals) // rows
-        length = len(self.live[0].tokens) + 1
-
-        live: list[Hypothesis] = []
-        parents = []
-        for rank, choice in enumerate(
-            (-totals).argsort(kind="stable")[: self._considered].tolist()
-        ):
-            total, row = totals.item(choice), choice // k
-            if total == -math.inf or len(live) == width:
-                break
-            token, logprob = candidates.tokens.item(choice), candidates.logprobs.item(choice)
-            child = self.live[row].then(token, logprob, total, maps[row] if maps else None)
-            if not self.rules.ends(child.tokens):
-                live.append(child)
-                parents.append(row)
-            elif rank < width:
-                self.finished.append(child._replace(score=self._penalized(total, length)))
-                self.finished = sorted(self.finished, key=_SCORE, reverse=True)[:width]
-
-        if live and self._is_settled(live[0].score, length):
-            live, parents = [], []
-        self.live = live
-        return parents
-
-    def _is_settled(self, best_live: float, length: int) -> bool:
-        decoding = self.decoding
-        if len(self.finished) < decoding.beams:
-            return False
-        if decoding.early_stopping is True:
-            return True
-        if decoding.early_stopping == "never" and decoding.length_penalty > 0:
-            length = self.rules.max_length
-        return self._penalized(best_live, length) <= self.finished[-1].score
-
-    def _penalized(self, total: float, length: int) -> float:
-        return total / math.pow(length - len(self.decoding.prompt), self.decoding.length_penalty)
-
-
-def start_search(decoding: Decoding, vocab_size: int) -> Search:
-    return BeamSearch(decoding, vocab_size) if decoding.beams > 1 else IndependentSearch(decoding)
-
-
-def _all_banned() -> InputError:
-    return InputError(
-        "ALL_TOKENS_BANNED",
-        "bad_words_ids, no_repeat_ngram_size and min_new_tokens leave no token to choose",
-    )
+    def _append(self, rows: Ints, tokens: Ints, logprobs: NDArray[np.float32]) -> Ints:
+        """Returns the new lengths."""
+        table, columns = self._table, self._table.length[rows]
+        table.tokens[rows, columns], table.logprobs[rows, columns] = tokens, logprobs
+        table.length[rows] = lengths = columns + 1
+        return lengths

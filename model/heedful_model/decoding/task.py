@@ -1,7 +1,6 @@
 """What is to be decoded, and what comes of it. Plain data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from heedful_model.alignment.calibration import Calibration
@@ -11,8 +10,7 @@ from heedful_model.decoding.maps import MapRequest
 from heedful_model.decoding.resolve import Decoding
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):
     """A request that has passed validation."""
 
     source: Sequence[int]

@@ -8,11 +8,13 @@ Weights arrive in float32 on the CPU, maybe memory-mapped: a back end copies wha
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
+from weakref import ref
 
 from torch import Tensor
 
 from heedful_model.checkpoint.architecture import Activation
 
+T = TypeVar("T")
 X = TypeVar("X")
 B = TypeVar("B")
 B_contra = TypeVar("B_contra", contravariant=True)
@@ -58,3 +60,17 @@ class Ops(Protocol[X, B_contra]):
 
     def cross_attention(self, heads: Heads) -> Callable[[X, B_contra], X]:
         """From Q to the joined heads. Each row attends to its cached source."""
+
+
+def once_per_tensor(convert: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
+    """Lets tied layers share one converted table, without keeping the original alive."""
+    seen: list[tuple[ref[Tensor], T]] = []
+
+    def shared(tensor: Tensor) -> T:
+        for original, converted in seen:
+            if original() is tensor:
+                return converted
+        seen.append((ref(tensor), convert(tensor)))
+        return seen[-1][1]
+
+    return shared

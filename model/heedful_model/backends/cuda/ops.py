@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.backends.base import once_per_tensor
 from heedful_model.backends.cuda.attention import attend
 from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE
 from heedful_model.backends.dense import DenseOps, Places
 from heedful_model.checkpoint.architecture import Activation
-from heedful_model.network.ops import Heads, Linear
+from heedful_model.network.ops import Heads, Linear, once_per_tensor
 
 
 @dataclass(frozen=True)
