@@ -5,12 +5,13 @@ from dataclasses import replace
 from heedful._wire import calls, replies
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.backends.selection import select_backend
-from heedful_server.cli import command
-from heedful_server.config import Config, ModelSource
+from heedful_server.cli import command, config_of
+from heedful_server.config import MIB, ModelSource
 from heedful_server.engine.loading import load_runner
+from heedful_server.engine.map_budget import MapBudget
 from heedful_server.frontend.models import serve_model
 from heedful_server.frontend.results import write_result
-from heedful_server.frontend.validation import parse_generate, parse_score
+from heedful_server.frontend.validation import generate_parser, score_parser
 from heedful_server.monitoring.metrics import Metrics
 from tests.server.engine.driver import Driver
 
@@ -22,6 +23,7 @@ class Request:
     def __init__(self, model, parsed):
         self.served, self.parsed = model.served, parsed
         handle = model.send(parsed.task)
+        self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 
     def result(self):
@@ -34,22 +36,23 @@ class Request:
 class Local(Driver):
     def __init__(self, source, precision="float32", threads=1, isa=None, **flags):
         which = ModelSource("local", str(source))
-        defaults = Config(**command.make_context("heedful-server", []).params)
+        defaults = config_of(command.make_context("heedful-server", []).params)
         config, metrics = replace(defaults, model=(which,), **flags), Metrics()
         selection = select_backend(precision, threads, isa, "cpu")
         selection.configure_torch()
-        runner, info = load_runner(which, selection, config, metrics)
-        super().__init__(runner, metrics)
-        self.served, self.model = serve_model(info, config, lambda: 0), runner.model
+        maps = MapBudget(config.attention_budget_mib * MIB)
+        runner, info = load_runner(which, selection, maps, config, metrics)
+        super().__init__(runner, maps, metrics)
+        self.served, self.model = serve_model(info, config, [0, 0, 0]), runner.model
         self.tokenizer = self.served.tokenizer
 
     def submit(self, source, target=None, **options):
         """Scores `target` if there is one, and otherwise generates."""
         if target is None:
-            parsed = parse_generate(self.served, calls.generate(options)(source).request)
+            parser, request = generate_parser, calls.generate(options)(source).request
         else:
-            parsed = parse_score(self.served, calls.score(options)((source, target)).request)
-        return Request(self, parsed)
+            parser, request = score_parser, calls.score(options)((source, target)).request
+        return Request(self, parser(self.served, request)(request))
 
     def run(self, source, target=None, **options):
         return self.submit(source, target, **options).result()

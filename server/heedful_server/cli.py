@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,7 +13,7 @@ import click
 
 from heedful_server.config import Config, ModelSource
 from heedful_server.cpu_quota import usable_cores
-from heedful_server.errors import ServerError
+from heedful_server.errors import ServerError, missing_extra
 from heedful_server.monitoring.logs import start_log
 
 
@@ -97,6 +98,12 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     help="Threads that compute.",
 )
 @click.option(
+    "--front-ends",
+    **_count(1, 64),
+    show_default="1; more beside a GPU or many cores",
+    help="Processes that take calls.",
+)
+@click.option(
     "--precision",
     type=click.Choice(["auto", "int8", "float32", "bfloat16", "float16"]),
     default="auto",
@@ -169,7 +176,7 @@ def command(**flags: Any) -> None:
 
     Each flag can also be set as HEEDFUL_<FLAG>, with commas between repeated values.
     """
-    config = Config(**flags)
+    config = config_of(flags)
     _check_together(config)
     start_log(config.log_format)
     if config.log_format == "json":  # Whatever else writes to standard error would spoil it.
@@ -179,14 +186,19 @@ def command(**flags: Any) -> None:
     try:
         from prometheus_client import disable_created_metrics
 
-        from heedful_server.lifecycle import serve
+        from heedful_server.lifecycle.supervisor import serve
 
         disable_created_metrics()  # type: ignore[no-untyped-call]
         asyncio.run(serve(config))
     except ModuleNotFoundError as error:
-        raise ServerError(
-            f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
-        ) from error
+        raise ServerError(missing_extra(error)) from error
+
+
+def config_of(flags: dict[str, Any]) -> Config:
+    """A front end keeps up with about 16 cores' work. A GPU can need several."""
+    has_gpu = flags["device"] != "cpu" and Path("/dev/nvidiactl").exists()
+    usual = min(4, max(1, usable_cores() - 1)) if has_gpu else 1 + flags["threads"] // 16
+    return replace(Config(**flags), front_ends=flags["front_ends"] or usual)
 
 
 def _check_together(config: Config) -> None:

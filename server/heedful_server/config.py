@@ -21,6 +21,7 @@ class Config:
     metrics_port: int
     device: Literal["auto", "cpu", "cuda"]
     threads: int
+    front_ends: int
     precision: Literal["auto", "int8", "float32", "bfloat16", "float16"]
     isa: str | None
     require_fast_backend: bool
@@ -42,3 +43,6 @@ class Config:
     max_send_seconds: float
     max_connection_seconds: int
     log_format: Literal["json", "text"]
+    joins_port: bool = (
+        False  # for a front end: whether another has checked the port, and may be on it
+    )

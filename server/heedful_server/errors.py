@@ -3,9 +3,15 @@
 import traceback
 from typing import Self
 
+OVERLOAD_REASONS = ("QUEUE_FULL", "QUEUE_BYTES_FULL", "QUEUE_TOO_SLOW", "KEY_LIMIT")
+
 
 class ServerError(Exception):
     """The server cannot start or go on. The message is the one line that it exits with."""
+
+
+def missing_extra(error: ModuleNotFoundError) -> str:
+    return f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
 
 
 class Fault(Exception):
@@ -26,10 +32,14 @@ class CallError(Exception):
     """A call fails for something other than its input."""
 
     code: str
+    retry_after: float | None = None  # seconds
 
     def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(reason, message)
         self.reason = reason
+
+    def __str__(self) -> str:
+        return str(self.args[1])
 
 
 class Refusal(CallError):
@@ -50,6 +60,13 @@ class Unavailable(Refusal):
 
 class Overloaded(Refusal):
     code = "RESOURCE_EXHAUSTED"
+
+    def __init__(self, reason: str, state: str, retry_after: float = 0.2) -> None:
+        super().__init__(reason, state)
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"the server is overloaded: {super().__str__()}; try again soon"
 
 
 class Stopped(CallError):

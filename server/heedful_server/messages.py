@@ -3,6 +3,8 @@
 Times are those of time.monotonic(), which all processes of a machine share.
 """
 
+import math
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -11,19 +13,47 @@ from heedful_model.decoding.defaults import Defaults
 from heedful_model.decoding.task import Outcome, Task
 
 
+class Priority(IntEnum):
+    HIGH = 0
+    NORMAL = 1
+    LOW = 2
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+class Origin(NamedTuple):
+    """Whose a request is. All the requests of one call have the same."""
+
+    front_end: int
+    call: str
+    caller: str  # its key or, without keys, its connection
+    priority: Priority = Priority.NORMAL
+    deadline: float = math.inf
+    limit: int | None = None  # the most requests that the caller may have with one model
+
+
 class Submit(NamedTuple):
-    id: int
+    id: int  # No two front ends use the same.
     model: str
     task: Task
+    origin: Origin
     arrived: float
-    streams: bool  # whether to report progress
+    streams: bool = False  # whether to report progress
+    refusable: bool = True  # False for the later requests of a call that was accepted
 
 
-class Cancel(NamedTuple):
-    """The request is forgotten before the next step, and gets no ending."""
+class Forget(NamedTuple):
+    """Cancels a request. After its ending, says that its maps have been sent and take no memory."""
 
     id: int
-    model: str
+
+
+class FrontEndGone(NamedTuple):
+    """Forgets all of its requests."""
+
+    front_end: int
 
 
 class ModelInfo(NamedTuple):
@@ -47,16 +77,17 @@ class Ready(NamedTuple):
 class Ending(NamedTuple):
     id: int
     outcome: Outcome | Exception
-    started_at: float | None
-    first_token_at: float | None
+    started_at: float | None = None
+    first_token_at: float | None = None
 
 
 class StepReport(NamedTuple):
-    """Sent after each step that changed any of this."""
+    """One front end's news of one model, sent after each step that made any."""
 
+    front_end: int
     model: str
-    running: int  # requests in the batch
-    progress: dict[int, tuple[int, ...]]  # by id, the tokens that have just become certain
+    running: list[int]  # by priority, how many of its requests are in the batch
+    progress: dict[int, list[int]]  # by id, the tokens that have just become certain
     endings: list[Ending]
 
 
@@ -66,5 +97,5 @@ class EngineFailed(NamedTuple):
     reason: str
 
 
-ToEngine: TypeAlias = Submit | Cancel
+ToEngine: TypeAlias = Submit | Forget | FrontEndGone
 FromEngine: TypeAlias = Ready | StepReport | EngineFailed

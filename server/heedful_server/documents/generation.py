@@ -1,7 +1,6 @@
 """GenerateDocument: runs the sentences a few at a time, and joins their outputs."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
@@ -24,14 +23,16 @@ async def generate_document(
 ) -> Reply:
     response = pb.GenerateDocumentResponse(request_id=call.id)
 
-    async def run(parsed: ParsedRequest, result: pb.Result) -> None:
-        async with turn():
-            (await pipeline.run(call, served, parsed, result, time.monotonic())).inline_maps()
+    accepted = False
 
-    with pipeline.admit(call, served):
-        document = await read_document(served, request, pipeline.splitting)
-        await pipeline.reserve(call, served, document.map_memory)
-        with served.queue.share(document.places) as turn:
+    async def run(parsed: ParsedRequest, result: pb.Result) -> None:
+        nonlocal accepted
+        follow_up, accepted = accepted, True  # Only its first request can be refused.
+        (await pipeline.run(call, served, parsed, result, follow_up=follow_up)).inline_maps()
+
+    with served.queue.place(call.origin, call.exchange.size):
+        document = await read_document(served, request, pipeline.splitting, call.origin)
+        with served.queue.holding(call.origin, max(0, document.places - 1)):
             await answer_document(served, document, response, run)
     return Reply(response)
 
@@ -68,7 +69,7 @@ async def _answer_sentence(sentence: Sentence, result: pb.Result, run: RunSenten
     if dashed and not keeps_a_figure(dashed.text, result):
         second = pb.Result()
         await run(
-            replace(parsed, source=dashed, task=replace(parsed.task, source=dashed.ids)), second
+            replace(parsed, source=dashed, task=parsed.task._replace(source=dashed.ids)), second
         )
         if keeps_a_figure(dashed.text, second):
             drop_dash(second)
@@ -89,7 +90,6 @@ def _join(document: Document, response: pb.GenerateDocumentResponse) -> None:
         message.target.start, message.target.end = written, written + len(output)
         _move_spans(message.result, sentence, written)
         read, written = end, written + len(output)
-        time.sleep(0)
     response.text = "".join(parts) + document.text[read:]
 
 

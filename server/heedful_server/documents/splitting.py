@@ -1,14 +1,12 @@
 """Cuts a document into sentences, and parses a request for each."""
 
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import check_ids
-from heedful_model.decoding.resolve import Decoding
 from heedful_model.errors import InputError
 from heedful_model.segmentation.layout import Passage, has_words, passages
 from heedful_model.segmentation.sentences import halves, sentences
@@ -17,8 +15,9 @@ from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MIB
 from heedful_server.documents.strays import DASH, figures
 from heedful_server.frontend.models import ServedModel
-from heedful_server.frontend.validation import ParsedRequest, parse_decoding, parse_task, parse_text
+from heedful_server.frontend.validation import ParsedRequest, parse_text, source_parser
 from heedful_server.frontend.workers import Workers
+from heedful_server.messages import Origin
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
@@ -45,38 +44,30 @@ class Document:
     text: str
     sentences: list[Sentence]
     places: int  # its share of the queue: how many sentences may be in the engine at once
-    map_memory: int  # what the maps of those, and of the reply, may come to take
 
 
 async def read_document(
-    served: ServedModel, request: pb.GenerateDocumentRequest, workers: Workers
+    served: ServedModel, request: pb.GenerateDocumentRequest, workers: Workers, origin: Origin
 ) -> Document:
     """Splits and validates in slices, so that documents take turns and can be cancelled."""
     unread, found = _sentences(served, request), []
-    while more := await workers.run(lambda: list(islice(unread, _SLICE))):
+    while more := await workers.run(origin, lambda: list(islice(unread, _SLICE))):
         found += more
     share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
-    each = sorted(sentence.parsed.map_memory for sentence in found)
-    # The reply is copied twice on its way out.
-    in_reply = 3 * MAX_REPLY_BYTES if request.output.HasField("attention") else 0
-    map_memory = min(sum(each), sum(each[-share:]) + in_reply)
-    return Document(request.text, found, min(len(found), share), map_memory)
+    return Document(request.text, found, min(len(found), share))
 
 
 def _sentences(served: ServedModel, request: pb.GenerateDocumentRequest) -> Iterator[Sentence]:
-    decoding, is_seeded = parse_decoding(served, request), request.decoding.HasField("seed")
+    parse = source_parser(served, request)
     parts, map_bytes = _Splitter(served, request.input).split(request.text), 0
     for index, (passage, (start, end), source, dashed) in enumerate(parts):
         _check_count(index + 1)
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
-        own = decoding if is_seeded else _reseeded(decoding, index)
-        task = parse_task(served, source, own, request.output)
-        if task.maps:
-            map_bytes += task.maps.size(len(source.ids), [1] * decoding.results)
+        parsed = parse(source)
+        if maps := parsed.task.maps:
+            map_bytes += maps.size(len(source.ids), [1] * parsed.task.decoding.results)
             check_size(served, map_bytes, has_maps=True)
-        parsed = ParsedRequest(task, source, request.output.logprobs, generates=True)
         yield Sentence(passage, start, end, parsed, dashed)
-        time.sleep(0)  # lets the engine have the GIL
 
 
 class _Splitter:
@@ -128,13 +119,6 @@ class _Splitter:
             if error.reason == "SOURCE_TOO_LONG" and len(sentence) > 1:
                 return None
             raise
-
-
-def _reseeded(decoding: Decoding, index: int) -> Decoding:
-    """Gives each sentence its own draws."""
-    if not (sampling := decoding.sampling):
-        return decoding
-    return replace(decoding, sampling=sampling._replace(seed=sampling.seed + index))
 
 
 def _check_count(sentences: int) -> None:

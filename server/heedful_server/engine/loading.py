@@ -6,6 +6,7 @@ from heedful_model.backends.selection import Selection
 from heedful_model.errors import LoadError
 from heedful_model.model import load_model
 from heedful_server.config import MIB, Config, ModelSource
+from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.runner import ModelRunner
 from heedful_server.messages import ModelInfo
 from heedful_server.monitoring.metrics import EngineMetrics, Metrics
@@ -14,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def load_runner(
-    which: ModelSource, selection: Selection, config: Config, metrics: Metrics
+    which: ModelSource, selection: Selection, maps: MapBudget, config: Config, metrics: Metrics
 ) -> tuple[ModelRunner, ModelInfo]:
     _require_fast(config, selection.fallback)
     cache_bytes = config.cache_mib * MIB if config.cache_mib else None
@@ -36,12 +37,15 @@ def load_runner(
     )
 
     labels = which.name, revision, backend.device, backend.precision, backend.name
+    metrics.queue_capacity.labels(which.name).set(config.max_queue)
     metrics.model_info.labels(*labels).set(1)
     metrics.device_memory.labels(which.name).set_function(backend.memory_bytes)
     info = ModelInfo(
         *which, folder, revision, model.architecture, model.defaults, *how, backend.slots
     )
-    return ModelRunner(which.name, model, EngineMetrics(metrics, which.name)), info
+    return ModelRunner(
+        which.name, model, maps, config.max_queue, EngineMetrics(metrics, which.name)
+    ), info
 
 
 def _require_fast(config: Config, fallback: str) -> None:

@@ -1,4 +1,4 @@
-"""The one thread that computes. It takes messages between steps, and sends one after each."""
+"""The one thread that computes. It takes messages between steps, and reports after each."""
 
 import logging
 import queue
@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Sequence
 
 from heedful_model.errors import DeviceLost
+from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.runner import ModelRunner
-from heedful_server.messages import EngineFailed, FromEngine, Submit, ToEngine
+from heedful_server.messages import EngineFailed, Forget, FromEngine, FrontEndGone, Submit, ToEngine
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +20,13 @@ class Engine:
     def __init__(
         self,
         runners: Sequence[ModelRunner],
-        inbox: queue.SimpleQueue[ToEngine],
-        send: Callable[[FromEngine], None],
+        maps: MapBudget,
+        inbox: queue.SimpleQueue[Sequence[ToEngine]],
+        send: Callable[[FromEngine], object],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._runners = {runner.name: runner for runner in runners}
-        self._inbox, self._send = inbox, send
+        self._maps, self._inbox, self._send, self._clock = maps, inbox, send, clock
         self._seconds = dict.fromkeys(runners, 0.0)  # how much of the device each model has had
         self._step_began: float | None = None  # None between steps
 
@@ -39,30 +42,47 @@ class Engine:
             self._send(EngineFailed(f"the engine crashed: {cause}"))
 
     def turn(self) -> None:
-        """Takes a message or, with none waiting, steps the model that has had the least time."""
+        """Takes the messages that have come, and steps the model that has had the least time."""
         busy = [runner for runner in self._seconds if runner.busy]
-        if not busy or not self._inbox.empty():
-            runner = self._receive(self._inbox.get(), busy)
-        else:
+        if deliveries := self._inbox.qsize() or not busy:
+            for _ in range(deliveries):
+                for message in self._inbox.get():
+                    self._receive(message)
+            busy = self._level(busy)
+            self._report()  # Refusals should not wait for a step.
+        if busy:
             runner = min(busy, key=self._seconds.__getitem__)
-            self._step_began = began = time.monotonic()
+            self._step_began = began = self._clock()
             runner.step()
             self._step_began = None
-            self._seconds[runner] += time.monotonic() - began
-        if report := runner.report():
-            self._send(report)
+            self._seconds[runner] += self._clock() - began
+            self._report()
 
-    def _receive(self, message: ToEngine, busy: Sequence[ModelRunner]) -> ModelRunner:
-        runner, seconds = self._runners[message.model], self._seconds
-        if not isinstance(message, Submit):
-            runner.cancel(message.id)
-            return runner
-        if busy:  # A model that was idle starts level with the busy ones, unless it is ahead.
-            seconds[runner] = max(seconds[runner], min(map(seconds.__getitem__, busy)))
-        else:
-            self._seconds = dict.fromkeys(seconds, 0.0)
-        runner.add(message)
-        return runner
+    def _receive(self, message: ToEngine) -> None:
+        if isinstance(message, Submit):
+            self._runners[message.model].add(message)
+        elif isinstance(message, Forget):
+            self._maps.release(message.id)
+            for runner in self._runners.values():
+                runner.cancel(message.id)
+        elif isinstance(message, FrontEndGone):
+            self._maps.release_all(message.front_end)
+            for runner in self._runners.values():
+                for request in list(runner.requests.values()):
+                    if request.origin.front_end == message.front_end:
+                        runner.cancel(request.id)
+
+    def _level(self, were_busy: Sequence[ModelRunner]) -> list[ModelRunner]:
+        """A model that was idle starts level with the busy ones, unless it is ahead of them."""
+        least = min(map(self._seconds.__getitem__, were_busy), default=None)
+        for runner, seconds in self._seconds.items():
+            self._seconds[runner] = 0 if least is None else max(seconds, least)
+        return [runner for runner in self._seconds if runner.busy]
+
+    def _report(self) -> None:
+        for runner in self._seconds:
+            for report in runner.reporter.take():
+                self._send(report)
 
     def _watch(self, stall_seconds: float) -> None:
         # Ticks are counted, not time, so that a process that was suspended is not taken for stuck.

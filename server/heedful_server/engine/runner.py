@@ -2,155 +2,161 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import islice
 
-from heedful_model.backends.batch import Batch, Candidates
-from heedful_model.decoding.cache import SlotPool, outgrew_cache
-from heedful_model.decoding.generation import Generation
+from heedful_model.decoding.decoder import Decoder, Launched
+from heedful_model.decoding.task import Outcome
 from heedful_model.errors import DeviceLost
 from heedful_model.model import Model
-from heedful_server.engine import isolation
-from heedful_server.engine.encoder import Encoder
+from heedful_server.engine.costs import CostModel
+from heedful_server.engine.isolation import Isolation
+from heedful_server.engine.map_budget import MapBudget
+from heedful_server.engine.reports import Reporter
 from heedful_server.engine.request import Request
-from heedful_server.engine.scheduler import Scheduler
-from heedful_server.messages import StepReport, Submit
+from heedful_server.engine.scheduler import Plan, Scheduler
+from heedful_server.errors import Overloaded
+from heedful_server.messages import Submit
 from heedful_server.monitoring.metrics import EngineMetrics
 
 log = logging.getLogger(__name__)
 
 
-class _Pass(NamedTuple):
-    candidates: Candidates
-    shares: list[tuple[Request, int]]  # how many of them are each request's
-
-
 class ModelRunner:
-    def __init__(self, name: str, model: Model, metrics: EngineMetrics) -> None:
-        self.name, self.model, self._metrics = name, model, metrics
-        self.pool = SlotPool(model.backend.slots)
-        self.scheduler, self._encoder = Scheduler(), Encoder(model)
-        self._requests: dict[int, Request] = {}
-        self._report, self._reported = StepReport(name, 0, {}, []), 0
-        metrics.running.set_function(lambda: len(self.scheduler.running))
-        metrics.cache_usage.set_function(lambda: 1 - self.pool.free / self.pool.capacity)
+    def __init__(
+        self,
+        name: str,
+        model: Model,
+        maps: MapBudget,
+        capacity: int,
+        metrics: EngineMetrics,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.name, self.model, self._maps, self._clock = name, model, maps, clock
+        backend, vocab_size = model.backend, model.architecture.vocab_size
+        self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
+        self.costs = CostModel(model.architecture, backend.pass_rows)
+        self.scheduler = Scheduler(
+            self.decoder, self.costs, maps, capacity, self._end, self._paused
+        )
+        self.reporter = Reporter(name, self.decoder, metrics)
+        self.requests: dict[int, Request] = {}
+        self._isolation = Isolation()
+        self._in_flight: Launched | None = None
 
     @property
     def busy(self) -> bool:
-        return bool(self._requests)
+        return bool(self._in_flight) or self.scheduler.has_work
 
     def add(self, submit: Submit) -> None:
-        generation = Generation(submit.task, self.pool, self.model.architecture.vocab_size)
-        self._requests[submit.id] = request = Request(submit, generation)
-        self.scheduler.waiting.append(request)
+        request = Request(submit, self.costs.of(submit.task))
+        try:
+            self.scheduler.add(request, self._clock())
+            self.requests[request.id] = request
+        except Overloaded as refusal:
+            self.reporter.ended(request, refusal)
 
     def cancel(self, number: int) -> None:
         """Forgets a request, which may have ended already."""
-        if request := self._requests.pop(number, None):
+        if request := self.requests.pop(number, None):
             self.scheduler.remove(request)
-            self._release(request)
+            self.reporter.stopped(request)
+            self._isolation.groups.pop(request, None)
 
     def step(self) -> None:
-        with self._metrics.step_duration.time():
-            admitted = self._schedule()
-            passes = self._launch(admitted)
-            self._collect(passes)
+        began = self._clock()
+        plan = self._schedule(began)
+        launched = self._launch(plan)
+        units = self._units(plan, launched)
+        if self.model.backend.overlaps:  # The device works on this pass while we collect the last.
+            launched, self._in_flight = self._in_flight, launched
+        if launched:
+            self._collect(launched)
+        self._measure(units, self._clock() - began)
 
-    def report(self) -> StepReport | None:
-        """What has happened since the last report, if anything."""
-        report = self._report._replace(running=len(self.scheduler.running))
-        if not (report.progress or report.endings or report.running != self._reported):
+    def _schedule(self, now: float) -> Plan:
+        plan = self.scheduler.plan(now, in_flight=bool(self._in_flight))
+        for request in plan.started:
+            self.reporter.started(request, now)
+        return plan
+
+    def _launch(self, plan: Plan) -> Launched | None:
+        self._encode(plan)
+        decoder, (rows, backlogs) = self.decoder, self.scheduler.compose()
+        if not (len(rows) or backlogs):
             return None
-        self._report, self._reported = StepReport(self.name, 0, {}, []), report.running
-        return report
-
-    def _schedule(self) -> list[Request]:
-        plan, now = self.scheduler.plan(self.pool.free), time.monotonic()
-        for request in plan.preempted:
-            self._release(request)
-            self._metrics.preemptions.inc()
-        for request in plan.too_large:
-            self._finish(request, outgrew_cache(self.pool.capacity))
-        for request in plan.admitted:
-            if request.started_at is None:
-                request.started_at = now
-                self._metrics.started(now - request.arrived, request.source_tokens)
-        return plan.admitted
-
-    def _launch(self, admitted: Sequence[Request]) -> list[_Pass]:
-        """Encodes the new short sources and a slice of the oldest long one, and then decodes."""
-        budget, passes = self.scheduler.step_tokens, []
-        for group in isolation.groups(x for x in admitted if x.source_tokens <= budget):
-            with self._guarded(group):
-                self._encoder.encode(group)
-        for request in (x for x in admitted if x.source_tokens > budget):
-            with self._guarded([request]):
-                self._encoder.begin(request)
-        if oldest := next(iter(self._encoder.unfinished), None):
-            with self._guarded([oldest]):
-                self._encoder.advance(oldest, budget)
-        for group in isolation.groups(x for x in self.scheduler.running if x.encoded):
-            with self._guarded(group):
-                passes.append(self._decode(group))
-        return passes
-
-    def _decode(self, requests: Sequence[Request]) -> _Pass:
-        batch, backlog = Batch(), self.scheduler.step_tokens // 2
-        queries, shares = [], []
-        for request in requests:
-            catching_up, rows_before = request.generation.catching_up, len(batch.tokens)
-            if backlog or not catching_up:
-                queries += (asked := request.generation.feed(batch, backlog))
-                backlog -= catching_up * (len(batch.tokens) - rows_before)
-                shares.append((request, sum(query.k for query in asked)))
-        self._metrics.batch_rows.observe(len(batch.tokens))
-        return _Pass(self.model.backend.decode(batch, queries), shares)
-
-    def _collect(self, passes: Sequence[_Pass]) -> None:
-        now = time.monotonic()
-        for candidates, shares in passes:
-            start = 0
-            for request, count in shares:
-                try:
-                    self._record(request, candidates.part(start, start + count), now)
-                except Exception as error:
-                    self._finish(request, error)
-                start += count
-
-    def _record(self, request: Request, candidates: Candidates, now: float) -> None:
-        generated = request.generation.record(candidates)
-        if generated and request.first_token_at is None:
-            request.first_token_at = now
-            self._metrics.time_to_first_token.observe(now - request.arrived)
-        if request.generation.done:
-            self._finish(request)
-        elif generated and (news := request.progress(now, len(self.scheduler.running))):
-            self._report.progress[request.id] = news
-
-    def _finish(self, request: Request, error: Exception | None = None) -> None:
-        self._report.endings.append(request.ending(error))
-        self.cancel(request.id)
-
-    def _release(self, request: Request) -> None:
-        request.generation.release()
-        self._encoder.unfinished.pop(request, None)
-        request.encoded = False
-
-    @contextmanager
-    def _guarded(self, requests: Sequence[Request]) -> Iterator[None]:
-        """Around a pass. If it fails, its requests start again, until one fails alone."""
+        owners = decoder.table.request["owner"]
+        if self._isolation.groups:
+            rows, backlogs = self._isolation.narrow(rows, owners[rows], backlogs, decoder.running)
         try:
-            yield
-        except DeviceLost:
-            raise
+            return decoder.launch(rows, backlogs)
         except Exception as error:
-            if len(requests) == 1:
-                self._finish(requests[0], error)
-                isolation.reunite(self._requests.values())
-                return
-            log.warning("a pass of %d requests failed; halving it", len(requests), exc_info=True)
-            isolation.halve(requests)
+            self._failed(decoder.members(owners[rows], backlogs), error)
+            return None
+
+    def _encode(self, plan: Plan) -> None:
+        for group in self._isolation.apart(plan.short):
+            try:
+                deque(self.decoder.encode(group), maxlen=0)
+            except Exception as error:
+                self._failed(group, error)
+        for request, sublayers, _ in plan.slices:
+            request.sublayers = request.sublayers or self.decoder.encode([request])
+            try:
+                if sum(1 for _ in islice(request.sublayers, sublayers)) < sublayers:
+                    self.scheduler.encoded(request)
+            except Exception as error:
+                self._failed([request], error)
+
+    def _collect(self, launched: Launched) -> None:
+        contents = launched.contents
+        try:
+            found = launched.result()
+        except Exception as error:
+            behind = (x.generation for x in contents.chunks if x.generation.owner == x.owner)
+            return self._failed(self.decoder.members(contents.requests["owner"], behind), error)
+        first_tokens, endings = self.decoder.collect(contents, found)
+        now = self._clock()
+        for request in first_tokens:
+            self.reporter.first_token(request, now)
+        for request, outcome in endings:
+            self._end(request, outcome)
+        self.reporter.stepped(contents.rows, now)
+        return self.reporter.metrics.batch_rows.observe(contents.size)
+
+    def _units(self, plan: Plan, launched: Launched | None) -> float:
+        """What the step should cost. An encoder pass reads about half as many weights."""
+        passes = bool(launched) + bool(plan.short) / 2
+        sliced = sum(part.units for part in plan.slices)
+        return self.costs.fixed * passes + self.scheduler.budget.spent + sliced
+
+    def _measure(self, units: float, seconds: float) -> None:
+        self.costs.observe_step(units, seconds)
+        self.scheduler.admission.observe_step(seconds)
+        self.reporter.metrics.step_duration.observe(seconds)
+
+    def _end(self, request: Request, outcome: Outcome | Exception) -> None:
+        self.cancel(request.id)
+        self.reporter.ended(request, outcome)
+        if isinstance(outcome, Exception):
+            self._maps.release(request.id)
+        else:
+            self.costs.observe_output(request.task, len(outcome.outputs[0].token_ids))
+
+    def _paused(self, request: Request) -> None:
+        self.reporter.stopped(request)
+        self.reporter.metrics.preemptions.inc()
+
+    def _failed(self, requests: Sequence[Request], error: Exception) -> None:
+        """The requests of a failed pass start again in two halves, until one fails alone."""
+        if isinstance(error, DeviceLost):
+            raise error
+        if len(requests) == 1:
+            self._end(requests[0], error)
+            self._isolation.groups.clear()
+        elif requests:
+            log.warning("a pass of %d requests failed; halving it", len(requests), exc_info=error)
+            self._isolation.halve(requests)
             for request in reversed(requests):
-                self._release(request)
-                self.scheduler.put_back(request)
+                self.scheduler.pause(request)

@@ -1,77 +1,212 @@
-"""Decides who runs. It sees only integers: rows, source tokens and cache slots."""
+"""Decides what each step does. It sees costs, rows and cache slots, and no tensors."""
 
-from collections import deque
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
+
+from heedful_model.backends.batch import Ints
+from heedful_model.decoding.cache import outgrew_cache
+from heedful_model.decoding.decoder import Decoder
+from heedful_server.engine.admission import Admission
+from heedful_server.engine.costs import CostModel
+from heedful_server.engine.flows import Flow, Level
+from heedful_server.engine.long_sources import LongSources, Slice
+from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Request
+from heedful_server.engine.step_budget import StepBudget
+from heedful_server.messages import Priority
 
-MAX_ROWS = 256  # of a decoder step. More would slow every stream, and gain no throughput.
-STEP_TOKENS = 512  # source tokens that are encoded between two decoder steps
 HEADROOM = (
     8  # steps for which every row must have slots, so that a newcomer is not preempted at once
 )
+_PATIENCE = 2  # seconds after which a priority that has nothing running starts first
+_SWEEP_SECONDS = 0.05  # between two looks for running requests that have become hopeless
 
 
-@dataclass
-class Plan:
-    preempted: list[Request] = field(default_factory=list)  # back in the queue; release their slots
-    too_large: list[Request] = field(default_factory=list)  # gone: alone, and still out of slots
-    admitted: list[Request] = field(default_factory=list)  # now running; start them
+class Plan(NamedTuple):
+    started: list[Request]
+    short: list[Request]  # those of them whose sources are encoded together, now
+    slices: list[Slice]
 
 
 class Scheduler:
-    """First come, first served. When slots run out, the newest request is preempted."""
-
     def __init__(
-        self, max_rows: int = MAX_ROWS, step_tokens: int = STEP_TOKENS, headroom: int = HEADROOM
+        self,
+        decoder: Decoder[Request],
+        costs: CostModel,
+        maps: MapBudget,
+        capacity: int,
+        on_refusal: Callable[[Request, Exception], None],
+        on_pause: Callable[[Request], None],
     ) -> None:
-        self.max_rows, self.step_tokens, self.headroom = max_rows, step_tokens, headroom
-        self.waiting: deque[Request] = deque()
-        self.running: list[Request] = []  # oldest first
+        """`on_refusal` must `remove` the request."""
+        self.levels = [Level(priority) for priority in Priority]
+        self.admission = Admission(self.levels, costs, capacity)
+        self.budget = StepBudget(decoder.table, costs.fixed)
+        self.headroom = HEADROOM
+        self._decoder, self._fixed, self._maps = decoder, costs.fixed, maps
+        self._refuse, self._on_pause = on_refusal, on_pause
+        self._long = [LongSources(costs.encoder_sublayers) for _ in Priority]
+        self._with_maps: dict[Request, None] = {}  # of the running requests
+        self._blocked: dict[Request, None] = {}  # for want of memory for maps
+        self._releases_seen, self._swept_at = 0, -math.inf
+
+    @property
+    def has_work(self) -> bool:
+        blocked = len(self._blocked) if self._releases_seen == self._maps.releases else 0
+        return sum(level.queued + level.running for level in self.levels) > blocked
+
+    def add(self, request: Request, now: float) -> None:
+        """Raises Overloaded."""
+        if displaced := self.admission.check(request, now):
+            self._refuse(displaced, self.admission.queue_full())
+        if not (level := self.levels[request.origin.priority]).flows:
+            level.served_at = now
+        level.enqueue(request)
 
     def remove(self, request: Request) -> None:
-        for line in (self.running, self.waiting):
-            if request in line:
-                line.remove(request)
+        if request.owner:
+            self._decoder.release(request)
+        self.levels[request.origin.priority].remove(request)
+        self._long[request.origin.priority].remove(request)
+        self._with_maps.pop(request, None)
+        self._blocked.pop(request, None)
 
-    def put_back(self, request: Request) -> None:
-        self.running.remove(request)
-        self.waiting.appendleft(request)
+    def pause(self, request: Request) -> None:
+        """Puts a running request back at the head of its flow's queue."""
+        self._decoder.pause(request)
+        self.remove(request)
+        self.levels[request.origin.priority].enqueue(request, first=True)
+        self._on_pause(request)
 
-    def plan(self, free_slots: int) -> Plan:
-        """Afterwards, there are slots for the next step of every running request."""
-        plan: Plan = Plan()
-        spare = free_slots - sum(request.generation.slots_to_step() for request in self.running)
-        while spare < 0:
-            request = self.running.pop()
-            spare += request.generation.slots_held + request.generation.slots_to_step()
-            if self.running:
-                self.waiting.appendleft(request)
-                plan.preempted.append(request)
-            else:
-                plan.too_large.append(request)
-        if self.waiting and not plan.preempted:
-            self._admit(plan, spare)
+    def encoded(self, request: Request) -> None:
+        """For a long source, after its last slice."""
+        self._long[request.origin.priority].remove(request)
+
+    def plan(self, now: float, *, in_flight: bool) -> Plan:
+        """Makes room for the running requests' next step, and starts others in what is left."""
+        plan, congested = Plan([], [], []), now < self.admission.congested_until
+        self._grow_maps()
+        if congested and now >= self._swept_at + _SWEEP_SECONDS:
+            self._drop_hopeless(now)
+        if not in_flight:  # Otherwise that pass may yet free the slots.
+            self._secure_slots()
+        active = [level for level in self.levels if level.flows]
+        self.budget.open(active, congested=congested)
+        for level in sorted(active, key=lambda level: now < level.served_at + _PATIENCE):
+            if level.queued and not self._start_some(level, plan, now):
+                break
+        for level in active:
+            if level.running or not level.next():
+                level.served_at = now
+            if self._long[level.priority].turns and self.budget.credit[level.priority] > 0:
+                self._slice(level, plan, is_highest=level is active[0])
         return plan
 
-    def _admit(self, plan: Plan, spare: int) -> None:
-        rows, tokens = sum(request.width for request in self.running), 0
-        while self.waiting:
-            request = self.waiting[0]
-            needed = request.generation.slots_to_start()
-            if self.running:
-                rows_after = rows + request.width
-                if rows_after > self.max_rows or needed + self.headroom * rows_after > spare:
-                    return
-                if tokens and tokens + request.source_tokens > self.step_tokens:
-                    return
-            elif needed > spare:
-                plan.too_large.append(self.waiting.popleft())
-                continue
-            self.running.append(self.waiting.popleft())
-            plan.admitted.append(request)
-            rows, tokens, spare = (
-                rows + request.width,
-                tokens + request.source_tokens,
-                spare - needed,
-            )
+    def compose(self) -> tuple[Ints, dict[Request, int]]:
+        """After the plan's encoder passes: the rows that step, and the backlogs that join them."""
+        decoder, rows = self._decoder, self._decoder.ready_rows()
+        if len(rows) > decoder.pool.free:
+            return rows[:0], {}
+        running = [level for level in self.levels if level.running]
+        rows, behind = self.budget.choose_rows(rows, running), list(decoder.catching_up.values())
+        backlogs = self.budget.choose_backlogs(behind, running) if behind else {}
+        for long in self._long:
+            long.repay(self._fixed + self.budget.spent if len(rows) or backlogs else math.inf)
+        return rows, backlogs
+
+    def _secure_slots(self) -> None:
+        decoder = self._decoder
+        while decoder.pool.free < np.count_nonzero(decoder.table.ready):
+            if len(decoder.running) > 1:
+                self.pause(next(reversed(self._heaviest()[1].running)))
+            else:
+                [alone] = decoder.running.values()
+                self._refuse(alone, outgrew_cache(decoder.pool.capacity))
+
+    def _start_some(self, level: Level, plan: Plan, now: float) -> bool:
+        """False if a request waits for rows or slots, which others must then not take."""
+        decoder = self._decoder
+        while (turn := level.next()) and self.budget.may_start(level, *turn):
+            flow, request = turn
+            if decoder.running and self.admission.is_hopeless(request, request.length, now):
+                self._refuse(request, self.admission.too_slow(now))
+            elif request.recorder and not self._maps.grow(request, request.length + 1):
+                self._block(request)
+            elif (slots := request.slots_to_start()) > decoder.pool.capacity:
+                self._refuse(request, outgrew_cache(decoder.pool.capacity))
+            else:
+                while not self._fits(request.width, slots):
+                    if not self._preempt_for(level, flow, request, plan):
+                        return False
+                self._start(level, flow, request, plan)
+        return True
+
+    def _fits(self, rows: int, slots: int) -> bool:
+        table = self._decoder.table
+        taken = len(table.request) - table.free_rows
+        spare = table.pool.free - slots - taken - self.headroom * (taken + rows)
+        return not taken or (rows <= table.free_rows and spare >= 0)
+
+    def _start(self, level: Level, flow: Flow, request: Request, plan: Plan) -> None:
+        level.start(flow, request)
+        self._decoder.start(request)
+        self.budget.label(request, flow)
+        plan.started.append(request)
+        if request.recorder:
+            self._with_maps[request] = None
+        if request.cost.encode > self.budget.size:
+            self._long[level.priority].add(request)
+        else:
+            plan.short.append(request)
+            self.budget.spend(level, request.cost.encode)
+
+    def _preempt_for(self, level: Level, flow: Flow, request: Request, plan: Plan) -> bool:
+        """Pauses a request of a lower priority, or of a flow that would still have more running."""
+        other_level, other = self._heaviest(least_running=2)
+        victim = next(reversed(other.running))
+        if other_level is level:
+            deserves = other.load - victim.cost.step >= flow.load + request.cost.step
+        else:  # It keeps its last request, so that it is never starved for good.
+            deserves = other_level.priority > level.priority and other_level.running > 1
+        if deserves and victim not in plan.started:
+            self.pause(victim)
+            return True
+        return False
+
+    def _heaviest(self, least_running: int = 1) -> tuple[Level, Flow]:
+        """The flow with the most load, in the lowest priority that has so many running, or any."""
+        busy = [level for level in self.levels if level.running]
+        level = ([level for level in busy if level.running >= least_running] or busy)[-1]
+        return level, max((x for x in level.flows.values() if x.running), key=lambda x: x.load)
+
+    def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
+        """In the highest priority, a slice comes on top of the step, so that others still start."""
+        room = self.budget.size / min(2, len(level.flows)) if is_highest else 0
+        if found := self._long[level.priority].next_slice(room):
+            plan.slices.append(found)
+            if not is_highest:
+                self.budget.credit[level.priority] -= found.units
+
+    def _drop_hopeless(self, now: float) -> None:
+        self._swept_at, lengths = now, self._decoder.table.length
+        for request in list(self._decoder.running.values())[1:]:  # The oldest is let finish.
+            if self.admission.is_hopeless(request, lengths.item(request.live[0]), now):
+                self._refuse(request, self.admission.too_slow(now))
+
+    def _grow_maps(self) -> None:
+        if self._releases_seen != self._maps.releases:
+            self._releases_seen = self._maps.releases
+            for request in reversed(self._blocked):
+                self.levels[request.origin.priority].unblock(request)
+            self._blocked.clear()
+        for request in list(self._with_maps):
+            if not self._maps.grow(request, self._decoder.table.length.item(request.live[0]) + 1):
+                self.pause(request)
+                self._block(request)
+
+    def _block(self, request: Request) -> None:
+        self.levels[request.origin.priority].block(request)
+        self._blocked[request] = None

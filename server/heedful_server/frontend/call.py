@@ -1,17 +1,18 @@
 """One call in progress, and what it holds."""
 
 import asyncio
-import secrets
+import random
 import time
-from collections import Counter
 from typing import Protocol
 
 from google.protobuf.message import Message
 
 from heedful_server.errors import CallError, SlowReader
-from heedful_server.frontend.admission import MapBudget
 from heedful_server.frontend.results import Reply
+from heedful_server.messages import Origin
 from heedful_server.monitoring.metrics import UNKNOWN_MODEL
+
+_UNKNOWN_ORIGIN = Origin(front_end=0, call="", caller="")
 
 
 class Exchange(Protocol):
@@ -20,6 +21,9 @@ class Exchange(Protocol):
     method: str
     size: int  # of the request, in bytes
 
+    def connection(self) -> str:
+        """A name that only the calls of the same connection have."""
+
     def header(self, name: str) -> str: ...
 
     def seconds_left(self) -> float | None: ...
@@ -27,7 +31,7 @@ class Exchange(Protocol):
     def read(self) -> Message:
         """The request, or else raises InputError."""
 
-    async def write(self, message: Message) -> None:
+    async def write(self, reply: Reply) -> None:
         """Sends one message of a stream. Raises CancelledError if the client has gone."""
 
     async def encode(self, reply: Reply) -> bytes:
@@ -35,15 +39,16 @@ class Exchange(Protocol):
 
 
 class Call:
-    def __init__(self, exchange: Exchange, budget: MapBudget, max_send_seconds: float) -> None:
-        self.id, self.arrived = secrets.token_hex(8), time.monotonic()
+    def __init__(self, exchange: Exchange, max_send_seconds: float) -> None:
+        self.id, self.arrived = f"{random.getrandbits(64):016x}", time.monotonic()
         self.exchange = exchange
-        self.model = UNKNOWN_MODEL
+        self.model, self.key = UNKNOWN_MODEL, ""  # the names that metrics and the log show
+        self.origin = _UNKNOWN_ORIGIN
         self.request: Message | None = None
-        self.tokens: Counter[str] = Counter()  # for its line in the log
+        self.source_tokens = self.generated_tokens = 0
         self.scope = asyncio.timeout(None)  # around all that is done for it
         self.interruption: CallError | None = None
-        self._budget, self._reserved = budget, 0
+        self.held: set[int] = set()  # requests whose maps count against the budget
         self._max_send_seconds, self._send_seconds = max_send_seconds, 0.0
 
     def interrupt(self, error: CallError) -> None:
@@ -52,22 +57,12 @@ class Call:
             self.interruption = error
             self.scope.reschedule(0)
 
-    async def reserve(self, size: int) -> None:
-        """Waits for memory for maps. Only once: calls that held some and waited could deadlock."""
-        self._reserved = await self._budget.take(size)
-
-    def keep(self, size: int) -> None:
-        """Gives back all of the reserved memory but this much."""
-        if size < self._reserved:
-            self._budget.give_back(self._reserved - size)
-            self._reserved = size
-
-    async def send(self, message: Message) -> None:
+    async def send(self, reply: Reply) -> None:
         """Writes to a stream, and gives up on a reader who has used up its time."""
         began = time.monotonic()
         try:
             async with asyncio.timeout(self._max_send_seconds - self._send_seconds):
-                await self.exchange.write(message)
+                await self.exchange.write(reply)
         except TimeoutError:
             raise SlowReader(self._max_send_seconds) from None
         self._send_seconds += time.monotonic() - began

@@ -1,57 +1,61 @@
 """The event loop's end of the engine's messages."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable
 from itertools import count
 
 from heedful_model.decoding.task import Task
-from heedful_server.messages import Cancel, Ending, StepReport, Submit, ToEngine
+from heedful_server.messages import Ending, Forget, Origin, Priority, StepReport, Submit, ToEngine
+
+_IDS_EACH = 1 << 48
 
 
 class RequestHandle:
     """What the engine has said of one request."""
 
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
+        self.id = number
         self.tokens: list[int] = []  # of the best output, as far as it is certain
         self.ending: Ending | None = None
-        self.changed = asyncio.Event()
+        self._waiter: asyncio.Future[None] | None = None
 
-    async def progress(self) -> AsyncIterator[list[int]]:
-        """`tokens` as they grow, until the end. A slow reader gets fewer, longer steps."""
-        while await self.changed.wait() and not self.ending:
-            self.changed.clear()
-            yield self.tokens
+    def changed(self) -> asyncio.Future[None]:
+        self._waiter = asyncio.get_running_loop().create_future()
+        return self._waiter
+
+    def wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
 
 class EngineClient:
-    def __init__(self, send: Callable[[ToEngine], None]) -> None:
-        self.running: Counter[str] = Counter()  # by model, the requests in its batch
-        self._send, self._ids = send, count()
+    def __init__(self, front_end: int, send: Callable[[ToEngine], None]) -> None:
+        # By model and priority, how many of our requests are in the batch.
+        self.running: dict[str, list[int]] = defaultdict(lambda: [0] * len(Priority))
+        self._send, self._ids = send, count(front_end * _IDS_EACH)
         self._handles: dict[int, RequestHandle] = {}
 
-    @contextmanager
     def submit(
-        self, model: str, task: Task, arrived: float, *, streams: bool
-    ) -> Iterator[RequestHandle]:
-        """Leaving early, as a cancelled or expired call does, cancels the request."""
+        self, model: str, task: Task, origin: Origin, arrived: float, streams: bool, refusable: bool
+    ) -> RequestHandle:
         number = next(self._ids)
-        self._handles[number] = handle = RequestHandle()
-        self._send(Submit(number, model, task, arrived, streams))
-        try:
-            yield handle
-        finally:
-            if self._handles.pop(number, None):
-                self._send(Cancel(number, model))
+        handle = self._handles[number] = RequestHandle(number)
+        self._send(Submit(number, model, task, origin, arrived, streams, refusable))
+        return handle
+
+    def forget(self, number: int) -> None:
+        """Cancels a request or, after its ending, frees the memory that its maps were given."""
+        self._handles.pop(number, None)
+        self._send(Forget(number))
 
     def receive(self, report: StepReport) -> None:
-        self.running[report.model] = report.running
+        self.running[report.model][:] = report.running
         for number, tokens in report.progress.items():
             if handle := self._handles.get(number):
                 handle.tokens += tokens
-                handle.changed.set()
+                handle.wake()
         for ending in report.endings:
             if handle := self._handles.pop(ending.id, None):
                 handle.ending = ending
-                handle.changed.set()
+                handle.wake()

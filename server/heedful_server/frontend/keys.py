@@ -5,11 +5,32 @@ import hmac
 import logging
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from heedful._shared.encoding import encoding_of
 from heedful_server.errors import ServerError, Unauthenticated
+from heedful_server.messages import Priority
 
 log = logging.getLogger(__name__)
+
+UNNAMED = "(unnamed)"
+_SETTINGS = {  # what each may be, as a pattern and in words
+    "name": (r"[\w.@-]{1,64}", "up to 64 letters, digits and _.@-"),
+    "priority": ("low|normal|high", "low, normal or high"),
+    "limit": ("[1-9][0-9]{0,8}", "a number of requests, 1 or more"),
+}
+
+
+class Key(NamedTuple):
+    digest: bytes
+    name: str = UNNAMED  # for metrics and the log
+    priority: Priority = Priority.HIGH  # the highest that its calls get
+    limit: int | None = None
+
+    @property
+    def caller(self) -> str:
+        """Keys of one name are one caller, as the old and the new are while a key is rotated."""
+        return self.digest.hex() if self.name == UNNAMED else self.name
 
 
 class ApiKeys:
@@ -19,29 +40,34 @@ class ApiKeys:
         self._path = path
         self._content = self._read()
         try:
-            self._digests = _digests(self._content)
+            self._keys = _parse(self._content)
         except ValueError as error:
             raise ServerError(f"cannot use --api-key-file {path}: {error}") from None
 
-    def check(self, authorization: str) -> None:
-        scheme, _, key = authorization.partition(" ")
+    @property
+    def names(self) -> set[str]:
+        return {key.name for key in self._keys}
+
+    def check(self, authorization: str) -> Key:
+        scheme, _, secret = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Unauthenticated("MISSING_KEY", "send an API key as 'authorization: Bearer KEY'")
         self._refresh()
         # Digests have one length, and all are compared, so timing tells nothing about any key.
-        digest = _digest(key.strip())
-        if not sum(hmac.compare_digest(digest, known) for known in self._digests):
+        digest = _digest(secret.strip())
+        if not (found := [key for key in self._keys if hmac.compare_digest(digest, key.digest)]):
             raise Unauthenticated("WRONG_KEY", "the API key is not one of this server's")
+        return found[0]
 
     def _refresh(self) -> None:
         if (content := self._read()) == self._content:
             return
         self._content = content
         try:
-            self._digests = _digests(content)
-            log.info("read %d API keys from %s", len(self._digests), self._path)
+            self._keys = _parse(content)
+            log.info("read %d API keys from %s", len(self._keys), self._path)
         except ValueError as error:
-            self._digests = []  # the change may have been meant to revoke one
+            self._keys = []  # the change may have been meant to revoke one
             log.error("refusing every API key until %s is mended: %s", self._path, error)
 
     def _read(self) -> bytes | str:
@@ -52,19 +78,42 @@ class ApiKeys:
             return error.strerror or "it cannot be read"
 
 
-def _digests(content: bytes | str) -> list[bytes]:
+def _parse(content: bytes | str) -> list[Key]:
+    """No error quotes the file, since any word of it may be a key."""
     if isinstance(content, str):
         raise ValueError(content)
-    digests, text = [], content.decode(encoding_of(content), errors="replace")
+    keys: dict[bytes, Key] = {}
+    text = content.decode(encoding_of(content), errors="replace")
     for number, line in enumerate(text.splitlines(), 1):
-        if (key := line.strip()) and not key.startswith("#"):
-            if not re.fullmatch("[!-~]+", key):
-                raise ValueError(f"line {number} is not a key: use ASCII, with no spaces")
-            digests.append(_digest(key))
-    if not digests:
+        if (words := line.split()) and not words[0].startswith("#"):
+            key = _key(number, *words)
+            if keys.setdefault(key.digest, key) != key:
+                raise ValueError(f"line {number} repeats a key, with other settings")
+    if not keys:
         raise ValueError("it holds no key")
-    return digests
+    return list(keys.values())
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
+def _key(number: int, secret: str, *words: str) -> Key:
+    given = dict(word.partition("=")[::2] for word in words)
+    if (
+        not re.fullmatch("[!-~]+", secret)
+        or given.keys() - _SETTINGS.keys()
+        or len(given) < len(words)
+    ):
+        raise ValueError(
+            f"line {number} is not a key: use ASCII with no spaces,"
+            " and after it only name=, priority= and limit=, once each"
+        )
+    for setting, value in given.items():
+        pattern, allowed = _SETTINGS[setting]
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"in line {number}, {setting} must be {allowed}")
+    priority = Priority[given.get("priority", "high").upper()]
+    return Key(
+        _digest(secret), given.get("name", UNNAMED), priority, int(given.get("limit", 0)) or None
+    )
+
+
+def _digest(secret: str) -> bytes:
+    return hashlib.sha256(secret.encode(errors="replace")).digest()

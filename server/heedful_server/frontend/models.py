@@ -1,6 +1,5 @@
 """A model as the front end offers it: with its tokenizer, its limits and its queue."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from heedful.v1 import inference_pb2 as pb
@@ -27,8 +26,8 @@ class ServedModel:
     max_attention_bytes: int
 
 
-def serve_model(info: ModelInfo, config: Config, running: Callable[[], int]) -> ServedModel:
-    """`running` counts the model's requests that are in the engine's batch."""
+def serve_model(info: ModelInfo, config: Config, running: list[int]) -> ServedModel:
+    """`running` counts this front end's requests in the model's batch, by priority."""
 
     def limit(asked: int | None, fallback: int) -> int:
         table = info.architecture.max_positions
@@ -43,7 +42,7 @@ def serve_model(info: ModelInfo, config: Config, running: Callable[[], int]) -> 
         info=info,
         tokenizer=tokenizer,
         calibration=_calibration(info, config),
-        queue=Queue(config.max_queue, config.max_queue_mib * MIB, running),
+        queue=Queue(config.max_queue, config.max_queue_mib * MIB // config.front_ends, running),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
         max_attention_bytes=config.max_attention_mib * MIB,

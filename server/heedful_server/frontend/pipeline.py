@@ -1,8 +1,7 @@
 """A request's way through the front end: admit, parse, submit, and write the result."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
 
@@ -11,12 +10,13 @@ from heedful_server.config import Config
 from heedful_server.errors import UnknownModel
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.engine_client import EngineClient
+from heedful_server.frontend.journal import Journal
 from heedful_server.frontend.models import ServedModel, serve_model
 from heedful_server.frontend.results import Reply, is_slow_to_write, write_result
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.frontend.workers import Workers
-from heedful_server.messages import ModelInfo
-from heedful_server.monitoring.metrics import Metrics
+from heedful_server.messages import Ending, ModelInfo, Priority
+from heedful_server.monitoring.metrics import Metrics, series
 
 T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[Sequence[int]], Awaitable[None]]
@@ -31,16 +31,16 @@ class Pipeline:
     def __init__(
         self, models: Sequence[ModelInfo], engine: EngineClient, config: Config, metrics: Metrics
     ) -> None:
-        self.models = {
-            info.name: serve_model(info, config, partial(engine.running.__getitem__, info.name))
-            for info in models
-        }
-        self._engine, self._metrics, self._default = engine, metrics, models[0].name
+        self.models = {x.name: serve_model(x, config, engine.running[x.name]) for x in models}
+        self.metrics, self.journal = metrics, Journal(metrics)
+        self._engine, self._default = engine, models[0].name
         self._quick, self._slow = Workers("quick", 3), Workers("slow", 1)
         self.splitting = Workers("documents", 1)
         for name, served in self.models.items():
-            metrics.queue_capacity.labels(name).set(served.queue.capacity)
             metrics.waiting.labels(name).set_function(served.queue.waiting)
+            for priority in Priority:
+                gauge = metrics.priority_waiting.labels(name, priority.label)
+                gauge.set_function(partial(served.queue.waiting, priority))
 
     def find(self, name: str) -> ServedModel:
         if name and name not in self.models:
@@ -48,32 +48,12 @@ class Pipeline:
             raise UnknownModel("UNKNOWN_MODEL", f"model {name[:80]!a} is not served; try {known}")
         return self.models[name or self._default]
 
-    async def answer(
-        self,
-        call: Call,
-        served: ServedModel,
-        parse: Callable[[], ParsedRequest],
-        result: pb.Result,
-        on_progress: OnProgress | None = None,
-    ) -> Reply:
-        """All the stages, for a call that makes one request."""
-        with self.admit(call, served):
-            parsed = await self.parse(call, parse)
-            await self.reserve(call, served, parsed.map_memory)
-            return await self.run(call, served, parsed, result, call.arrived, on_progress)
-
-    def admit(self, call: Call, served: ServedModel) -> AbstractContextManager[None]:
-        return served.queue.place(call.exchange.size, call.exchange.seconds_left())
-
-    async def parse(self, call: Call, work: Callable[[], T]) -> T:
-        if (size := call.exchange.size) <= _SMALL_REQUEST_BYTES:
+    async def parse(self, call: Call, size: int, work: Callable[[], T]) -> T:
+        """Does work whose time grows with `size`, the bytes that it reads."""
+        if size <= _SMALL_REQUEST_BYTES:
             return work()
-        return await (self._quick if size <= _LARGE_REQUEST_BYTES else self._slow).run(work)
-
-    async def reserve(self, call: Call, served: ServedModel, map_memory: int) -> None:
-        if map_memory:
-            with served.queue.aside():
-                await call.reserve(map_memory)
+        workers = self._quick if size <= _LARGE_REQUEST_BYTES else self._slow
+        return await workers.run(call.origin, work)
 
     async def run(
         self,
@@ -81,28 +61,39 @@ class Pipeline:
         served: ServedModel,
         parsed: ParsedRequest,
         result: pb.Result,
-        arrived: float,
         on_progress: OnProgress | None = None,
+        *,
+        follow_up: bool = False,
     ) -> Reply:
-        """Takes a request through the engine, and writes its outcome to `result`."""
-        name = served.info.name
-        with self._engine.submit(name, parsed.task, arrived, streams=bool(on_progress)) as handle:
-            async for ids in handle.progress():
-                if on_progress:
-                    await on_progress(ids)
-        assert handle.ending
-        _, outcome, started_at, first_token_at = handle.ending
+        """Takes a request through the engine, and writes its outcome to `result`.
+
+        A `follow_up` is a later request of a call that was accepted, and is never refused for
+        overload. The reply's maps count against the budget until `release`, or the call's end.
+        """
+        number, outcome, started_at, first_token_at = await self._ending(
+            call, served, parsed, on_progress, follow_up
+        )
         if isinstance(outcome, Exception):
             raise outcome
-        served.queue.answered()
+        if parsed.task.maps or parsed.task.align:
+            call.held.add(number)
 
         write = partial(write_result, result, served, parsed, outcome)
-        reply = await self._quick.run(write) if is_slow_to_write(parsed, outcome) else write()
+        reply = (
+            await self._quick.run(call.origin, write)
+            if is_slow_to_write(parsed, outcome)
+            else write()
+        )
+        if reply.maps:
+            reply.requests.append(number)
+            series(self.metrics.attention_bytes, served.info.name).inc(reply.attention_bytes)
+        elif parsed.task.align:
+            self.release(call, [number])
 
         generated = sum(len(one.token_ids) for one in outcome.outputs) if parsed.generates else 0
-        self._metrics.generated_tokens.labels(name).inc(generated)
-        self._metrics.attention_bytes.labels(name).inc(reply.attention_bytes)
-        call.tokens.update(source_tokens=len(parsed.task.source), generated_tokens=generated)
+        series(self.metrics.generated_tokens, served.info.name).inc(generated)
+        call.source_tokens += len(parsed.task.source)
+        call.generated_tokens += generated
 
         now, timings = time.monotonic(), result.timings
         result.request_id = call.id
@@ -110,3 +101,34 @@ class Pipeline:
         timings.first_token_seconds = (first_token_at or now) - call.arrived
         timings.total_seconds = now - call.arrived
         return reply
+
+    def release(self, call: Call, requests: Iterable[int] | None = None) -> None:
+        """Says that the maps of these of the call's requests are gone, or else of all of them."""
+        for number in call.held.intersection(call.held if requests is None else requests):
+            call.held.remove(number)
+            self._engine.forget(number)
+
+    async def _ending(
+        self,
+        call: Call,
+        served: ServedModel,
+        parsed: ParsedRequest,
+        on_progress: OnProgress | None,
+        follow_up: bool,
+    ) -> Ending:
+        arrived, name = time.monotonic() if follow_up else call.arrived, served.info.name
+        handle = self._engine.submit(
+            name, parsed.task, call.origin, arrived, bool(on_progress), not follow_up
+        )
+        try:
+            sent = 0  # A slow reader gets fewer, longer pieces.
+            while not handle.ending:
+                if on_progress and len(handle.tokens) > sent:
+                    sent = len(handle.tokens)
+                    await on_progress(handle.tokens)
+                else:
+                    await handle.changed()
+        except BaseException:
+            self._engine.forget(handle.id)
+            raise
+        return handle.ending

@@ -33,12 +33,13 @@ class _Map(NamedTuple):
     data: NDArray[np.uint8]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reply:
     """A message, and the data of its maps, which travels either inside it or after it."""
 
     message: Message
     maps: list[_Map] = field(default_factory=list)
+    requests: list[int] = field(default_factory=list)  # whose maps these are
 
     @property
     def attention_bytes(self) -> int:

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from heedful_model.errors import InputError, ModelFault
-from heedful_server.errors import CallError, Overloaded
+from heedful_server.errors import CallError
 
-_RETRY_AFTER = 0.2  # seconds
 _MAX_MESSAGE = 2500  # gRPC sends it twice, in metadata, which fails at random above 8 KB
 
 
@@ -22,8 +21,7 @@ def status_of(error: Exception, request_id: str) -> Status:
     if isinstance(error, InputError):
         return Status("INVALID_ARGUMENT", error.reason, message, request_id)
     if isinstance(error, CallError):
-        retry_after = _RETRY_AFTER if isinstance(error, Overloaded) else None
-        return Status(error.code, error.reason, message, request_id, retry_after)
+        return Status(error.code, error.reason, message, request_id, error.retry_after)
     failed = f"request {request_id} failed"
     if isinstance(error, ModelFault):
         return Status("INTERNAL", error.reason, f"{failed}: {message}", request_id)

@@ -1,6 +1,7 @@
 """From a request message to a task. All validation happens here, before any compute."""
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -8,7 +9,13 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_model.checkpoint.architecture import Side
 from heedful_model.decoding.cache import outgrew_cache
 from heedful_model.decoding.maps import HeadSelection, MapRequest, choose_indices
-from heedful_model.decoding.options import EarlyStopping, Options, check_ids, invalid_option
+from heedful_model.decoding.options import (
+    EarlyStopping,
+    Options,
+    check_bad_word_count,
+    check_ids,
+    invalid_option,
+)
 from heedful_model.decoding.resolve import Decoding, given, resolve_options
 from heedful_model.decoding.task import Task
 from heedful_model.errors import InputError
@@ -16,8 +23,8 @@ from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.models import ServedModel
 
-GenerateRequest: TypeAlias = pb.GenerateRequest | pb.StreamGenerateRequest
-ScoreRequest: TypeAlias = pb.ScoreRequest | pb.StreamScoreRequest
+GenerateRequest: TypeAlias = pb.GenerateRequest | pb.StreamGenerateRequest | pb.GenerateBatchRequest
+ScoreRequest: TypeAlias = pb.ScoreRequest | pb.StreamScoreRequest | pb.ScoreBatchRequest
 
 _OPTIONS = frozenset(field.name for field in fields(Options))
 _EARLY_STOPPING: dict[int, EarlyStopping] = {
@@ -26,7 +33,6 @@ _EARLY_STOPPING: dict[int, EarlyStopping] = {
     pb.EARLY_STOPPING_NEVER: "never",
 }
 _ITEM_BYTES = {pb.DATA_TYPE_UNSPECIFIED: 4, pb.DATA_TYPE_FLOAT32: 4, pb.DATA_TYPE_FLOAT16: 2}
-_MAP_COPIES = 3  # that exist at once, between the steps that make a map and the socket
 
 
 class Target(NamedTuple):
@@ -44,20 +50,36 @@ class ParsedRequest:
     generates: bool  # or else it only scores
     target: Target | None = None  # to align with, where the caller gave a text
 
-    @property
-    def map_memory(self) -> int:
-        """What its maps may come to take, with the longest outputs and while they are copied."""
-        decoding = self.task.decoding
-        return _MAP_COPIES * self.task.map_bytes([decoding.rules.max_length - 1] * decoding.width)
+
+# From a message that has a source, and for scoring a target, to its request.
+Parser: TypeAlias = Callable[[Any], ParsedRequest]
 
 
-def parse_generate(served: ServedModel, request: GenerateRequest) -> ParsedRequest:
-    source = _source(served, request)
-    task = parse_task(served, source, parse_decoding(served, request), request.output)
-    return ParsedRequest(task, source, request.output.logprobs, generates=True)
+def generate_parser(served: ServedModel, request: GenerateRequest) -> Parser:
+    """Checks the options now and once, since a batch has the same for all its sources."""
+    parse = source_parser(served, request)
+    return lambda item: parse(_source(served, item, request.input))
 
 
-def parse_decoding(
+def source_parser(
+    served: ServedModel, request: GenerateRequest | pb.GenerateDocumentRequest
+) -> Callable[[Source], ParsedRequest]:
+    """As `generate_parser`, for sources that are tokenized already."""
+    decoding, output = _decoding(served, request), request.output
+    maps = _maps(served, output.attention) if output.HasField("attention") else None
+    sampling = None if request.decoding.HasField("seed") else decoding.sampling
+
+    def parse(source: Source) -> ParsedRequest:
+        own = decoding
+        if sampling:  # Without a seed, each source gets its own draws.
+            own = decoding._replace(sampling=sampling._replace(seed=secrets.randbits(64)))
+        task = _task(served, source, own, maps, output.align)
+        return ParsedRequest(task, source, output.logprobs, generates=True)
+
+    return parse
+
+
+def _decoding(
     served: ServedModel, request: GenerateRequest | pb.GenerateDocumentRequest
 ) -> Decoding:
     options, start = _options(request.decoding), None
@@ -75,30 +97,34 @@ def parse_decoding(
     return resolve_options(options, served.info.defaults, served.limits, prefix, start)
 
 
-def parse_score(served: ServedModel, request: ScoreRequest) -> ParsedRequest:
-    source = _source(served, request)
-    tokenizer, limits = served.tokenizer, served.limits
+def score_parser(served: ServedModel, request: ScoreRequest) -> Parser:
+    tokenizer, limits, output = served.tokenizer, served.limits, request.output
     language = request.input.target_language
     role = tokenizer.target_language_token(language)
-    start = role[1] if role and role[0] == "start" else None
-    match request.WhichOneof("target"):
-        case "target_text":
-            target = tokenizer.encode_target(
-                request.target_text, target_language=language, limit=limits.max_new_tokens
-            )
-            if served.info.architecture.rotates_labels:
-                start = target[-1]
-        case "target_token_ids":
-            target = _target_ids(served, "target_token_ids", request.target_token_ids.ids)
-        case _:
-            raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
-    check_ids("the target", target, limits.vocab_size)
-    task = parse_task(served, source, given(served.info.defaults, target, start), request.output)
-    written = None
-    if task.align and request.HasField("target_text"):
-        text = request.target_text
-        written = Target(text, tokenizer.target_spans(text, target_language=language))
-    return ParsedRequest(task, source, logprobs=True, generates=False, target=written)
+    maps = _maps(served, output.attention) if output.HasField("attention") else None
+
+    def parse(item: pb.ScoreRequest | pb.StreamScoreRequest | pb.Pair) -> ParsedRequest:
+        source, written = _source(served, item, request.input), None
+        start = role[1] if role and role[0] == "start" else None
+        match item.WhichOneof("target"):
+            case "target_text":
+                text = item.target_text
+                target = tokenizer.encode_target(
+                    text, target_language=language, limit=limits.max_new_tokens
+                )
+                if served.info.architecture.rotates_labels:
+                    start = target[-1]
+                if output.align:
+                    written = Target(text, tokenizer.target_spans(text, target_language=language))
+            case "target_token_ids":
+                target = _target_ids(served, "target_token_ids", item.target_token_ids.ids)
+            case _:
+                raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
+        check_ids("the target", target, limits.vocab_size)
+        task = _task(served, source, given(served.info.defaults, target, start), maps, output.align)
+        return ParsedRequest(task, source, logprobs=True, generates=False, target=written)
+
+    return parse
 
 
 def parse_text(served: ServedModel, text: str, how: pb.InputOptions, limit: int | None) -> Source:
@@ -112,8 +138,8 @@ def parse_text(served: ServedModel, text: str, how: pb.InputOptions, limit: int 
     )
 
 
-def _source(served: ServedModel, request: GenerateRequest | ScoreRequest) -> Source:
-    how, limit, vocab_size = request.input, served.max_source_tokens, served.limits.vocab_size
+def _source(served: ServedModel, request: Any, how: pb.InputOptions) -> Source:
+    limit, vocab_size = served.max_source_tokens, served.limits.vocab_size
     match request.WhichOneof("source"):
         case "text":
             source = parse_text(served, request.text, how, limit)
@@ -144,6 +170,8 @@ def _options(message: pb.DecodingOptions) -> Options:
             raise invalid_option(f"early_stopping is {mode}, which is not a value of EarlyStopping")
         values["early_stopping"] = _EARLY_STOPPING[mode]
     if "bad_words_ids" in values:
+        check_bad_word_count(len(message.bad_words_ids.sequences), "lists")
+        check_bad_word_count(sum(len(word.ids) for word in message.bad_words_ids.sequences), "ids")
         values["bad_words_ids"] = [tuple(word.ids) for word in message.bad_words_ids.sequences]
     return Options(**values)
 
@@ -164,22 +192,21 @@ def _target_ids(served: ServedModel, field: str, ids: Sequence[int]) -> list[int
     return list(ids)
 
 
-def parse_task(
-    served: ServedModel, source: Source, decoding: Decoding, output: pb.OutputOptions
+def _task(
+    served: ServedModel, source: Source, decoding: Decoding, maps: MapRequest | None, align: bool
 ) -> Task:
     """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""
     rules = decoding.rules
     shortest = min(max(len(decoding.prompt), rules.min_length), rules.max_length - 1)
-    others = decoding.results - 1 if decoding.sampling else 0  # unlike beams, they share no past
-    needed = len(source.ids) + shortest + others * max(0, shortest - len(decoding.prompt))
+    others = decoding.results - 1 if decoding.sampling else 0  # they share only the prompt
+    needed = len(source.ids) + shortest + others * (shortest + 1 - len(decoding.prompt))
     if needed > served.info.cache_slots:
         raise outgrew_cache(served.info.cache_slots, needed)
-    maps = _maps(served, output.attention) if output.HasField("attention") else None
     if maps:
         maps.check_size(len(source.ids), [shortest] * decoding.results)
-    if output.align and not source.text:
+    if align and not source.text:
         raise invalid_option("align needs a text, since its links are places in one; give no ids")
-    return Task(source.ids, decoding, maps, served.calibration if output.align else None)
+    return Task(source.ids, decoding, maps, served.calibration if align else None)
 
 
 def _maps(served: ServedModel, spec: pb.AttentionSpec) -> MapRequest:

@@ -6,13 +6,15 @@ import os
 import queue
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from logging.handlers import QueueHandler, QueueListener
-from typing import Any, Literal
+from typing import Literal
 
 from heedful_server.errors import Fault
+
+log = logging.getLogger(__name__)
 
 _BACKLOG = 10_000  # lines that may wait for whoever reads the log
 _WORD = re.compile(r"\w+")
@@ -20,9 +22,12 @@ _LITERAL = re.compile(r"""(?<!\w)(['"]).*?(\1(?!\w)|$)|\[[-\d, ]{8,}\]?""", re.D
 _QUOTE_NAMES = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "TypeError")
 
 
-def fields(**values: object) -> dict[str, Any]:
-    """The `extra` of a log call. Never give it users' text, ids or keys."""
-    return {"fields": values}
+def log_event(level: int, message: str, fields: Mapping[str, object]) -> None:
+    """Never give it users' text, ids or keys. It skips the search for its caller's line."""
+    if log.isEnabledFor(level):
+        log.handle(
+            log.makeRecord(log.name, level, "", 0, message, (), None, extra={"fields": fields})
+        )
 
 
 def fault_fields(error: BaseException, private: Iterable[str] = ()) -> dict[str, object]:
@@ -80,7 +85,9 @@ class _BoundedHandler(QueueHandler):
             return
         if self._dropped and backlog < _BACKLOG // 2:
             note = {"levelname": "WARNING", "msg": "log lines were dropped"}
-            self._lines.put(self.prepare(logging.makeLogRecord(note | fields(lines=self._dropped))))
+            self._lines.put(
+                self.prepare(logging.makeLogRecord(note | {"fields": {"lines": self._dropped}}))
+            )
             self._dropped = 0
         self._lines.put(record)
 

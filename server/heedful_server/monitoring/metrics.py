@@ -1,8 +1,9 @@
 """Every Prometheus metric, declared in one place. No label takes a value that a client chose."""
 
 from collections.abc import Iterable
+from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prometheus_client import (
     CollectorRegistry,
@@ -24,7 +25,18 @@ _REASONS_WITHOUT_MODEL = ("UNKNOWN_MODEL", "MISSING_KEY", "WRONG_KEY", "MALFORME
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300)
 _SHORT_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS)
-_ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)
+_ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
+_PRIORITIES = ("high", "normal", "low")
+
+M = TypeVar("M", Counter, Histogram)
+
+
+def series(metric: M, *labels: str) -> M:
+    """As `metric.labels`, which takes longer than the counting that follows it."""
+    return cast(M, _series(metric, *labels))
+
+
+_series = cache(lambda metric, *labels: metric.labels(*labels))
 
 
 class Metrics:
@@ -38,7 +50,7 @@ class Metrics:
 
         self.ready = Gauge("ready", "1 while the server takes calls.", **whole)
         self.attention_budget_usage = Gauge(
-            "attention_budget_usage_ratio", "The reserved share of the memory for maps.", **whole
+            "attention_budget_usage_ratio", "The share of the memory for maps in use.", **whole
         )
         self.requests = Counter("requests", "Calls that have ended.", **by("method", "code"))
         self.request_duration = Histogram(
@@ -48,6 +60,18 @@ class Metrics:
             **by("method", "code"),
         )
         self.rejections = Counter("rejections", "Calls that were refused.", **by("reason"))
+        self.overloads = Counter(
+            "priority_overloads", "Requests that were refused for overload.", **by("priority")
+        )
+        self.batch_items = Counter(
+            "batch_items", "Items of batches that have ended.", **by("method", "code")
+        )
+        self.key_requests = Counter(
+            "key_requests", "Calls that have ended, by their key's name.", ("key", "code"), **whole
+        )
+        self.key_tokens = Counter(
+            "key_tokens", "Source and generated tokens, by the key's name.", ("key",), **whole
+        )
         self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **by())
         self.generated_tokens = Counter(
             "generated_tokens", "Tokens of the hypotheses that were returned.", **by()
@@ -58,6 +82,9 @@ class Metrics:
         )
         self.running = Gauge("requests_running", "Requests in the batch.", **by())
         self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
+        self.priority_waiting = Gauge(
+            "priority_requests_waiting", "Requests in the queue.", **by("priority")
+        )
         self.queue_capacity = Gauge("queue_capacity", "The most requests that may wait.", **by())
         self.cache_usage = Gauge("cache_usage_ratio", "The share of the cache in use.", **by())
         self.device_memory = Gauge("device_memory_bytes", "GPU memory held; 0 on a CPU.", **by())
@@ -66,6 +93,12 @@ class Metrics:
             "From a request's arrival until the model begins on it.",
             buckets=_SHORT_SECONDS,
             **by(),
+        )
+        self.priority_queue_duration = Histogram(
+            "priority_queue_duration_seconds",
+            "From a request's arrival until the model begins on it.",
+            buckets=_SHORT_SECONDS,
+            **by("priority"),
         )
         self.time_to_first_token = Histogram(
             "time_to_first_token_seconds",
@@ -83,10 +116,23 @@ class Metrics:
             **by("revision", "device", "precision", "backend"),
         )
 
-    def expect(self, models: Iterable[str], methods: Iterable[str], reasons: Iterable[str]) -> None:
+    def expect(
+        self,
+        models: Iterable[str],
+        methods: Iterable[str],
+        reasons: Iterable[str],
+        keys: Iterable[str],
+    ) -> None:
         """Exports series at zero, so that rate() sees their first increase."""
         for labels in product(models, methods, _CODES):
             self.requests.labels(*labels)
+            if labels[1].endswith("Batch"):
+                self.batch_items.labels(*labels)
+        for model, priority in product(models, _PRIORITIES):
+            self.overloads.labels(model, priority)
+        for key in keys:
+            self.key_requests.labels(key, "OK")
+            self.key_tokens.labels(key)
         for labels in product([UNKNOWN_MODEL], methods, _CODES_WITHOUT_MODEL):
             self.requests.labels(*labels)
         for model, method in product(models, methods):
@@ -98,10 +144,6 @@ class Metrics:
             self.rejections.labels(model, reason)
         for reason in _REASONS_WITHOUT_MODEL:
             self.rejections.labels(UNKNOWN_MODEL, reason)
-
-    def ended(self, model: str, method: str, code: str, seconds: float) -> None:
-        self.requests.labels(model, method, code).inc()
-        self.request_duration.labels(model, method, code).observe(seconds)
 
 
 class EngineMetrics:
@@ -116,7 +158,9 @@ class EngineMetrics:
         self.batch_rows = metrics.batch_rows.labels(name)
         self._source_tokens = metrics.source_tokens.labels(name)
         self._queue_duration = metrics.queue_duration.labels(name)
+        self._by_priority = [metrics.priority_queue_duration.labels(name, x) for x in _PRIORITIES]
 
-    def started(self, queue_seconds: float, source_tokens: int) -> None:
+    def started(self, priority: int, queue_seconds: float, source_tokens: int) -> None:
+        self._by_priority[priority].observe(queue_seconds)
         self._queue_duration.observe(queue_seconds)
         self._source_tokens.inc(source_tokens)

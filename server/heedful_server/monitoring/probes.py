@@ -4,11 +4,12 @@ import asyncio
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from socketserver import TCPServer, ThreadingMixIn
 
-from prometheus_client import CollectorRegistry, MetricsHandler
+from prometheus_client import CollectorRegistry, Metric, MetricsHandler
+from prometheus_client.registry import Collector
 
 _BEAT = 0.25  # seconds
 
@@ -30,6 +31,14 @@ class Liveness:
             await asyncio.sleep(_BEAT)
 
 
+class _Collector(Collector):
+    def __init__(self, collect: Callable[[], Iterable[Metric]]) -> None:
+        self._collect = collect
+
+    def collect(self) -> Iterable[Metric]:
+        return self._collect()
+
+
 class ProbeServer(ThreadingMixIn, TCPServer):
     daemon_threads = True
     allow_reuse_address = True
@@ -39,12 +48,17 @@ class ProbeServer(ThreadingMixIn, TCPServer):
         self,
         host: str,
         port: int,
-        registry: CollectorRegistry,
+        collect: Callable[[], Iterable[Metric]],
         is_alive: Callable[[], bool],
         is_ready: Callable[[], bool],
     ) -> None:
         self.address_family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        self.registry, self.is_alive, self.is_ready = registry, is_alive, is_ready
+        self.is_alive, self.is_ready, self.registry = (
+            is_alive,
+            is_ready,
+            CollectorRegistry(support_collectors_without_names=True),
+        )
+        self.registry.register(_Collector(collect))
         super().__init__((host, port), _Handler)
         threading.Thread(target=self.serve_forever, name="probes", daemon=True).start()
 

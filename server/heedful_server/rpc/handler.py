@@ -63,6 +63,9 @@ class _Exchange:
         self.method, self.size = method.name, len(data)
         self._kind, self._data, self._context = method.input_type, data, context
 
+    def connection(self) -> str:
+        return self._context.peer()
+
     def header(self, name: str) -> str:
         return header(self._context, name)
 
@@ -77,9 +80,9 @@ class _Exchange:
                 "MALFORMED_REQUEST", f"this is no {self._kind.name}, or a text is not UTF-8"
             ) from None
 
-    async def write(self, message: Message) -> None:
+    async def write(self, reply: Reply) -> None:
         try:
-            await self._context.write(message.SerializeToString())
+            await self._context.write(await self.encode(reply))
         except (grpc.aio.InternalError, asyncio.InvalidStateError):  # the client has gone
             raise asyncio.CancelledError from None
 

@@ -12,7 +12,9 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_server.config import MIB
 from heedful_server.frontend.results import Reply
 
-_LEAD_TO_DATA = {kind.DESCRIPTOR for kind in (pb.Result, pb.Hypothesis, pb.AttentionMap, pb.Tensor)}
+_LEAD_TO_DATA = {
+    kind.DESCRIPTOR for kind in (pb.BatchItem, pb.Result, pb.Hypothesis, pb.AttentionMap, pb.Tensor)
+}
 _LENGTH_DELIMITED = 2  # the wire type
 
 _Parts = list[bytes | memoryview]

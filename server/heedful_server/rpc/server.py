@@ -24,7 +24,6 @@ from heedful_server.sockets import address, listening
 log = logging.getLogger(__name__)
 
 _GRPC_OPTIONS = (
-    ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     # Past 1,000 calls that the loop has not seen yet, gRPC would cancel some with no explanation.
     ("grpc.server.max_pending_requests", 50_000),
@@ -47,11 +46,13 @@ class RpcServer:
         # Clients look for new replicas only when a connection ends. Its calls are never cut short.
         age = ("grpc.max_connection_age_ms", config.max_connection_seconds * 1000)
         options = (*_GRPC_OPTIONS, age) if config.max_connection_seconds else _GRPC_OPTIONS
-        self._server = grpc.aio.server(handlers=[handler(gateway)], options=options)
+        # Our front ends share the port. `_check_address` keeps a second server from joining them.
+        shared = ("grpc.so_reuseport", int(config.front_ends > 1))
+        self._server = grpc.aio.server(handlers=[handler(gateway)], options=[*options, shared])
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         add_ServerReflectionServicer_to_server(_Reflection(gateway.keys), self._server)  # type: ignore[no-untyped-call]
-        self.address = address(config.host, self._bind(config))
+        self.port = self._bind(config)
 
     async def start(self) -> None:
         await self.announce(serving=False)
@@ -68,16 +69,22 @@ class RpcServer:
     def _bind(self, config: Config) -> int:
         where = address(config.host, config.port)
         with listening("--port", config.host, config.port):
-            # gRPC does not say why it cannot bind, so try first with a socket that does.
-            family = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)[0][0]
-            with socket.create_server((config.host, config.port), family=family) as trial:
-                is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
+            if not config.joins_port:
+                _check_address(config)
             if config.tls_cert and config.tls_key:
                 tls = tls_credentials(config.tls_cert, config.tls_key, config.tls_client_ca)
                 return self._server.add_secure_port(where, tls)
-            if not is_local:
-                log.warning("listening on %s without TLS: texts and keys travel in clear", where)
             return self._server.add_insecure_port(where)
+
+
+def _check_address(config: Config) -> None:
+    """gRPC does not say why it cannot bind, so this tries first with a socket that does."""
+    family = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)[0][0]
+    with socket.create_server((config.host, config.port), family=family) as trial:
+        is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
+    if not (is_local or config.tls_cert):
+        where = address(config.host, config.port)
+        log.warning("listening on %s without TLS: texts and keys travel in clear", where)
 
 
 class _Reflection:

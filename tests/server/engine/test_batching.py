@@ -2,12 +2,10 @@
 
 import random
 from dataclasses import replace
-from unittest.mock import Mock
 
 import pytest
 
 from heedful_model.errors import InputError, OutOfDeviceMemory
-from heedful_server.engine.scheduler import Scheduler
 from heedful_server.errors import Fault
 from tests.local import Local
 from tests.oracle import assert_same
@@ -18,21 +16,23 @@ def exactly(tokens):
     return {"min_new_tokens": tokens, "max_new_tokens": tokens}
 
 
-def with_slots(folder, slots, precision="int8", **scheduling):
+def with_slots(folder, slots, precision="int8", short_steps=False):
+    """With `short_steps`, long sources are encoded in slices, and backlogs fed in parts."""
     model = Local(folder, precision, threads=2 if precision == "int8" else 1)
-    model.runner.pool.capacity = slots
+    model.pool.capacity = slots
     model.served = replace(model.served, info=model.served.info._replace(cache_slots=slots))
-    model.runner.scheduler = Scheduler(**scheduling)
+    if short_steps:
+        model.runner.scheduler.budget.fixed = 2
     return model
 
 
 @pytest.mark.parametrize("steps", [0, 1, 3, 12])  # waiting, encoding, encoding, decoding
 def test_a_cancelled_request_frees_its_slots_at_once(steps, tiny):
-    model = with_slots(tiny("t5"), 1000, step_tokens=16)
+    model = with_slots(tiny("t5"), 1000, short_steps=True)
     request = model.submit([9] * 200, num_beams=3, **exactly(50))
     for _ in range(steps):
         model.step()
-    assert (model.runner.pool.free < 1000) == (steps > 0)
+    assert (model.pool.free < 1000) == (steps > 0)
     request.cancel()
     assert model.is_empty
     assert len(model.run([9] * 100, **exactly(2)).token_ids) == 2
@@ -43,11 +43,9 @@ def test_beams_share_their_source_and_their_history(tiny):
     model.submit([9] * 20, num_beams=4, **exactly(60))
     for _ in range(50):
         model.step()
-    beams = [
-        hypothesis.tokens for hypothesis in model.runner.scheduler.running[0].generation.search.live
-    ]
+    beams = [tuple(row) for row in model.runner.decoder.table.tokens[:4, :51].tolist()]
     distinct = {beam[:length] for beam in beams for length in range(1, len(beam))}
-    assert 1000 - model.runner.pool.free == 20 + len(distinct) < 20 + 4 * 50
+    assert 1000 - model.pool.free == 20 + len(distinct) < 20 + 4 * 50
 
 
 def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
@@ -59,9 +57,9 @@ def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
     with pytest.raises(InputError, match=r"holds 100 tokens.* needs at least 101"):
         model.submit([9] * 40, **exactly(61))
     samples = {"do_sample": True, "num_return_sequences": 3, **exactly(21)}
-    assert len(model.run([9] * 39, **samples).hypotheses) == 3
+    assert len(model.run([9] * 37, **samples).hypotheses) == 3
     with pytest.raises(InputError, match="needs at least 101"):
-        model.submit([9] * 40, **samples)
+        model.submit([9] * 38, **samples)
     with pytest.raises(InputError, match=r"holds 100 tokens.* needs more"):
         model.run([9] * 40, num_beams=8, **exactly(60))
     assert model.is_empty
@@ -70,7 +68,7 @@ def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
 def test_a_failed_encoder_pass_fails_only_the_request_at_fault(tiny, local):
     model = with_slots(tiny("t5"), 100)
     innocent = model.submit([6, 1], **exactly(9))
-    guilty = model.send(replace(innocent.parsed.task, source=[10**6]))  # as only a bug could
+    guilty = model.send(innocent.parsed.task._replace(source=[10**6]))  # as only a bug could
     with pytest.raises(Fault, match="token is unknown"):
         guilty.outcome()
     assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **exactly(9)))
@@ -82,7 +80,16 @@ def test_a_decoder_pass_that_runs_out_of_memory_fails_only_the_request_at_fault(
     innocent, guilty = model.submit([6, 1], **options), model.submit([5, 1], **exactly(9))
     for _ in range(4):
         model.step()
-    model.runner.scheduler.running[1].generation.feed = Mock(side_effect=OutOfDeviceMemory)
+    decode, request = model.model.backend.decode, model.runner.requests[guilty.id]
+
+    def fail_with_the_guilty(batch, queries):
+        if set(request.rows) & set(
+            batch.runs.spans[:, 1] // model.runner.decoder.table.slots.shape[1]
+        ):
+            raise OutOfDeviceMemory
+        return decode(batch, queries)
+
+    model.model.backend.decode = fail_with_the_guilty
     with pytest.raises(OutOfDeviceMemory):
         guilty.result()
     assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **options))
@@ -124,7 +131,8 @@ def random_request(rng, model):
 def test_any_mix_equals_its_solo_runs_and_transformers(family, precision, tiny, local, oracle):
     rng, solo = random.Random(f"{family} {precision}"), local(tiny(family), precision)
     # With no headroom, requests are often thrown out and recomputed.
-    model = with_slots(tiny(family), 160, precision, step_tokens=16, headroom=0)
+    model = with_slots(tiny(family), 160, precision, short_steps=True)
+    model.runner.scheduler.headroom = 0
     submitted = []
     for _ in range(16 if precision == "float32" else 60):
         source, options = random_request(rng, solo)

@@ -4,28 +4,23 @@ import pytest
 
 from heedful_model.errors import DeviceLost, OutOfDeviceMemory
 from heedful_server.errors import Fault
-from tests.server.engine.fake import END, SUBLAYERS, copy, copying
-
-
-def source(token, length):
-    return [token] * (length - 1) + [END]
+from tests.server.engine.fake import END, SUBLAYERS, copy, copying, sentence
 
 
 def test_a_short_request_overtakes_a_long_one():
     engine = copying()
-    long = engine.send(copy(source(7, 50)))
+    long = engine.send(copy(sentence(50, 7)))
     engine.step(5)
     assert engine.send(copy([8, 9, END])).tokens() == [8, 9, END]
     assert len(long.progress[-1]) == 8
-    assert long.tokens() == source(7, 50)
+    assert long.tokens() == sentence(50, 7)
 
 
 def test_a_long_source_does_not_freeze_running_requests():
     engine = copying()
-    engine.runner.scheduler.step_tokens = 16
-    running = engine.send(copy(source(7, 15)))
+    running = engine.send(copy(sentence(200, 7)))
     engine.step()
-    assert engine.send(copy([END] * 200)).tokens() == [END]
+    assert engine.send(copy([END] * 3000)).tokens() == [END]
     assert len(running.progress) > SUBLAYERS
 
 
@@ -35,18 +30,18 @@ def test_halving_finds_the_culprits_and_the_others_keep_their_batch(where, culpr
     engine, passes = copying(), []
 
     def fail(sources):
-        if any(tokens[0] in culprits for tokens in sources):
+        if culprits & set(sources):
             raise KeyError("broken")
 
     engine.backend.on_decode = passes.append
     setattr(engine.backend, where, lambda x: fail(x) or where == "on_encode" or passes.append(x))
-    handles = {token: engine.send(copy(source(token, 60))) for token in range(2, 34)}
+    handles = {token: engine.send(copy(sentence(60, token))) for token in range(2, 34)}
     for token, handle in handles.items():
         if token in culprits:
             with pytest.raises(Fault, match="KeyError"):
                 handle.outcome()
         else:
-            assert handle.tokens() == source(token, 60)
+            assert handle.tokens() == sentence(60, token)
     assert max(map(len, passes)) == 32 - len(culprits)
     assert len(passes) < 60 + 30 * len(culprits)  # alone, each would need 60
     assert engine.is_empty
@@ -60,8 +55,8 @@ def test_a_batch_that_is_too_large_for_the_device_runs_in_halves():
             raise OutOfDeviceMemory
 
     engine.backend.on_decode = fail
-    handles = {token: engine.send(copy(source(token, 9))) for token in range(2, 18)}
-    assert all(handle.tokens() == source(token, 9) for token, handle in handles.items())
+    handles = {token: engine.send(copy(sentence(9, token))) for token in range(2, 18)}
+    assert all(handle.tokens() == sentence(9, token) for token, handle in handles.items())
 
 
 def test_a_lost_device_is_not_blamed_on_a_request():

@@ -2,11 +2,11 @@
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.generation import generate_document
-from heedful_server.frontend import generation, tokens
 from heedful_server.frontend.gateway import Route
 from heedful_server.frontend.models import describe
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.frontend.results import Reply
+from heedful_server.routes import batch, single, tokens
 
 
 async def list_models(pipeline: Pipeline, *_: object) -> Reply:
@@ -14,10 +14,12 @@ async def list_models(pipeline: Pipeline, *_: object) -> Reply:
 
 
 ROUTES: dict[str, Route] = {
-    "Generate": generation.generate,
-    "StreamGenerate": generation.stream_generate,
-    "Score": generation.score,
-    "StreamScore": generation.stream_score,
+    "Generate": single.generate,
+    "StreamGenerate": single.stream_generate,
+    "Score": single.score,
+    "StreamScore": single.stream_score,
+    "GenerateBatch": batch.generate_batch,
+    "ScoreBatch": batch.score_batch,
     "GenerateDocument": generate_document,
     "Tokenize": tokens.tokenize,
     "Detokenize": tokens.detokenize,

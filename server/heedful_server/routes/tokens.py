@@ -21,8 +21,8 @@ async def tokenize(
         ids = parse_text(served, request.text, request.input, limit).ids
         return Reply(pb.TokenizeResponse(token_ids=ids, tokens=served.tokenizer.tokens(ids)))
 
-    with served.queue.place(call.exchange.size):
-        return await pipeline.parse(call, work)
+    with served.queue.place(call.origin, call.exchange.size):
+        return await pipeline.parse(call, call.exchange.size, work)
 
 
 async def detokenize(
@@ -37,5 +37,5 @@ async def detokenize(
             check_ids("token_ids", ids, served.limits.vocab_size)
         return Reply(pb.DetokenizeResponse(text=served.tokenizer.decode(ids)))
 
-    with served.queue.place(call.exchange.size):
-        return await pipeline.parse(call, work)
+    with served.queue.place(call.origin, call.exchange.size):
+        return await pipeline.parse(call, call.exchange.size, work)

@@ -1,0 +1,69 @@
+"""Counts and logs how calls end."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from google.protobuf.message import Message
+
+from heedful_model.errors import InputError
+from heedful_server.errors import Refusal
+from heedful_server.frontend.call import Call
+from heedful_server.frontend.status import Status, status_of
+from heedful_server.monitoring.logs import fault_fields, log_event
+from heedful_server.monitoring.metrics import Metrics, series
+
+
+class Journal:
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+
+    def ended(self, call: Call, code: str, **more: object) -> None:
+        metrics, seconds = self._metrics, time.monotonic() - call.arrived
+        labels = call.model, call.exchange.method, code
+        series(metrics.requests, *labels).inc()
+        series(metrics.request_duration, *labels).observe(seconds)
+        if call.source_tokens:
+            more |= {"source_tokens": call.source_tokens, "generated_tokens": call.generated_tokens}
+        if call.key:
+            series(metrics.key_requests, call.key, code).inc()
+            series(metrics.key_tokens, call.key).inc(call.source_tokens + call.generated_tokens)
+        self._log("call", call, code, seconds=round(seconds, 4), **more)
+
+    def failed(self, call: Call, error: Exception) -> Status:
+        status, details = self._explain(call, error)
+        self.ended(call, status.code, **details)
+        return status
+
+    def item_ended(self, call: Call, code: str = "OK") -> None:
+        series(self._metrics.batch_items, call.model, call.exchange.method, code).inc()
+
+    def item_failed(self, call: Call, index: int, error: Exception) -> Status:
+        status, details = self._explain(call, error)
+        self.item_ended(call, status.code)
+        self._log("item", call, status.code, index=index, **details)
+        return status
+
+    def _explain(self, call: Call, error: Exception) -> tuple[Status, dict[str, object]]:
+        status = status_of(error, call.id)
+        if isinstance(error, InputError | Refusal):
+            series(self._metrics.rejections, call.model, status.reason).inc()
+        if status.retry_after is not None:
+            series(self._metrics.overloads, call.model, call.origin.priority.label).inc()
+        fault = fault_fields(error, _values(call.request)) if status.code == "INTERNAL" else {}
+        error.__traceback__ = None  # Its frames hold maps, which should not wait for the collector.
+        return status, {"reason": status.reason, **fault}
+
+    def _log(self, message: str, call: Call, code: str, **more: object) -> None:
+        line = {"request_id": call.id, "method": call.exchange.method, "model": call.model}
+        line |= {"code": code, "priority": call.origin.priority.label}
+        if call.key:
+            line["key"] = call.key
+        log_event(logging.ERROR if code == "INTERNAL" else logging.INFO, message, line | more)
+
+
+def _values(message: Message | None) -> Iterator[str]:
+    """All that the caller wrote in a request, at any depth."""
+    for _, value in message.ListFields() if message else ():
+        for item in value if hasattr(value, "extend") else [value]:
+            yield from _values(item) if isinstance(item, Message) else [str(item)]

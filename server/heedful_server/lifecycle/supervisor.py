@@ -1,0 +1,107 @@
+"""The main process, from binding the ports to the last reply: listen, load, serve, drain."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable
+from typing import Any
+
+from prometheus_client import Metric
+
+from heedful_server.config import Config
+from heedful_server.errors import ServerError
+from heedful_server.lifecycle.children import FrontEnds
+from heedful_server.lifecycle.engine_thread import EngineThread
+from heedful_server.messages import FromEngine, Ready, StepReport
+from heedful_server.monitoring.merging import merge
+from heedful_server.monitoring.metrics import Metrics
+from heedful_server.monitoring.probes import Liveness, ProbeServer
+from heedful_server.sockets import address, listening
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, config: Config) -> None:
+        self._config, self._loop = config, asyncio.get_running_loop()
+        self._metrics, self._liveness = Metrics(), Liveness(config.stall_seconds)
+        self._engine = EngineThread(config, self._metrics, self._from_engine)
+        self._front_ends = FrontEnds(config, self._engine.inbox.put)
+        self._loaded, self._failure = self._loop.create_future(), self._front_ends.failure
+        self._signals = asyncio.Queue[int]()
+        self._metrics.ready.set_function(self._is_ready)
+
+    async def serve(self) -> None:
+        """Returns after SIGTERM or SIGINT, once accepted calls are done. Raises ServerError."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            self._loop.add_signal_handler(number, self._signals.put_nowait, number)
+        stopping = asyncio.create_task(self._signals.get())
+        starting = asyncio.create_task(self._start())
+        try:
+            await _first_of(starting, stopping, self._failure)
+            if starting.done():
+                starting.result()
+                await _first_of(stopping, self._failure, self._liveness.beat())
+                await self._drain()
+        finally:
+            starting.cancel()
+            self._liveness.failed = self._failure.done()
+            await self._front_ends.stop()
+        if self._failure.done():
+            if self._loaded.done():
+                await asyncio.sleep(1)  # so that a probe can see why
+            raise ServerError(self._failure.result())
+
+    async def _start(self) -> None:
+        config = self._config
+        with listening("--metrics-port", config.host, config.metrics_port):
+            where = config.host, config.metrics_port
+            probes = ProbeServer(*where, self._samples, self._liveness.is_alive, self._is_ready)
+        self._engine.start()
+        ports = {"grpc": await self._front_ends.listen(), "metrics": probes.server_address[1]}
+        addresses = " ".join(f"{name}={address(config.host, port)}" for name, port in ports.items())
+        log.info("listening: %s", addresses)
+        self._engine.may_load.set()
+        await self._front_ends.open(await asyncio.shield(self._loaded))
+        log.info("ready: %s", addresses)
+
+    async def _drain(self) -> None:
+        if not self._failure.done():
+            log.info("stopping: accepted calls have %g s to finish", self._config.drain_seconds)
+            time_up = asyncio.sleep(self._config.drain_seconds)
+            await _first_of(self._front_ends.drain(), time_up, self._failure, self._interrupt())
+        if self._failure.done():
+            log.error("stopping: %s", self._failure.result())
+
+    async def _interrupt(self) -> None:
+        """Another Ctrl-C means now. Another SIGTERM does not: supervisors may send several."""
+        while await self._signals.get() != signal.SIGINT:
+            pass
+
+    def _is_ready(self) -> bool:
+        return self._front_ends.are_serving
+
+    def _samples(self) -> list[Metric]:
+        """For the probes' threads."""
+        theirs = asyncio.run_coroutine_threadsafe(self._front_ends.samples(), self._loop).result()
+        return merge([*self._metrics.registry.collect(), *theirs])
+
+    def _from_engine(self, message: FromEngine) -> None:
+        """For the engine's thread."""
+        self._loop.call_soon_threadsafe(self._receive, message)
+
+    def _receive(self, message: FromEngine) -> None:
+        if isinstance(message, StepReport):
+            self._front_ends.deliver(message)
+        elif isinstance(message, Ready):
+            self._loaded.set_result(message)
+        elif not self._failure.done():
+            self._failure.set_result(message.reason)
+
+
+async def serve(config: Config) -> None:
+    await Supervisor(config).serve()
+
+
+async def _first_of(*events: Awaitable[Any]) -> None:
+    await asyncio.wait(map(asyncio.ensure_future, events), return_when=asyncio.FIRST_COMPLETED)

@@ -1,0 +1,101 @@
+"""GenerateBatch and ScoreBatch: each item is a request of its own, and they share the messages."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from google.rpc import code_pb2
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.errors import InputError
+from heedful_server.config import MIB
+from heedful_server.frontend.call import Call
+from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.pipeline import Pipeline
+from heedful_server.frontend.results import Reply
+from heedful_server.frontend.validation import Parser, generate_parser, score_parser
+
+MAX_ITEMS = 1024
+_SLICE = 32  # items that are parsed in one turn of the event loop
+_MESSAGE_BYTES = MIB  # A message is closed when it passes this. A larger item goes alone.
+
+
+async def generate_batch(
+    pipeline: Pipeline, call: Call, served: ServedModel, request: pb.GenerateBatchRequest
+) -> None:
+    batch = _Batch(pipeline, call, served, pb.GenerateBatchResponse)
+    await batch.answer(request.sources, lambda: generate_parser(served, request))
+
+
+async def score_batch(
+    pipeline: Pipeline, call: Call, served: ServedModel, request: pb.ScoreBatchRequest
+) -> None:
+    batch = _Batch(pipeline, call, served, pb.ScoreBatchResponse)
+    await batch.answer(request.pairs, lambda: score_parser(served, request))
+
+
+class _Batch:
+    def __init__(self, pipeline: Pipeline, call: Call, served: ServedModel, response: Any) -> None:
+        self._pipeline, self._call, self._served, self._response = pipeline, call, served, response
+        self._ended, self._changed = deque[Reply](), asyncio.Event()  # each with one item
+
+    async def answer(self, items: Sequence[Any], parser: Callable[[], Parser]) -> None:
+        call, tasks = self._call, list[asyncio.Task[None]]()
+        if len(items) > MAX_ITEMS:
+            raise InputError(
+                "BATCH_TOO_LARGE", f"the batch has {len(items)} items, and the limit is {MAX_ITEMS}"
+            )
+        try:
+            with self._served.queue.place(call.origin, call.exchange.size, places=0):
+                options_size = call.exchange.size - sum(item.ByteSize() + 2 for item in items)
+                parse = await self._pipeline.parse(call, options_size, parser)
+                for index, item in enumerate(items):
+                    tasks.append(asyncio.create_task(self._answer_item(index, item, parse)))
+                    if len(tasks) % _SLICE == 0:
+                        await asyncio.sleep(0)
+                unsent = len(items)
+                while unsent:
+                    await self._changed.wait()
+                    unsent -= await self._send_some()
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    async def _answer_item(self, index: int, item: Any, parse: Parser) -> None:
+        pipeline, call, response = self._pipeline, self._call, self._response()
+        answer = response.items.add(index=index)
+        try:
+            with self._served.queue.place(call.origin):
+                parsed = await pipeline.parse(call, item.ByteSize(), lambda: parse(item))
+                reply = await pipeline.run(call, self._served, parsed, answer.result)
+            reply.message = response
+            pipeline.journal.item_ended(call)
+        except Exception as error:
+            code, reason, message, number, retry = pipeline.journal.item_failed(call, index, error)
+            failure = {"code": code_pb2.Code.Value(code), "reason": reason, "message": message}
+            retry_ms = None if retry is None else round(1000 * retry)
+            answer.error.CopyFrom(
+                pb.ItemError(**failure, request_id=number, retry_after_ms=retry_ms)
+            )
+            reply = Reply(response)
+        self._ended.append(reply)
+        self._changed.set()
+
+    async def _send_some(self) -> int:
+        """Sends one message, and returns how many items it had."""
+        ended, reply, count = self._ended, self._ended.popleft(), 1
+        size = reply.attention_bytes + reply.message.ByteSize()
+        while (
+            ended
+            and (size := size + ended[0].attention_bytes + ended[0].message.ByteSize())
+            < _MESSAGE_BYTES
+        ):
+            other, count = ended.popleft(), count + 1
+            reply.message.MergeFrom(other.inline_maps())
+            reply.requests += other.requests
+        if not ended:
+            self._changed.clear()
+        await self._call.send(reply)
+        self._pipeline.release(self._call, reply.requests)
+        return count
