@@ -8,7 +8,10 @@ from heedful_server.engine.flows import Level
 from heedful_server.engine.request import Request
 from heedful_server.errors import Overloaded
 
-_DEADLINE_SHARE = 0.8  # of its time that a newcomer may be expected to need
+# Of its time, what a newcomer may be expected to need: when none are being refused, and when a
+# quarter are. Then those that come later will slow it down.
+_CALM_SHARE, _CROWDED_SHARE, _CROWDED = 1.0, 0.7, 0.25
+_REFUSAL_MEMORY = 0.97  # the weight of the past in the share of requests that are refused
 _LUCK = 0.7  # A request is hopeless if it would be late even with this share of its expected steps.
 _STEP_MEMORY = 0.8  # the weight of the past in the average time of a step
 _RETRY_SECONDS = 0.05, 5  # the least and the most that a caller is told to wait
@@ -19,7 +22,7 @@ class Admission:
     def __init__(self, levels: Sequence[Level], costs: CostModel, capacity: int) -> None:
         self._levels, self._costs, self._capacity = levels, costs, capacity
         self._step_seconds = [0.0] * len(levels)  # by priority; 0 while nothing of it runs
-        self.congested_until = -math.inf
+        self.congested_until, self._refused = -math.inf, 0.0
 
     def observe_step(self, seconds: float) -> None:
         for level in self._levels:
@@ -51,6 +54,7 @@ class Admission:
         return now + steps * self._step_seconds[request.origin.priority] > request.origin.deadline
 
     def too_slow(self, now: float, excess: float = 0) -> Overloaded:
+        self._refused += 1 - _REFUSAL_MEMORY
         self.congested_until = now + _CONGESTED_SECONDS
         least, most = _RETRY_SECONDS
         state = "this request could not finish before its deadline"
@@ -59,17 +63,26 @@ class Admission:
     def _check_deadline(self, request: Request, now: float) -> None:
         costs, cost, priority = self._costs, request.cost, request.origin.priority
         *higher, level = self._levels[: priority + 1]
+        self._refused *= _REFUSAL_MEMORY
         if not (level.flows or any(above.flows for above in higher)):
             return  # Nothing is in its way, so waiting would not help.
-        allowed = _DEADLINE_SHARE * (request.origin.deadline - now)
+        crowding = min(1, self._refused / _CROWDED)
+        share = _CALM_SHARE + crowding * (_CROWDED_SHARE - _CALM_SHARE)
+        allowed = share * (request.origin.deadline - now)
         load = sum(above.load for above in higher) + level.load
         step = max(self._step_seconds[priority], costs.seconds(costs.fixed + load))
-        ahead = sum(above.work for above in higher) + cost.total
-        if cost.steps * step + costs.seconds(ahead + level.work) <= allowed:
-            return
-        # Before its turn, each other flow starts at most as much work as its own does.
+        ahead = sum(above.work for above in higher)
         own = level.flows[caller].work if (caller := request.origin.caller) in level.flows else 0
-        ahead += sum(min(flow.work, own + cost.total) for flow in level.flows.values())
+        own += cost.total
+        if cost.steps * step + costs.seconds(ahead + own * (1 + len(level.flows))) <= allowed:
+            return
+        # Before its turn, each other flow with a backlog starts as much work as its own does. In
+        # an overload, they will have sent more by then.
+        backlogs = (
+            flow.work for name, flow in level.flows.items() if flow.waiting and name != caller
+        )
+        is_congested = now < self.congested_until
+        ahead += own + sum(own if is_congested else min(work, own) for work in backlogs)
         if (expected := cost.steps * step + costs.seconds(ahead)) > allowed:
             raise self.too_slow(now, expected - allowed)
 

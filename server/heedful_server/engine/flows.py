@@ -2,6 +2,7 @@
 
 import heapq
 from collections import OrderedDict
+from collections.abc import Callable, Generator
 from itertools import count
 
 from heedful_server.engine.request import Request
@@ -36,7 +37,7 @@ class Level:
         self.flows: dict[str, Flow] = {}  # by caller; none is empty
         self.queued = self.running = 0
         self.work = self.load = 0.0  # the sums of its flows'
-        self.served_at = 0.0  # when it last had a request running, or none that could start
+        self.served_at = 0.0  # when it last had a request running
         self._clock, self._numbers = 0.0, count()
         self._turns: list[tuple[float, int, Flow]] = []  # a heap, which may hold stale entries
 
@@ -45,14 +46,30 @@ class Level:
             flow = self.flows[request.origin.caller] = Flow(next(self._numbers))
         return flow
 
-    def next(self) -> tuple[Flow, Request] | None:
-        """The request whose turn it is."""
-        while self._turns:
-            turn, _, flow = self._turns[0]
-            if flow.turn == turn:
-                return flow, next(iter(flow.waiting))
-            heapq.heappop(self._turns)
-        return None
+    def turns(
+        self, may_start: Callable[[Flow, Request], bool]
+    ) -> Generator[tuple[Flow, Request], None, None]:
+        """The request whose turn it is, again and again. Flows that may not start keep their turn.
+
+        The caller must start each one, block it or remove it, or else close the iterator.
+        """
+        passed = []
+        try:
+            while self._turns:
+                turn, _, flow = self._turns[0]
+                if flow.turn != turn:
+                    heapq.heappop(self._turns)
+                elif may_start(flow, request := next(iter(flow.waiting))):
+                    yield flow, request
+                else:
+                    passed.append(heapq.heappop(self._turns))
+        finally:
+            for entry in passed:
+                heapq.heappush(self._turns, entry)
+
+    def heaviest(self) -> Flow:
+        """The flow with the most load, if any request is running."""
+        return max((flow for flow in self.flows.values() if flow.running), key=lambda x: x.load)
 
     def enqueue(self, request: Request, *, first: bool = False) -> None:
         flow = self.flow_of(request)
@@ -74,9 +91,9 @@ class Level:
         self.enqueue(request, first=True)
 
     def start(self, flow: Flow, request: Request) -> None:
-        """For what `next` gave."""
+        """For what `turns` gave."""
         assert flow.turn is not None
-        self._clock = flow.turn
+        self._clock = max(self._clock, flow.turn)
         del flow.waiting[request]
         self._count_queued(flow, request, -1)
         self._give_turn(flow)

@@ -2,6 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +24,12 @@ from heedful_server.messages import Priority
 HEADROOM = (
     8  # steps for which every row must have slots, so that a newcomer is not preempted at once
 )
-_PATIENCE = 2  # seconds after which a priority that has nothing running starts first
-_SWEEP_SECONDS = 0.05  # between two looks for running requests that have become hopeless
+_RESERVED_SHARE = (
+    1 / 20
+)  # of the batch. A priority that has less starts first, and is not preempted.
+_PATIENCE = 2  # seconds with nothing running, after which a lower priority may hold up higher ones
+_SWEEP_SECONDS = 0.05  # between two looks for requests that have become hopeless
+_SWEEP_DEPTH = 16  # of each flow's oldest waiting requests
 
 
 class Plan(NamedTuple):
@@ -95,11 +102,12 @@ class Scheduler:
             self._secure_slots()
         active = [level for level in self.levels if level.flows]
         self.budget.open(active, congested=congested)
-        for level in sorted(active, key=lambda level: now < level.served_at + _PATIENCE):
-            if level.queued and not self._start_some(level, plan, now):
-                break
+        for level in sorted(active, key=self._has_its_share) if len(active) > 1 else active:
+            is_stuck = level.queued and not self._start_some(level, plan, now)
+            if is_stuck and (level is active[0] or now > level.served_at + _PATIENCE):
+                break  # The rows and slots that come free are kept for it.
         for level in active:
-            if level.running or not level.next():
+            if level.running:
                 level.served_at = now
             if self._long[level.priority].turns and self.budget.credit[level.priority] > 0:
                 self._slice(level, plan, is_highest=level is active[0])
@@ -121,27 +129,33 @@ class Scheduler:
         decoder = self._decoder
         while decoder.pool.free < np.count_nonzero(decoder.table.ready):
             if len(decoder.running) > 1:
-                self.pause(next(reversed(self._heaviest()[1].running)))
+                lowest = [level for level in self.levels if level.running][-1]
+                self.pause(next(reversed(lowest.heaviest().running)))
             else:
                 [alone] = decoder.running.values()
                 self._refuse(alone, outgrew_cache(decoder.pool.capacity))
 
+    def _has_its_share(self, level: Level, less: int = 0) -> bool:
+        """Whether a priority has the part of the batch that is its own, however low it is."""
+        return level.running - less > _RESERVED_SHARE * len(self._decoder.running)
+
     def _start_some(self, level: Level, plan: Plan, now: float) -> bool:
-        """False if a request waits for rows or slots, which others must then not take."""
+        """False if the request whose turn it is waits for rows or slots."""
         decoder = self._decoder
-        while (turn := level.next()) and self.budget.may_start(level, *turn):
-            flow, request = turn
-            if decoder.running and self.admission.is_hopeless(request, request.length, now):
-                self._refuse(request, self.admission.too_slow(now))
-            elif request.recorder and not self._maps.grow(request, request.length + 1):
-                self._block(request)
-            elif (slots := request.slots_to_start()) > decoder.pool.capacity:
-                self._refuse(request, outgrew_cache(decoder.pool.capacity))
-            else:
-                while not self._fits(request.width, slots):
-                    if not self._preempt_for(level, flow, request, plan):
-                        return False
-                self._start(level, flow, request, plan)
+        with closing(level.turns(partial(self.budget.may_start, level))) as turns:
+            while self.budget.credit[level.priority] > 0 and (turn := next(turns, None)):
+                flow, request = turn
+                if decoder.running and self.admission.is_hopeless(request, request.length, now):
+                    self._refuse(request, self.admission.too_slow(now))
+                elif request.recorder and not self._maps.grow(request, request.length + 1):
+                    self._block(request)
+                elif (slots := request.slots_to_start()) > decoder.pool.capacity:
+                    self._refuse(request, outgrew_cache(decoder.pool.capacity))
+                else:
+                    while not self._fits(request.width, slots):
+                        if not self._preempt_for(level, flow, request, plan):
+                            return False
+                    self._start(level, flow, request, plan)
         return True
 
     def _fits(self, rows: int, slots: int) -> bool:
@@ -165,22 +179,15 @@ class Scheduler:
 
     def _preempt_for(self, level: Level, flow: Flow, request: Request, plan: Plan) -> bool:
         """Pauses a request of a lower priority, or of a flow that would still have more running."""
-        other_level, other = self._heaviest(least_running=2)
-        victim = next(reversed(other.running))
-        if other_level is level:
-            deserves = other.load - victim.cost.step >= flow.load + request.cost.step
-        else:  # It keeps its last request, so that it is never starved for good.
-            deserves = other_level.priority > level.priority and other_level.running > 1
-        if deserves and victim not in plan.started:
-            self.pause(victim)
-            return True
+        for other in reversed(self.levels[level.priority :]):
+            if other.running and (other is level or self._has_its_share(other, less=1)):
+                heaviest = other.heaviest()
+                victim = next(reversed(heaviest.running))
+                is_fair = heaviest.load - victim.cost.step >= flow.load + request.cost.step
+                if (is_fair or other is not level) and victim not in plan.started:
+                    self.pause(victim)
+                    return True
         return False
-
-    def _heaviest(self, least_running: int = 1) -> tuple[Level, Flow]:
-        """The flow with the most load, in the lowest priority that has so many running, or any."""
-        busy = [level for level in self.levels if level.running]
-        level = ([level for level in busy if level.running >= least_running] or busy)[-1]
-        return level, max((x for x in level.flows.values() if x.running), key=lambda x: x.load)
 
     def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
         """In the highest priority, a slice comes on top of the step, so that others still start."""
@@ -195,6 +202,10 @@ class Scheduler:
         for request in list(self._decoder.running.values())[1:]:  # The oldest is let finish.
             if self.admission.is_hopeless(request, lengths.item(request.live[0]), now):
                 self._refuse(request, self.admission.too_slow(now))
+        for flow in [flow for level in self.levels for flow in level.flows.values()]:
+            for request in list(islice(flow.waiting, _SWEEP_DEPTH)):
+                if self.admission.is_hopeless(request, request.length, now):
+                    self._refuse(request, self.admission.too_slow(now))
 
     def _grow_maps(self) -> None:
         if self._releases_seen != self._maps.releases:

@@ -50,9 +50,7 @@ class StepBudget:
 
     def may_start(self, level: Level, flow: Flow, request: Request) -> bool:
         """Whether the level has room for another request, or owes it to a flow below its share."""
-        if (credit := self.credit[level.priority]) <= 0:
-            return False
-        if level.load < credit or not flow.running:
+        if level.load < self.credit[level.priority] or not flow.running:
             return True
         return len(level.flows) > 1 and flow.load + request.cost.step <= self.size / len(
             level.flows

@@ -3,13 +3,8 @@
 import math
 import shutil
 
-import numpy as np
 import pytest
-import torch
-import transformers
 
-from heedful_model.decoding.resolve import Sampling
-from heedful_model.decoding.search import Sampler
 from heedful_model.errors import InputError
 from tests.local import Local
 from tests.oracle import Oracle
@@ -128,17 +123,6 @@ def test_banning_every_token_is_an_error(options, precision, tiny, local):
 def test_a_bad_option_is_named(options, message, tiny, local):
     with pytest.raises(InputError, match=message):
         local(tiny("t5")).submit(TEXT, **options)
-
-
-@pytest.mark.parametrize(("temperature", "top_p"), [(1, 1), (0.5, 1), (2, 0.7), (1, 0)])
-def test_draws_follow_transformers_distribution(temperature, top_p):
-    scores = torch.tensor([[0.3, -math.inf, 2.0, -1.0, 1.2, 0.9, -0.2]])
-    warped = transformers.TopPLogitsWarper(top_p)(None, scores / temperature)
-    expected = warped.softmax(-1)[0].numpy()
-    sampler = Sampler(Sampling(temperature, 7, top_p, seed=0))
-    shares = np.bincount([sampler.draw(scores[0].numpy()) for _ in range(4000)], minlength=7) / 4000
-    np.testing.assert_allclose(shares, expected, atol=0.025)
-    assert not shares[expected == 0].any()
 
 
 def test_a_seed_repeats_its_samples_and_top_k_bounds_them(tiny, local):

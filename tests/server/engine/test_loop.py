@@ -1,41 +1,45 @@
-"""The engine's loop, on a clock that only decoder passes advance."""
+"""The engine's loop, on a clock that only passes advance."""
 
 import queue
-from collections import Counter
-from types import SimpleNamespace
 
-from heedful_server.engine import loop
-from heedful_server.messages import Cancel, Submit
-from tests.server.engine.fake import END, copy, copying
+from heedful_server.engine.loop import Engine
+from heedful_server.messages import Forget, FrontEndGone, Origin, Submit
+from tests.server.engine.fake import END, copy, copying, sentence
+
+ORIGIN = Origin(front_end=0, call="call", caller="caller")
 
 
-def test_a_model_with_long_steps_and_short_pauses_gets_only_its_half(monkeypatch):
-    used, inbox = Counter(), queue.SimpleQueue()
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=used.total))
-    steady, bursty = copying("steady"), copying("bursty")
-    steady.backend.on_decode = lambda _: used.update(steady=1)
-    bursty.backend.on_decode = lambda _: used.update(bursty=10)
+def test_a_model_with_long_steps_and_short_pauses_gets_only_its_half():
+    steady, bursty, inbox = copying("steady"), copying("bursty"), queue.SimpleQueue()
+    burst = [Submit(1, "bursty", copy([END] * 100), ORIGIN, 0)]
 
     def answer(report):
-        """The bursty model's client starts late, and sends a request when the last has ended."""
-        if report.endings or (used["steady"], used["bursty"]) == (100, 0):
-            inbox.put(Submit(1, "bursty", copy([END]), 0, streams=False))
+        """The bursty model's client sends a request when the last has ended."""
+        if report.endings:
+            inbox.put(burst)
 
-    engine = loop.Engine([steady.runner, bursty.runner], inbox, answer)
-    inbox.put(Submit(0, "steady", copy([7] * 299 + [END]), 0, streams=True))
-    monkeypatch.setattr("heedful_server.engine.runner.time", SimpleNamespace(monotonic=used.total))
-    while used["steady"] < 300:
+    def clock():
+        return steady.clock() + bursty.clock()
+
+    engine = Engine([steady.runner, bursty.runner], steady.maps, inbox, answer, clock)
+    inbox.put([Submit(0, "steady", copy(sentence(900)), ORIGIN, 0)])
+    while steady.clock() < 1:  # A late start earns no credit.
         engine.turn()
-    assert 190 <= used["bursty"] <= 220
+    inbox.put(burst)
+    while steady.clock() < 2:
+        engine.turn()
+    assert 0.95 <= bursty.clock() <= 1.1
 
 
-def test_reports_come_only_with_news_and_a_cancelled_request_gets_no_ending():
+def test_each_front_end_hears_only_its_own_news_and_takes_its_requests_with_it():
     model, inbox, reports = copying(), queue.SimpleQueue(), []
-    engine = loop.Engine([model.runner], inbox, reports.append)
-    inbox.put(Submit(0, "fake", copy([7] * 50), 0, streams=False))
+    engine = Engine([model.runner], model.maps, inbox, reports.append)
+    origins = [ORIGIN._replace(front_end=number) for number in (0, 1, 1)]
+    inbox.put([Submit(i, "fake", copy(sentence(50)), x, 0) for i, x in enumerate(origins)])
     for _ in range(10):
         engine.turn()
-    inbox.put(Cancel(0, "fake"))
+    inbox.put([Forget(0), FrontEndGone(1)])
     engine.turn()
-    assert [(report.running, report.endings) for report in reports] == [(1, []), (0, [])]
+    said = [(report.front_end, sum(report.running), report.endings) for report in reports]
+    assert said == [(0, 1, []), (1, 2, []), (0, 0, []), (1, 0, [])]
     assert model.is_empty
