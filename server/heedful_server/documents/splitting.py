@@ -1,14 +1,14 @@
 """Cuts a document into sentences, and parses a request for each."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import check_ids
 from heedful_model.errors import InputError
-from heedful_model.segmentation.layout import Passage, has_words, passages
+from heedful_model.segmentation.layout import Passage, has_words, passages_in_steps
 from heedful_model.segmentation.sentences import halves, sentences
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
@@ -22,7 +22,7 @@ from heedful_server.messages import Origin
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
 _MAX_PLACES, _QUEUE_SHARE = 32, 4
-_SLICE = 64  # sentences
+_SLICE_SECONDS = 0.002
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 
@@ -50,18 +50,45 @@ async def read_document(
     served: ServedModel, request: pb.GenerateDocumentRequest, workers: Workers, origin: Origin
 ) -> Document:
     """Splits and validates in slices, so that documents take turns and can be cancelled."""
-    unread, found = _sentences(served, request), []
-    while more := await workers.run(origin, lambda: list(islice(unread, _SLICE))):
-        found += more
+    steps, found = _sentences(served, request), list[Sentence]()
+
+    def read_some() -> bool:
+        until = time.monotonic() + _SLICE_SECONDS
+        for sentence in steps:
+            found.extend([sentence] if sentence else [])
+            if time.monotonic() > until:
+                return True
+        return False
+
+    while await workers.run(origin, read_some):
+        pass
     share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
     return Document(request.text, found, min(len(found), share))
 
 
-def _sentences(served: ServedModel, request: pb.GenerateDocumentRequest) -> Iterator[Sentence]:
-    parse = source_parser(served, request)
-    parts, map_bytes = _Splitter(served, request.input).split(request.text), 0
-    for index, (passage, (start, end), source, dashed) in enumerate(parts):
-        _check_count(index + 1)
+def _sentences(
+    served: ServedModel, request: pb.GenerateDocumentRequest
+) -> Iterator[Sentence | None]:
+    """None marks a place to pause at, in work that has found no sentence yet."""
+    parse, splitter = source_parser(served, request), _Splitter(served, request.input)
+    language = request.input.source_language or served.tokenizer.default_source_language
+    found: list[tuple[Passage, Span]] = []
+    for passage in passages_in_steps(request.text):
+        yield None
+        if passage:
+            for span in sentences(passage.text, language):
+                found.append((passage, span))
+                _check_count(len(found))  # before the slow part, which is tokenizing
+                yield None
+
+    count = map_bytes = 0
+    parts = ((x, part) for x, span in found for part in splitter.fit(x.text, *span))
+    for passage, part in parts:
+        if not part:
+            yield None
+            continue
+        (start, end), source, dashed = part
+        _check_count(count := count + 1)
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
         parsed = parse(source)
         if maps := parsed.task.maps:
@@ -77,18 +104,11 @@ class _Splitter:
         frame = parse_text(served, "", how, served.max_source_tokens)
         self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
 
-    def split(self, document: str) -> Iterator[tuple[Passage, Span, Source, Source | None]]:
-        language = self._how.source_language or self._tokenizer.default_source_language
-        found = []
-        for passage in passages(document):
-            found += [(passage, span) for span in sentences(passage.text, language)]
-            _check_count(len(found))  # before the slow part, which is tokenizing
-        for passage, span in found:
-            for part in self._fit(passage.text, *span):
-                yield passage, *part
-
-    def _fit(self, text: str, start: int, end: int) -> Iterator[tuple[Span, Source, Source | None]]:
-        """The sentence, or else its parts, each within the limit."""
+    def fit(
+        self, text: str, start: int, end: int
+    ) -> Iterator[tuple[Span, Source, Source | None] | None]:
+        """The sentence, or else its parts, each within the limit, with None before each."""
+        yield None
         sentence = text[start:end]
         tag = self._tokenizer.language_tag(sentence)
         self._tag = f"{tag} " if tag else self._tag
@@ -98,7 +118,7 @@ class _Splitter:
         source = self._read(sentence, prefix)
         if not source:
             for half in halves(text, start, end):
-                yield from self._fit(text, *half)
+                yield from self.fit(text, *half)
         elif any(source.spans):
             may_stray = figures(sentence) and not tag  # nothing may come before a tag
             yield (start, end), source, self._read(sentence, prefix + DASH) if may_stray else None

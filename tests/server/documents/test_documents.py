@@ -10,16 +10,19 @@ import pytest
 from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
+from heedful_model.segmentation import layout
 from heedful_server.documents import splitting
 from heedful_server.documents.generation import answer_document
 from heedful_server.frontend.admission import Queue
 from heedful_server.frontend.workers import Workers
+from heedful_server.messages import Origin
 from tests.local import DE
 
 NOTES = (
     "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
     " The talk starts at 9. Do not be late."
 )
+ORIGIN = Origin(front_end=0, call="call", caller="caller")
 GERMAN_BUS = ["Bus", "12", "war", "verspätet", "."]
 LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
 
@@ -29,7 +32,7 @@ def request(text, **fields):
 
 
 def read_document(served, message):
-    return asyncio.run(splitting.read_document(served, message, Workers("documents", 1)))
+    return asyncio.run(splitting.read_document(served, message, Workers("documents", 1), ORIGIN))
 
 
 def answer(served, document, run):
@@ -140,7 +143,7 @@ def test_each_sentence_gets_the_last_language_tag(tiny, local):
 
 @pytest.mark.parametrize(("max_queue", "share"), [(1, 1), (20, 5), (1024, 32)])
 def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tiny, local):
-    served = replace(local(tiny("bart")).served, queue=Queue(max_queue, 1, lambda: 0))
+    served = replace(local(tiny("bart")).served, queue=Queue(max_queue, 1, [0, 0, 0]))
     text = " ".join(f"Bus {number} was late." for number in range(100))
     document, running, most = read_document(served, request(text)), set(), 0
 
@@ -204,3 +207,23 @@ def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
         return {sentence.parsed.task.decoding.sampling.seed for sentence in found.sentences}
 
     assert (len(seeds()), seeds(seed=5)) == (8, {5})
+
+
+@pytest.mark.parametrize("unit", ["1\n", "\n", "Go. ", "a\n"])
+def test_splitting_pauses_often_whatever_the_text(unit, tiny, local):
+    steps = splitting._sentences(local(tiny("bart")).served, request(unit * 4000))
+    assert sum(1 for _ in steps) >= 4000
+
+
+def test_a_document_is_split_no_further_once_its_call_has_ended(tiny, local, monkeypatch):
+    async def cancel_soon():
+        message, workers = request("1\n" * 2_000_000), Workers("documents", 1)
+        reading = splitting.read_document(local(tiny("bart")).served, message, workers, ORIGIN)
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(reading, 0.05)
+        await workers.run(ORIGIN, lambda: None)
+
+    lines, read = [], layout._lines
+    monkeypatch.setattr(layout, "_lines", lambda text: (lines.append(x) or x for x in read(text)))
+    asyncio.run(cancel_soon())
+    assert len(lines) < 1_000_000

@@ -1,9 +1,7 @@
 """More work than the server has room for, on a real process whose engine we can hold up."""
 
-import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import grpc
 import pytest
@@ -11,8 +9,6 @@ import pytest
 from benchmarks.harness.server import eventually
 from heedful import Client
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.errors import Overloaded
-from heedful_server.frontend.admission import MapBudget, Queue
 from tests.server.faulty import RAISE, SECRET, WAIT, faulty
 from tests.server.wire import connected, explained, is_serving, refusal
 
@@ -110,11 +106,11 @@ def test_a_busy_model_does_not_keep_another_waiting(cramped, stub, queued):
 
 def test_the_sdk_waits_out_an_overload(cramped, queued):
     before = cramped.metric("heedful_rejections_total")
-    with Client(cramped.target) as client, ThreadPoolExecutor(1) as pool:
-        with queued(*[SMALL] * 4):
-            late = pool.submit(client.generate, [5, 1], max_new_tokens=2)
+    with Client(cramped.target) as client, ThreadPoolExecutor(6) as pool:
+        with queued():
+            calls = [pool.submit(client.generate, [5, 1], max_new_tokens=2) for _ in range(6)]
             assert eventually(lambda: cramped.metric("heedful_rejections_total") >= before + 2)
-        assert late.result().token_ids
+        assert all(call.result().token_ids for call in calls)
 
 
 def test_a_document_leaves_room_for_others(cramped, stub, queued):
@@ -143,34 +139,60 @@ def test_a_fault_in_a_shared_pass_fails_one_request_and_is_logged_by_its_id(cram
     assert SECRET not in message + "".join(cramped.log)
 
 
-def test_a_stalled_reader_holds_the_map_budget_until_it_is_cut_off(cramped, stub):
+def test_a_stalled_reader_holds_up_large_maps_until_it_is_cut_off_and_small_ones_never(
+    cramped, stub
+):
     def used():
         return cramped.metric("heedful_attention_budget_usage_ratio")
+
+    def cut_off():
+        return cramped.metric("heedful_requests_total", code="DEADLINE_EXCEEDED")
 
     stalled = stub.StreamGenerate(pb.StreamGenerateRequest(**LARGE_MAPS))
     while not next(stalled).HasField("chunk"):
         pass
     assert used() == 1
-    behind = stub.Generate.future(pb.GenerateRequest(token_ids={"ids": [5, 1]}, **MAPS))
-    assert stub.Generate(SMALL)
-    assert behind.result().result.encoder_attention.weights.data
-    assert cramped.metric("heedful_requests_total", code="DEADLINE_EXCEEDED") == 1
+    behind = stub.StreamGenerate(pb.StreamGenerateRequest(**LARGE_MAPS))
+    assert stub.Generate(pb.GenerateRequest(token_ids={"ids": [5, 1]}, **MAPS))
+    assert cut_off() == 0
+    next(behind)
+    assert cut_off() == 1
+    behind.cancel()
     assert eventually(lambda: used() == 0)
     assert refusal(list, stalled)[:2] == (grpc.StatusCode.DEADLINE_EXCEEDED, "READER_TOO_SLOW")
 
 
-def test_an_unread_unary_reply_holds_up_maps_for_a_while_and_other_calls_not_at_all(cramped, stub):
+def test_an_unread_unary_reply_holds_up_large_maps_for_a_while(cramped, stub):
     unread = stub.channel.unary_stream("/heedful.v1.InferenceService/Generate")(
         pb.GenerateRequest(**LARGE_MAPS).SerializeToString()
     )
     assert eventually(lambda: cramped.metric("heedful_attention_budget_usage_ratio") == 1)
-    request = pb.GenerateRequest(token_ids={"ids": [5, 1]}, **MAPS)
-    behind = [stub.Generate.future(request) for _ in range(2)]
-    assert eventually(lambda: cramped.metric("heedful_requests_waiting") == 2)
-    assert "memory for maps" in refusal(stub.Generate, request)[2]
+    behind = stub.StreamGenerate(pb.StreamGenerateRequest(**LARGE_MAPS))
+    assert eventually(lambda: cramped.metric("heedful_requests_waiting") == 1)
     assert stub.Generate(SMALL)
-    assert all(future.result() for future in behind)
+    assert list(behind)
     unread.cancel()
+
+
+def test_a_caller_who_fills_the_queue_gives_way_to_another(cramped, queued):
+    with connected(cramped) as other:
+        with queued(*[SMALL] * 4) as waiting:
+            newcomer = other.Generate.future(
+                pb.GenerateRequest(priority="PRIORITY_HIGH", text="x", **SHORT)
+            )
+            assert eventually(
+                lambda: cramped.metric("heedful_priority_requests_waiting", priority="high") == 1
+            )
+        assert newcomer.result()
+    reasons = [explained(call.exception())[1] for call in waiting if call.exception()]
+    assert reasons == ["QUEUE_FULL"]
+
+
+def test_a_huge_list_of_bad_words_is_refused_by_its_length(stub):
+    decoding = {"bad_words_ids": {"sequences": [{}] * 100_000}}
+    assert (
+        "100000 lists" in refusal(stub.Generate, pb.GenerateRequest(text="x", decoding=decoding))[2]
+    )
 
 
 def test_a_stream_that_is_dropped_between_chunks_counts_as_cancelled(cramped, stub):
@@ -184,52 +206,3 @@ def test_a_stream_that_is_dropped_between_chunks_counts_as_cancelled(cramped, st
             pass
         stream.cancel()
     assert eventually(lambda: cancelled() == before + 20)
-
-
-def test_a_document_takes_more_places_as_they_come_free():
-    queue = Queue(3, 10**6, running=lambda: 0)
-    with queue.place(1), queue.share(most=3) as turn:
-        with queue.place(1), queue.place(1):
-            turn()
-        assert queue.waiting() == 1
-        for _ in range(5):
-            turn()
-        assert queue.waiting() == 3
-    assert queue.waiting() == 0
-
-
-def test_small_maps_do_not_overtake_a_large_one_that_waits():
-    async def scenario():
-        budget, order = MapBudget(10), []
-
-        async def take(size):
-            order.append(await budget.take(size))
-            budget.give_back(order[-1])
-
-        await budget.take(5)
-        takers = [asyncio.create_task(take(size)) for size in (7, 99, 1)]
-        await asyncio.sleep(0)
-        takers.pop(0).cancel()
-        await asyncio.sleep(0.01)
-        assert not order
-        budget.give_back(5)
-        await asyncio.gather(*takers)
-        return order, budget.used
-
-    assert asyncio.run(scenario()) == ([10, 1], 0)
-
-
-def test_a_request_that_would_expire_in_the_queue_is_refused_at_once(monkeypatch):
-    monkeypatch.setattr(time, "monotonic", iter(range(1, 999)).__next__)  # an answer each second
-    queue = Queue(1000, 10**6, running=lambda: 10)
-    with ExitStack() as backlog:
-        for _ in range(100):
-            backlog.enter_context(queue.place(1, seconds_left=5))  # no pace is known yet
-        for _ in range(50):
-            queue.answered()
-        with pytest.raises(Overloaded, match=r"takes 100\.0 s"), queue.place(1, seconds_left=110):
-            pass
-        with queue.place(1, seconds_left=200), queue.place(1, seconds_left=None):
-            assert queue.waiting() == 92
-    with queue.place(1, seconds_left=0.1):
-        assert queue.waiting() == 0

@@ -15,6 +15,7 @@ from heedful import Client, UnauthenticatedError, UnavailableError
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.errors import ServerError, Unauthenticated
 from heedful_server.frontend.keys import ApiKeys
+from heedful_server.messages import Priority
 from tests.server.wire import connected, is_serving, refusal
 
 AUTHORITY, STRANGER = trustme.CA(), trustme.CA()
@@ -165,3 +166,53 @@ def test_a_key_file_without_keys_is_refused(tmp_path):
     (tmp_path / "keys").write_text("# none yet\n")
     with pytest.raises(ServerError, match="holds no key"):
         ApiKeys(tmp_path / "keys")
+
+
+def test_a_key_may_have_a_name_a_highest_priority_and_a_limit(tmp_path):
+    lines = "plain\nold name=zoë\tlimit=8  priority=low\nnew name=zoë\nbase64== priority=normal"
+    (tmp_path / "keys").write_text(lines, encoding="utf-8")
+    keys = ApiKeys(tmp_path / "keys")
+    plain, old, new, padded = (
+        keys.check(f"Bearer {x}") for x in ("plain", "old", "new", "base64==")
+    )
+    assert (plain[1:], old[1:]) == (("(unnamed)", Priority.HIGH, None), ("zoë", Priority.LOW, 8))
+    assert old.caller == new.caller
+    assert len({plain.caller, padded.caller, old.caller}) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("secret secret", "line 2 is not a key"),
+        ("secret name=a name=b", "once each"),
+        ("secret limit=0", "limit must be a number"),
+        ("secret priority=secret", "priority must be low, normal or high"),
+        ('secret name=a"b', "name must be up to 64"),
+        ("first name=other", "repeats a key"),
+    ],
+)
+def test_a_wrong_setting_is_named_without_quoting_the_file(line, message, tmp_path):
+    (tmp_path / "keys").write_text(f"first\n{line}\n")
+    with pytest.raises(ServerError, match=message) as caught:
+        ApiKeys(tmp_path / "keys")
+    assert "secret" not in str(caught.value).partition(": ")[2]
+
+
+def test_a_named_key_is_held_to_its_settings_and_shown_by_its_name(tiny, tmp_path):
+    (tmp_path / "keys").write_text("hush name=nightly priority=low limit=2")
+    endless = {"min_new_tokens": 1024, "num_beams": 16}
+    batch = pb.GenerateBatchRequest(
+        sources=[{"text": "x"}] * 3, decoding=endless, priority="PRIORITY_HIGH"
+    )
+    with (
+        Server("--model", tiny("t5"), "--api-key-file", tmp_path / "keys") as server,
+        connected(server) as stub,
+    ):
+        stream = stub.GenerateBatch(batch, metadata=[("authorization", "Bearer hush")])
+        [item] = next(stream).items
+        assert (item.index, item.error.reason, item.error.retry_after_ms) == (2, "KEY_LIMIT", 200)
+        stream.cancel()
+        assert eventually(lambda: server.logged(message="call", key="nightly", priority="low"))
+        assert server.metric("heedful_key_requests_total", key="nightly", code="CANCELLED") == 1
+        assert server.metric("heedful_priority_overloads_total", priority="low") == 1
+        assert "hush" not in "".join(server.log)

@@ -34,7 +34,7 @@ VALUES = {  # ordinary ones, and odd ones
     FieldDescriptor.TYPE_ENUM: ([1, 2], [0, 3, 99, -1]),
 }
 # Most requests need these to get anywhere, and go nowhere with those.
-USUAL = {"text", "target_text", "decoding", "output", "cross", "ids", "values"}
+USUAL = {"sources", "pairs", "text", "target_text", "decoding", "output", "cross", "ids", "values"}
 RARE = {"source_language", "target_language", "temperature", "top_k", "top_p"}
 
 
@@ -102,7 +102,9 @@ def test_any_message_gets_a_sound_reply_or_a_documented_status(method, stub):
             continue
         ends["OK"] += 1
         for event in events:
-            for part in getattr(event, "sentences", [event]):
+            for part in getattr(event, "sentences", getattr(event, "items", [event])):
                 if hasattr(part, "result") and part.HasField("result"):
                     check(part.result)
+                elif hasattr(part, "error"):
+                    assert part.error.code == grpc.StatusCode.INVALID_ARGUMENT.value[0]
     assert ends["OK"] >= 30, ends
