@@ -39,6 +39,19 @@ def write_sized(name: str, folder: Path) -> Path:
     return folder
 
 
+def write_narrow(folder: Path) -> None:
+    """A T5 so small that running it leaves only the host's work to measure."""
+    folder.mkdir(parents=True)
+    write_original_tokenizer("t5", folder)
+    sizes: dict[str, Any] = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_heads": 2, "num_layers": 1}
+    config = transformers.T5Config(decoder_start_token_id=0, **sizes)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, config=config)
+    config.vocab_size = len(tokenizer)
+    torch.manual_seed(0)
+    for part in (tokenizer, transformers.AutoModelForSeq2SeqLM.from_config(config)):
+        part.save_pretrained(folder)
+
+
 def randomize(model: Any) -> None:
     """Weights far larger than at the start of training, so that every part affects the output."""
     config = model.config

@@ -1,0 +1,71 @@
+"""The real server over a simulated device. Run as a script, it takes the server's flags.
+
+A decoder pass takes SIMULATED_STEP_SECONDS, whatever its size, and an encoder pass no time. The
+host does all that it would for a GPU, up to packing the table that the kernels read.
+"""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from heedful_model.backends import selection
+from heedful_model.backends.base import CacheBudget
+from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.cuda.table import Table
+from heedful_model.backends.reference import TorchBackend
+from heedful_model.checkpoint.weights import Weights
+from heedful_server import cli
+
+ROWS = 1024
+_RANKS, _FIRST_WORD = 8, 5  # Its answers are ordinary tokens, so only the length limit ends one.
+
+
+class SimulatedBackend:
+    name = device = "simulated"
+    precision, isa, fallback = "float32", "", ""
+    slots, max_rows, overlaps = 1 << 22, ROWS, True
+    pass_rows: float = ROWS
+
+    def __init__(self, weights: Weights, budget: CacheBudget) -> None:
+        TorchBackend(weights, "cpu", "float32", 0)  # The loader wants each tensor read.
+        self._vocab_size = weights.architecture.vocab_size
+        self._step_seconds, self._free_at = float(os.environ["SIMULATED_STEP_SECONDS"]), 0.0
+        rng, shape = np.random.default_rng(0), (2 * ROWS, _RANKS)
+        scores = -np.sort(rng.exponential(size=shape).astype(np.float32))
+        tokens = rng.integers(_FIRST_WORD, self._vocab_size, shape, np.int32)
+        self._answers, self._passes = Candidates(tokens, scores, scores), 0
+
+    def prepare(self) -> None:
+        pass
+
+    def memory_bytes(self) -> int:
+        return 0
+
+    def encode(self, batch: Batch) -> Iterator[None]:
+        _pack(Table.for_encoder(batch))
+        return iter(())
+
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
+        _pack(table := Table.for_decoder(batch, queries, self._vocab_size))
+        self._free_at = done_at = max(self._free_at, time.monotonic()) + self._step_seconds
+        self._passes += 1
+        first = self._passes % ROWS
+        part = np.s_[first : first + len(table.answers), : table.answers.max()]
+
+        def wait() -> Candidates:
+            time.sleep(max(0, done_at - time.monotonic()))
+            tokens, scores, logprobs = self._answers
+            return Candidates(tokens[part].copy(), scores[part].copy(), logprobs[part].copy())
+
+        return wait
+
+
+def _pack(table: Table) -> None:
+    table.pack(np.empty(table.length(table.size), np.int64), table.size, spare_slot=0)
+
+
+if __name__ == "__main__":
+    selection.select_backend = lambda *_: selection.Selection(SimulatedBackend, 1)  # type: ignore[assignment]
+    cli.main()
