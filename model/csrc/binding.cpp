@@ -118,7 +118,7 @@ struct OwnedBatch : Batch {
 };
 
 nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch,
-                 Array<const uint8_t, 1> records, OwnedBatch::Ids edits) {
+                 nb::bytes records, OwnedBatch::Ids edits) {
   require(&output.runtime() == &program.runtime, "the output belongs to another runtime");
   require(program.input_width() == 0, "the program does not start from tokens");
   require(records.size() % sizeof(Query) == 0, "the queries are not whole records");

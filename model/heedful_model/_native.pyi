@@ -86,7 +86,7 @@ class Output:
         self,
         decoder: Program,
         batch: Batch,
-        queries: NDArray[np.uint8],
+        queries: bytes,
         edits: NDArray[np.int32],
         /,
     ) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...

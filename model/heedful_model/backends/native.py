@@ -146,7 +146,7 @@ class NativeBackend:
 
 
 def choose(output: _native.Output, decoder: Program, batch: Batch, queries: Queries) -> Candidates:
-    records = queries.records.view(np.uint8)
+    records = queries.records.tobytes()
     return Candidates(*output.choose(decoder, checked(batch), records, queries.edits))
 
 

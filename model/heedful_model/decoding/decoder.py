@@ -1,5 +1,6 @@
 """Decodes a changing batch of requests on one back end."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ from heedful_model.backends.base import Passes
 from heedful_model.backends.batch import BatchBuilder, Candidates, Ints
 from heedful_model.decoding.cache import SlotPool
 from heedful_model.decoding.generation import NO_ROWS, Generation, all_banned
+from heedful_model.decoding.lineup import Lineup
 from heedful_model.decoding.passes import Chunk, Pass
 from heedful_model.decoding.placement import place
 from heedful_model.decoding.rules import RuleBook
@@ -46,6 +48,8 @@ class Decoder(Generic[G]):
         self._rules = RuleBook(self.table, end_tokens)
         self._search = Search(self.table, self.running, vocab_size, end_tokens)
         self._owners = count(1)
+        self._lineup = Lineup(self.table, NO_ROWS)  # of the last pass
+        self._ready: tuple[object, Ints] = None, NO_ROWS  # with the state that they are of
 
     def start(self, generation: G) -> None:
         """Takes its rows, and slots for its source and its past."""
@@ -90,16 +94,18 @@ class Decoder(Generic[G]):
 
     def ready_rows(self) -> Ints:
         """Those that can take a step, the oldest request's first. Each will need a slot."""
-        rows = self.table.ready.nonzero()[0]
-        return (
-            rows[self.table.request["owner"][rows].argsort(kind="stable")]
-            if len(rows) > 1
-            else rows
-        )
+        table = self.table
+        if (state := (table.version, table.ready.tobytes())) != self._ready[0]:
+            rows = table.ready.nonzero()[0]
+            self._ready = state, rows[table.owner[rows].argsort(kind="stable")]
+        return self._ready[1]
 
     def launch(self, rows: Ints, backlogs: Mapping[G, int]) -> Launched:
         """A step for whole requests' `rows`, and up to so many tokens of each backlog."""
-        table, contents = self.table, Pass(self.table, self._rules, self.running, rows)
+        table, lineup = self.table, self._lineup
+        if rows is not lineup.rows or lineup.version != table.version:
+            lineup = self._lineup = Lineup(table, rows)
+        contents = Pass(table, self._rules, self.running, lineup)
         table.ready[rows] = False
         for generation, most in backlogs.items():
             contents.add_backlog(generation, most)
@@ -107,9 +113,10 @@ class Decoder(Generic[G]):
         result = self._backend.decode(contents.batch(), contents.queries())
         if self._backend.overlaps:
             # Until its token is collected, a row names the query that will give it on the device.
-            requests, lengths = contents.requests, contents.lengths
-            table.tokens[rows, lengths] = ~np.arange(len(rows))
-            table.ready[rows] = requests["runs_ahead"] & (lengths + 1 < requests["max_length"])
+            table.tokens.put(lineup.cells + contents.lengths, np.arange(-1, ~len(rows), -1))
+            table.ready[rows] = lineup.requests["runs_ahead"] & (
+                contents.lengths + 1 < lineup.max_lengths
+            )
         return Launched(contents, result)
 
     def collect(self, contents: Pass, found: Candidates) -> Collected[G]:
@@ -118,7 +125,7 @@ class Decoder(Generic[G]):
         for chunk in contents.chunks:
             if chunk.generation.owner == chunk.owner:
                 self._collect_chunk(chunk, found, done)
-        if len(contents.rows):
+        if len(contents.lineup.rows):
             self._collect_steps(contents, found, done)
         return done
 
@@ -146,29 +153,19 @@ class Decoder(Generic[G]):
         return certain
 
     def _collect_steps(self, contents: Pass, found: Candidates, done: Collected[G]) -> None:
-        table, rows, requests, lengths = (
-            self.table,
-            contents.rows,
-            contents.requests,
-            contents.lengths,
-        )
+        table, lineup, lengths = self.table, contents.lineup, contents.lengths
         if contents.chunks:
-            found = found.of_queries(slice(len(rows)))
-        # NaN is a fault. With no score above -inf, a row that has no other beams is stuck.
-        if not np.isfinite(found.scores[:, 0] + found.logprobs[:, 0]).all():
-            stuck = (found.scores[:, 0] == -np.inf) & (requests["beams"] == 1)
-            for wrong, error in (
-                (np.isnan(found.logprobs[:, 0]), NonFiniteError),
-                (stuck, all_banned),
-            ):
-                for owner in self.running.keys() & requests["owner"][wrong].tolist():
-                    self._end(self.running[owner], done, error())
-        # Since the launch, a request may have ended, been cancelled or been paused.
-        present = table.request["owner"][rows] == requests["owner"]
-        if np.count_nonzero(present) < len(rows):
-            rows, requests, lengths = rows[present], requests[present], lengths[present]
-            found = found.of_queries(present)
-            if not len(rows):
+            found = found.of_queries(slice(len(lengths)))
+        if not math.isfinite(np.vdot(found.scores[:, 0], found.logprobs[:, 0])):
+            self._end_failures(lineup, found, done)
+        if lineup.version != table.version:  # Requests may have ended, or been cancelled or paused.
+            present = table.owner[lineup.rows] == lineup.owners
+            lineup, lengths, found = (
+                lineup.part(present),
+                lengths[present],
+                found.of_queries(present),
+            )
+            if not len(lengths):
                 return
 
         captured = [
@@ -178,15 +175,26 @@ class Decoder(Generic[G]):
             assert generation.recorder
             for row, step in zip(generation.live, generation.recorder.read(captures), strict=True):
                 table.maps[row] = (*(table.maps[row] or ()), step)
-        if len(firsts := requests["owner"][lengths == requests["prompt"]]):
-            done.first_tokens.extend(map(self.running.__getitem__, dict.fromkeys(firsts.tolist())))
+        if contents.is_first:
+            firsts = lineup.owners[lengths == lineup.requests["prompt"]].tolist()
+            done.first_tokens.extend(map(self.running.__getitem__, dict.fromkeys(firsts)))
 
-        # A row that has run ahead is in the next pass already, and is ready if it can do so again.
-        table.ready[rows] |= table.cached[rows] == lengths
-        for over in self._search.advance(rows, requests, found):
+        if self._backend.overlaps:  # A row that is in the next pass already stays as that left it.
+            table.ready[lineup.rows] |= table.cached[lineup.rows] == lengths
+        else:
+            table.ready[lineup.rows] = True
+        for over in self._search.advance(lineup, lengths, found):
             self._end(self.running[over.owner], done)
         for generation, _ in captured:
             self._limit_maps(generation, done)
+
+    def _end_failures(self, lineup: Lineup, found: Candidates, done: Collected[G]) -> None:
+        """NaN is a fault. With no score above -inf, a row that has no other beams is stuck."""
+        broken = np.isnan(found.logprobs[:, 0])
+        stuck = (found.scores[:, 0] == -np.inf) & (lineup.requests["beams"] == 1)
+        for wrong, error in ((broken, NonFiniteError), (stuck, all_banned)):
+            for generation in self.members(lineup.owners[wrong], ()):
+                self._end(generation, done, error())
 
     def _collect_chunk(self, chunk: Chunk, found: Candidates, done: Collected[G]) -> None:
         table, generation, (_, start, stop) = self.table, self.running[chunk.owner], chunk.part

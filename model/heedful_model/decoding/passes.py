@@ -10,12 +10,12 @@ from heedful_model.backends.batch import (
     QUERY,
     AttentionCapture,
     Batch,
-    Ints,
     Queries,
     Query,
     Runs,
 )
 from heedful_model.decoding.generation import Backlog, Generation
+from heedful_model.decoding.lineup import Lineup
 from heedful_model.decoding.recorder import Captures
 from heedful_model.decoding.rules import RuleBook
 from heedful_model.decoding.table import HypothesisTable
@@ -34,36 +34,36 @@ class Chunk(NamedTuple):
 
 
 class Pass:
-    """First a step for each of `rows`, each with one query. Then any chunks of backlogs."""
+    """First a step for each row of a lineup, each with one query. Then any chunks of backlogs."""
 
     def __init__(
-        self, table: HypothesisTable, rules: RuleBook, running: Mapping[int, Generation], rows: Ints
+        self,
+        table: HypothesisTable,
+        rules: RuleBook,
+        running: Mapping[int, Generation],
+        lineup: Lineup,
     ) -> None:
-        self._table, self.rows = table, rows
-        self.requests = requests = table.request.take(rows)
+        self._table, self.lineup, rows, spans = table, lineup, lineup.rows, lineup.spans
+        self.is_first = not lineup.steps
         positions = table.cached[rows]
-        table.slots[rows, positions] = table.pool.take(len(rows))
-        table.cached[rows] = self.lengths = lengths = positions + 1
-        self._tokens = [table.tokens[rows, positions]]
-        self._queries = rules.queries(rows, requests, lengths)
+        table.slots.put(spans[:, 1] + positions, table.pool.take(len(rows)))
+        table.cached[rows] = spans[:, 2] = self.lengths = positions + 1
+        self._tokens = [table.tokens.take(lineup.cells + positions)]
+        self._queries = rules.queries(lineup, self.lengths)
+        lineup.steps += 1
         self._records = [self._queries.records]
-
-        stride, firsts, counts = table.slots.shape[1], *_groups(requests["owner"])
-        sources = requests if len(firsts) == len(rows) else requests.take(firsts)
-        source_keys = sources["source_row"] * np.int64(stride) + table.source_column
-        self._runs = [_spans(1, rows * stride, lengths)]
-        self._source_runs = [_spans(counts, source_keys, sources["source"])]
-        self.size, self._query_count, self._source_count = len(rows), len(rows), len(firsts)
+        self._runs, self._source_runs = [spans], [lineup.source_spans]
+        self.size = self._query_count = len(rows)
+        self._source_count = len(lineup.firsts)
 
         self._captures: dict[int, AttentionCapture] = {}
         self._source_captures: dict[int, AttentionCapture] = {}
         self.captured: list[tuple[int, Captures]] = []  # by owner
         self.chunks: list[Chunk] = []
-        for group in sources["captures"].nonzero()[0].tolist():
-            generation, first = running[sources["owner"].item(group)], firsts.item(group)
-            captures = self._capture(
-                generation, len(generation.live), 1, lengths.item(first), first, group
-            )
+        for place in lineup.capturing:
+            generation = running[lineup.owners.item(first := lineup.firsts.item(place))]
+            hypotheses, keys = len(generation.live), self.lengths.item(first)
+            captures = self._capture(generation, hypotheses, 1, keys, first, place)
             self.captured.append((generation.owner, captures))
 
     def add_backlog(self, generation: Generation, most: int) -> None:
@@ -85,7 +85,7 @@ class Pass:
             self._records.append(records)
             first_query, self._query_count = self._query_count, self._query_count + count
             if generation.recorder:
-                run = len(self.rows) + len(self.chunks)
+                run = len(self.lineup.rows) + len(self.chunks)
                 captures = self._capture(generation, 1, count, stop, run, self._source_count)
         part = Backlog(row, start, stop)
         self.chunks.append(Chunk(generation, generation.owner, part, first_query, captures))
@@ -118,20 +118,6 @@ class Pass:
         if source:
             self._source_captures[source_run] = source
         return captures
-
-
-def _groups(owners: Ints) -> tuple[Ints, Ints | int]:
-    """Where each run of one owner begins, and how long it is."""
-    if len(owners) < 2 or np.count_nonzero(changes := owners[1:] != owners[:-1]) == len(changes):
-        return np.arange(len(owners)), 1
-    edges = np.concatenate(([True], changes, [True])).nonzero()[0]
-    return edges[:-1], edges[1:] - edges[:-1]
-
-
-def _spans(rows: Ints | int, first_key: Ints, keys: Ints) -> NDArray[np.int64]:
-    spans = np.empty((len(keys), 3), np.int64)
-    spans[:, 0], spans[:, 1], spans[:, 2] = rows, first_key, keys
-    return spans
 
 
 def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -23,6 +23,7 @@ def place(table: HypothesisTable, generation: Generation, owner: int, k: int) ->
     where = leader if len(rows) == 1 else rows  # a number indexes several times faster
 
     captures = bool(generation.recorder and generation.recorder.captures_steps)
+    reads_tokens = rules.read_tokens
     table.request[where] = (
         *(
             owner,
@@ -34,8 +35,10 @@ def place(table: HypothesisTable, generation: Generation, owner: int, k: int) ->
         ),
         -1 if rules.forced_first is None else rules.forced_first,
         -1 if rules.forced_last is None else rules.forced_last,
-        *(min(rules.no_repeat_ngram_size, rules.max_length), decoding.beams, captures),
-        decoding.width == 1 and not captures and not rules.read_tokens,
+        *(min(rules.no_repeat_ngram_size, rules.max_length), decoding.beams),
+        reads_tokens or bool(decoding.sampling),
+        captures,
+        decoding.width == 1 and not captures and not reads_tokens,
     )
     scoring, sampling = Scoring.LOGITS, decoding.sampling
     if decoding.beams > 1:

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heedful_model.backends.batch import Ints, Queries
+from heedful_model.decoding.lineup import Lineup
 from heedful_model.decoding.table import HypothesisTable
 
 Words: TypeAlias = tuple[tuple[int, ...], ...]
 _Edits: TypeAlias = tuple[Ints, Ints]  # pairs of a query and a token
 
+_NEVER = 2**30  # a length
 _NO_EDITS = np.zeros(0, np.int32)
 
 
@@ -65,8 +67,25 @@ class RuleBook:
             if not holds.any():
                 del self._bad_words[words]
 
-    def queries(self, rows: Ints, requests: NDArray[np.void], lengths: Ints) -> Queries:
-        """For the tokens that follow the first `lengths` of these rows."""
+    def queries(self, lineup: Lineup, lengths: Ints) -> Queries:
+        """For the tokens that follow the first `lengths` of the rows."""
+        if lineup.queries and lineup.queries_hold < 0:
+            lineup.queries_hold = lineup.steps + self._steps_unchanged(lineup, lengths - 1)
+        if not lineup.queries or lineup.steps >= lineup.queries_hold:
+            lineup.queries = self._queries(lineup.rows, lineup.requests, lengths)
+            lineup.queries_hold = 0 if np.count_nonzero(lineup.requests["varies"]) else -1
+        return lineup.queries
+
+    def _steps_unchanged(self, lineup: Lineup, lengths: Ints) -> int:
+        """How many steps after that at `lengths` have the same queries, if none of them varies."""
+        requests = lineup.requests
+        forces_last = np.where(requests["forced_last"] >= 0, lineup.max_lengths - 1, _NEVER)
+        frees_end = np.where(requests["min_length"] > lengths, requests["min_length"], _NEVER)
+        was_forced = (lengths == 1) & (requests["forced_first"] >= 0)
+        changes_at = np.where(was_forced, 2, np.minimum(forces_last, frees_end))
+        return int((changes_at - lengths).min(initial=_NEVER)) - 1
+
+    def _queries(self, rows: Ints, requests: NDArray[np.void], lengths: Ints) -> Queries:
         records = self._table.query.take(rows)
         records["row"] = np.arange(len(rows))
         forced = np.where(lengths == 1, requests["forced_first"], -1)
@@ -114,7 +133,7 @@ class RuleBook:
 
     def _ngram_endings(self, rows: Ints, lengths: Ints, sizes: Ints) -> Iterator[_Edits]:
         """Each token that followed an earlier copy of a row's last n - 1 tokens."""
-        for size in np.unique(sizes).tolist() if np.count_nonzero(sizes) else ():
+        for size in set(sizes.tolist()) if np.count_nonzero(sizes) else ():
             if not size or not len(chosen := ((sizes == size) & (lengths >= size)).nonzero()[0]):
                 continue
             tokens, known = self._known(rows[chosen], lengths[chosen])

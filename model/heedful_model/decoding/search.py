@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from heedful_model.backends.batch import Candidates, Ints
 from heedful_model.decoding.generation import Generation, Hypothesis
+from heedful_model.decoding.lineup import Lineup
 from heedful_model.decoding.table import HypothesisTable
 
 
@@ -34,19 +35,16 @@ class Search:
         """Enough that the beam stays full even if every hypothesis's best candidates end it."""
         return self._per_beam * beams
 
-    def advance(
-        self, rows: Ints, requests: NDArray[np.void], found: Candidates
-    ) -> list[Generation]:
-        widths = requests["beams"]
-        narrowest, widest = (widths.min(), widths.max()) if len(rows) > 1 else (1, 1)
-        if widest == 1:
-            return self._advance_alone(rows, requests, found)
-        if narrowest == widest:
-            return self._advance_beams(rows, requests, found)
+    def advance(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
+        """`lengths` are the rows' before this step."""
+        if len(widths := lineup.beam_widths) == 1:
+            return (self._advance_beams if widths[0] > 1 else self._advance_alone)(
+                lineup, lengths, found
+            )
         over = []
-        for width in np.unique(widths):
-            same = widths == width
-            over += self.advance(rows[same], requests[same], found.of_queries(same))
+        for width in widths:
+            same = lineup.requests["beams"] == width
+            over += self.advance(lineup.part(same), lengths[same], found.of_queries(same))
         return over
 
     def hypothesis(self, row: int, score: float | None = None) -> Hypothesis:
@@ -64,18 +62,18 @@ class Search:
         numbers = generation.uniforms(generated=length - len(decoding.prompt))
         self._table.uniforms[generation.live, length : decoding.rules.max_length] = numbers
 
-    def _advance_alone(
-        self, rows: Ints, requests: NDArray[np.void], found: Candidates
-    ) -> list[Generation]:
+    def _advance_alone(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
         """Each row takes its one candidate: the best token, or the one that was drawn."""
         table, tokens = self._table, found.tokens[:, 0]
-        lengths = self._append(rows, tokens, found.logprobs[:, 0])
-        ends = (self._is_end[tokens] | (lengths == requests["max_length"])).nonzero()[0]
+        lengths = self._append(lineup, lengths, tokens, found.logprobs[:, 0])
+        ends = (self._is_end.take(tokens) | (lengths == lineup.max_lengths)).nonzero()[0]
         if not len(ends):
             return []
         thinned: dict[int, Generation] = {}  # of whose several samples some have just finished
         over = []
-        for row, owner in zip(rows[ends].tolist(), requests["owner"][ends].tolist(), strict=True):
+        for row, owner in zip(
+            lineup.rows[ends].tolist(), lineup.owners[ends].tolist(), strict=True
+        ):
             generation = self._running[owner]
             generation.finish(self.hypothesis(row))
             if len(generation.live) == 1:
@@ -89,48 +87,54 @@ class Search:
             self.deal(generation)
         return over
 
-    def _advance_beams(
-        self, rows: Ints, requests: NDArray[np.void], found: Candidates
-    ) -> list[Generation]:
+    def _advance_beams(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
         """For requests of one width. Below, arrays are [request, beam] or [request, rank]."""
-        table, width = self._table, requests["beams"].item(0)
-        rows, requests = rows.reshape(-1, width), requests[::width]
-        leaders, every = rows[:, 0], np.arange(len(rows))[:, None]
-        considered = self.candidates_for(width)
-        k = min(considered, found.scores.shape[1])
-
-        totals = (found.scores[:, :k] + table.score[rows.reshape(-1, 1)]).reshape(len(rows), -1)
-        best = (-totals).argsort(axis=1, kind="stable")[:, :considered]
-        totals, (beam, rank) = totals[every, best], np.divmod(best, k)
-        query = every * width + beam
-        parents, tokens, logprobs = (
-            rows[every, beam],
-            found.tokens[query, rank],
-            found.logprobs[query, rank],
-        )
-        lengths = table.length[leaders] + 1
+        table, (rows, leaders, requests) = self._table, lineup.beams
+        count, width = rows.shape
+        ranks, considered = found.scores.shape[1], self.candidates_for(width)
+        totals = (found.scores + table.score[lineup.rows, None]).reshape(count, -1)
+        best = (-totals).argsort(kind="stable")[:, :considered]
+        best = (
+            best + np.arange(0, totals.size, width * ranks)[:, None]
+        )  # into the flattened `found`
+        totals, tokens = totals.take(best), found.tokens.take(best)
+        new_lengths = lengths[::width] + 1
         possible = totals > -np.inf
-        ends = self._is_end[tokens] | (lengths == requests["max_length"])[:, None]
-
-        finishing = (possible & ends)[:, :width].nonzero()  # as in Transformers, only the top ranks
-        if len(finishing[0]):
-            parts = (x[finishing].tolist() for x in (parents, tokens, logprobs, totals))
-            for owner, *child in zip(requests["owner"][finishing[0]].tolist(), *parts, strict=True):
-                self._finish_beam(self._running[owner], *child)
-
-        # The best that go on fill the beam. Any row that is left copies the first, with no score.
+        ends = self._is_end.take(tokens) | (new_lengths == requests["max_length"])[:, None]
         goes_on = possible & ~ends
-        chosen = (~goes_on).argsort(axis=1, kind="stable")[:, :width]
-        alive = goes_on[every, chosen]
-        chosen = np.where(alive, chosen, chosen[:, :1])
-        table.follow(rows, parents[every, chosen])
-        self._append(rows, tokens[every, chosen], logprobs[every, chosen])
-        table.score[rows] = scores = np.where(alive, totals[every, chosen], -np.inf)
 
-        generated = np.maximum(lengths, table.horizon[leaders]) - requests["prompt"]
-        hope = scores[:, 0] / np.float_power(generated, table.length_penalty[leaders])
-        over = requests["owner"][hope <= table.bar[leaders]]
-        return [self._running[owner] for owner in over.tolist()]
+        if is_plain := np.count_nonzero(goes_on[:, :width]) == rows.size:
+            best, tokens, totals = best[:, :width], tokens[:, :width], totals[:, :width]
+        else:
+            finishing = (possible & ends)[
+                :, :width
+            ].nonzero()  # as in Transformers, the top ranks only
+            children = best[finishing]
+            parts = (
+                lineup.rows[children // ranks],
+                tokens[finishing],
+                found.logprobs.take(children),
+                totals[finishing],
+            )
+            for owner, *child in zip(
+                *(x.tolist() for x in (requests["owner"][finishing[0]], *parts)), strict=True
+            ):
+                self._finish_beam(self._running[owner], *child)
+            # The best that go on fill the beam. A row that is left copies the first, with no score.
+            every, chosen = np.arange(count)[:, None], (~goes_on).argsort(kind="stable")[:, :width]
+            alive = goes_on[every, chosen]
+            kept = every, np.where(alive, chosen, chosen[:, :1])
+            best, tokens, totals = best[kept], tokens[kept], np.where(alive, totals[kept], -np.inf)
+        table.follow(rows, lineup.rows.take(best // ranks))
+        self._append(lineup, lengths, tokens, found.logprobs.take(best))
+        table.score.put(rows, totals)
+
+        bars = table.bar[leaders]
+        if is_plain and bars.item(bars.argmax()) == -np.inf:
+            return []
+        generated = np.maximum(new_lengths, table.horizon[leaders]) - requests["prompt"]
+        hope = totals[:, 0] / np.float_power(generated, table.length_penalty[leaders])
+        return [self._running[owner] for owner in requests["owner"][hope <= bars].tolist()]
 
     def _finish_beam(
         self, generation: Generation, parent: int, token: int, logprob: float, total: float
@@ -149,9 +153,12 @@ class Search:
             bar = math.inf if decoding.early_stopping is True else finished[-1].score
         self._table.bar[generation.rows[0]] = bar
 
-    def _append(self, rows: Ints, tokens: Ints, logprobs: NDArray[np.float32]) -> Ints:
+    def _append(
+        self, lineup: Lineup, lengths: Ints, tokens: Ints, logprobs: NDArray[np.float32]
+    ) -> Ints:
         """Returns the new lengths."""
-        table, columns = self._table, self._table.length[rows]
-        table.tokens[rows, columns], table.logprobs[rows, columns] = tokens, logprobs
-        table.length[rows] = lengths = columns + 1
+        table, cells = self._table, lineup.cells + lengths
+        table.tokens.put(cells, tokens)
+        table.logprobs.put(cells, logprobs)
+        table.length[lineup.rows] = lengths = lengths + 1
         return lengths

@@ -12,7 +12,7 @@ from heedful_model.decoding.cache import SlotPool
 REQUEST = np.dtype(
     [
         ("owner", np.int64),  # rises with each start, so it orders requests by age; 0 is nobody
-        ("source_row", np.int32),  # the row that lists the source's slots
+        ("source_row", np.int64),  # the row that lists the source's slots
         ("source", np.int32),  # its length
         ("prompt", np.int32),
         ("min_length", np.int32),
@@ -21,6 +21,7 @@ REQUEST = np.dtype(
         ("forced_last", np.int32),
         ("ngram", np.int32),  # no_repeat_ngram_size
         ("beams", np.int32),
+        ("varies", np.bool_),  # whether its queries change with each token, or each draw
         ("captures", np.bool_),  # whether its decoder passes give attention weights
         (
             "runs_ahead",
@@ -40,8 +41,10 @@ class HypothesisTable:
 
     def __init__(self, rows: int, pool: SlotPool) -> None:
         self.pool = pool
+        self.version = 0  # changes when a row is taken or freed
         self._free = list(reversed(range(rows)))
         self.request, self.query = np.zeros(rows, REQUEST), np.zeros(rows, QUERY)
+        self.owner = self.request["owner"]
 
         self.ready = np.zeros(rows, np.bool_)  # whether the row can be in the next pass
         self.length = np.zeros(rows, np.int64)  # tokens that are known
@@ -66,6 +69,7 @@ class HypothesisTable:
         return self.tokens.shape[1]
 
     def take_rows(self, count: int, max_length: int, source: int) -> Ints:
+        self.version += 1
         own, whole = self.source_column, self.slots.shape[1]
         if max_length > own or source > whole - own:
             self.tokens, self.logprobs, self.uniforms = (
@@ -80,34 +84,46 @@ class HypothesisTable:
 
     def free(self, rows: Ints, source: int) -> None:
         """Frees all of a request's rows and slots. `source` is its source's length."""
-        self.pool.release(self.slots[rows[0], self.source_column : self.source_column + source])
-        if len(rows) == 1:
-            self.pool.release(self.slots[rows[0], : self.cached[rows[0]]])
+        numbers, first = rows.tolist(), self.source_column
+        self.pool.release(self.slots[numbers[0], first : first + source])
+        if len(numbers) == 1:
+            self.pool.release(self.slots[numbers[0], : self.cached[numbers[0]]])
         else:
-            own = self.slots[rows, : self.cached[rows].max()]
-            self.pool.release(np.unique(own[np.arange(own.shape[1]) < self.cached[rows, None]]))
-        self.request["owner"][rows], self.ready[rows], self.maps[rows] = 0, False, None
-        self._free += rows.tolist()
+            own = [self.slots[row, : self.cached[row]] for row in numbers]
+            self.pool.release(_distinct(np.concatenate(own)))
+        for row in numbers:
+            self.owner[row], self.ready[row], self.maps[row] = 0, False, None
+        self._free += numbers
+        self.version += 1
 
     def retire(self, row: int, others: Ints) -> None:
         """Frees the slots that only this row holds. The row itself waits for `free`."""
         own = self.slots[row, : self.cached[row]]
         self.pool.release(own[(own != self.slots[others, : len(own)]).all(axis=0)])
-        self.request["owner"][row], self.ready[row], self.cached[row] = 0, False, 0
+        self.owner[row], self.ready[row], self.cached[row] = 0, False, 0
+        self.version += 1
 
     def follow(self, rows: Ints, parents: Ints) -> None:
         """Makes each row a copy of its parent. Both are [request, beam], and hold row numbers."""
-        moved = rows != parents
-        if not len(children := rows[moved]):
+        requests, beams = (rows != parents).nonzero()
+        if not len(requests):
             return
-        width, sources = self.cached[children].max(), parents[moved]
-        # A slot that was overwritten is free, unless another beam has it at the same position.
+        children, sources = rows[requests, beams], parents[requests, beams]
+        cached = self.cached[children]
+        width = cached.item(cached.argmax())
         lost = self.slots[children, :width]
         for table in (self.tokens, self.logprobs, self.slots):
             table[children, :width] = table[sources, :width]
         self.maps[children] = self.maps[sources]
-        kept = (lost[:, None] == self.slots[rows[moved.nonzero()[0]], :width]).any(axis=1)
-        self.pool.release(np.unique(lost[~kept & (np.arange(width) < self.cached[children, None])]))
+        # A slot that was overwritten is free, unless another beam has it at the same position.
+        gone = np.logical_and.reduce(lost[:, None] != self.slots[rows[requests], :width], axis=1)
+        self.pool.release(_distinct(lost[gone & (np.arange(width) < cached[:, None])]))
+
+
+def _distinct(slots: NDArray[np.int32]) -> NDArray[np.int32]:
+    """As np.unique, in a fraction of its time on a few."""
+    slots.sort()
+    return np.concatenate((slots[:1], slots[1:][slots[1:] != slots[:-1]]))
 
 
 def _widened(table: NDArray[Any], columns: int) -> NDArray[Any]:

@@ -67,7 +67,7 @@ class Reporter:
             return
         decoder = self._decoder
         pause = min(_LONGEST_PAUSE, _PAUSE_EACH * max(0, len(decoder.running) - _UNPACED))
-        owners = decoder.table.request["owner"][rows[self._due[rows] <= now]].tolist()
+        owners = decoder.table.owner[rows[self._due[rows] <= now]].tolist()
         for request in map(decoder.running.__getitem__, decoder.running.keys() & owners):
             if not request.streams:  # The time is that of the row's last owner.
                 self._due[request.rows] = math.inf

@@ -82,11 +82,12 @@ class ModelRunner:
         return plan
 
     def _launch(self, plan: Plan) -> Launched | None:
-        self._encode(plan)
+        if plan.short or plan.slices:
+            self._encode(plan)
         decoder, (rows, backlogs) = self.decoder, self.scheduler.compose()
         if not (len(rows) or backlogs):
             return None
-        owners = decoder.table.request["owner"]
+        owners = decoder.table.owner
         if self._isolation.groups:
             rows, backlogs = self._isolation.narrow(rows, owners[rows], backlogs, decoder.running)
         try:
@@ -115,20 +116,20 @@ class ModelRunner:
             found = launched.result()
         except Exception as error:
             behind = (x.generation for x in contents.chunks if x.generation.owner == x.owner)
-            return self._failed(self.decoder.members(contents.requests["owner"], behind), error)
+            return self._failed(self.decoder.members(contents.lineup.owners, behind), error)
         first_tokens, endings = self.decoder.collect(contents, found)
         now = self._clock()
         for request in first_tokens:
             self.reporter.first_token(request, now)
         for request, outcome in endings:
             self._end(request, outcome)
-        self.reporter.stepped(contents.rows, now)
+        self.reporter.stepped(contents.lineup.rows, now)
         return self.reporter.metrics.batch_rows.observe(contents.size)
 
     def _units(self, plan: Plan, launched: Launched | None) -> float:
         """What the step should cost. An encoder pass reads about half as many weights."""
         passes = bool(launched) + bool(plan.short) / 2
-        sliced = sum(part.units for part in plan.slices)
+        sliced = sum(part.units for part in plan.slices) if plan.slices else 0
         return self.costs.fixed * passes + self.scheduler.budget.spent + sliced
 
     def _measure(self, units: float, seconds: float) -> None:

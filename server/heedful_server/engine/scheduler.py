@@ -38,6 +38,9 @@ class Plan(NamedTuple):
     slices: list[Slice]
 
 
+_NOTHING = Plan([], [], [])
+
+
 class Scheduler:
     def __init__(
         self,
@@ -59,14 +62,19 @@ class Scheduler:
         self._with_maps: dict[Request, None] = {}  # of the running requests
         self._blocked: dict[Request, None] = {}  # for want of memory for maps
         self._releases_seen, self._swept_at = 0, -math.inf
+        self._may_settle = False  # whether this step's plan had nothing to decide
+        self._is_steady = False  # whether the next step is just the last again
 
     @property
     def has_work(self) -> bool:
+        if self._is_steady:
+            return True
         blocked = len(self._blocked) if self._releases_seen == self._maps.releases else 0
         return sum(level.queued + level.running for level in self.levels) > blocked
 
     def add(self, request: Request, now: float) -> None:
         """Raises Overloaded."""
+        self._is_steady = False
         if displaced := self.admission.check(request, now):
             self._refuse(displaced, self.admission.queue_full())
         if not (level := self.levels[request.origin.priority]).flows:
@@ -74,6 +82,7 @@ class Scheduler:
         level.enqueue(request)
 
     def remove(self, request: Request) -> None:
+        self._is_steady = False
         if request.owner:
             self._decoder.release(request)
         self.levels[request.origin.priority].remove(request)
@@ -94,6 +103,9 @@ class Scheduler:
 
     def plan(self, now: float, *, in_flight: bool) -> Plan:
         """Makes room for the running requests' next step, and starts others in what is left."""
+        if self._is_steady and self._decoder.pool.free >= len(self._decoder.table.ready):
+            return _NOTHING
+        self._is_steady = False
         plan, congested = Plan([], [], []), now < self.admission.congested_until
         self._grow_maps()
         if congested and now >= self._swept_at + _SWEEP_SECONDS:
@@ -111,18 +123,23 @@ class Scheduler:
                 level.served_at = now
             if self._long[level.priority].turns and self.budget.credit[level.priority] > 0:
                 self._slice(level, plan, is_highest=level is active[0])
+        self._may_settle = not (congested or plan.started or any(level.queued for level in active))
         return plan
 
     def compose(self) -> tuple[Ints, dict[Request, int]]:
         """After the plan's encoder passes: the rows that step, and the backlogs that join them."""
         decoder, rows = self._decoder, self._decoder.ready_rows()
+        if self._is_steady:
+            return rows, {}
         if len(rows) > decoder.pool.free:
             return rows[:0], {}
-        running = [level for level in self.levels if level.running]
-        rows, behind = self.budget.choose_rows(rows, running), list(decoder.catching_up.values())
+        running, ready = [level for level in self.levels if level.running], rows
+        rows, behind = self.budget.choose_rows(ready, running), list(decoder.catching_up.values())
         backlogs = self.budget.choose_backlogs(behind, running) if behind else {}
         for long in self._long:
             long.repay(self._fixed + self.budget.spent if len(rows) or backlogs else math.inf)
+        is_all = rows is ready and len(rows) == len(decoder.table.ready) - decoder.table.free_rows
+        self._is_steady = is_all and bool(running) and self._may_settle and not self._with_maps
         return rows, backlogs
 
     def _secure_slots(self) -> None:

@@ -69,9 +69,7 @@ class StepBudget:
             if is_over or len(running) > 1:
                 rows, units = self._ration(rows, level, is_highest=level is running[0])
             else:
-                units = (
-                    level.load if len(rows) == level.running == 1 else self._row_cost[rows].sum()
-                )
+                units = float(self._row_cost[rows].sum())
             self.spend(level, units)
         return rows
 
@@ -97,7 +95,7 @@ class StepBudget:
         Each flow's oldest requests go first. In the highest level, each steps at least one.
         """
         own = (self._row_priority[rows] == level.priority).nonzero()[0]
-        owners = self._table.request["owner"][rows[own]]
+        owners = self._table.owner[rows[own]]
         _, firsts, request_of = np.unique(owners, return_index=True, return_inverse=True)
         costs = np.bincount(request_of, self._row_cost[rows[own]])
         before = _sums_before(costs, self._row_flow[rows[own[firsts]]])

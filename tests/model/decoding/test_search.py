@@ -108,24 +108,27 @@ def random_task(rng):
 
 
 @pytest.mark.parametrize("overlaps", [False, True])
-@pytest.mark.parametrize("seed", range(4))
-def test_any_batch_gives_each_request_its_twins_results(seed, overlaps):
+@pytest.mark.parametrize(
+    ("seed", "batch", "churn"), [(0, 50, 0.3), (1, 8, 0.1), (2, 2, 0), (3, 1, 0)]
+)
+def test_any_batch_gives_each_request_its_twins_results(seed, batch, churn, overlaps):
     rng, backend = random.Random(seed), Hashing(overlaps)
     decoder, in_flight = Decoder(backend, VOCABULARY, ENDS), None
     generations = [Generation(random_task(rng)) for _ in range(50)]
     waiting, outcomes, streamed = list(generations), {}, {one: [] for one in generations}
     while waiting or decoder.running or in_flight:
-        if decoder.running and rng.random() < 0.3:
+        if decoder.running and rng.random() < churn:
             waiting.append(paused := rng.choice(list(decoder.running.values())))
             decoder.pause(paused)
-        starting, waiting = waiting[:2], waiting[2:]
+        room = min(2, batch - len(decoder.running))
+        starting, waiting = waiting[:room], waiting[room:]
         for generation in starting:
             decoder.start(generation)
         list(decoder.encode(starting))
 
         rows = decoder.ready_rows()
-        resting = [owner for owner in decoder.running if rng.random() < 0.1]
-        rows = rows[~np.isin(decoder.table.request["owner"][rows], resting)]
+        if resting := [owner for owner in decoder.running if rng.random() < churn / 3]:
+            rows = rows[~np.isin(decoder.table.owner[rows], resting)]
         backlogs = {generation: rng.randint(1, 6) for generation in decoder.catching_up.values()}
         launched = decoder.launch(rows, backlogs) if len(rows) or backlogs else None
         if overlaps:
