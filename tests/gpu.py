@@ -97,6 +97,15 @@ class StandIn(Gpu):
         if self.lost:
             raise torch.AcceleratorError("CUDA error: unspecified launch failure\nFor debugging")
 
+    def pinned(self, length, dtype):
+        return torch.full((length,), -7, dtype=dtype)  # it may hold anything
+
+    def mark(self):
+        return self.synchronize
+
+    def seconds(self, work):
+        return 1e-3  # for any size, as if rows cost nothing
+
     def recorder(self):
         return Tape
 

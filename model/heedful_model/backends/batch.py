@@ -51,7 +51,8 @@ class Batch(NamedTuple):
     `source_runs` covers the same rows again, for cross-attention.
     """
 
-    # On a back end that `overlaps`, ~i stands for the answer to query i of the last decoder pass.
+    # On a back end that `overlaps`, ~i stands for the answer to query i of the last decoder pass,
+    # where i < `max_rows`.
     tokens: NDArray[np.int32]
     slots: NDArray[np.int32]  # Only the parts that runs name mean anything, and only until launch.
     runs: Runs

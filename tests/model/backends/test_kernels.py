@@ -11,12 +11,22 @@ import pytest
 import torch
 
 from heedful_model import _native
-from heedful_model.backends.batch import AttentionCapture, Batch, Query, Run, Scoring
-from heedful_model.backends.native import NativeOps, Value, checked
-from heedful_model.backends.reference import Rows, TorchOps, choose
+from heedful_model.backends.batch import (
+    AttentionCapture,
+    Batch,
+    BatchBuilder,
+    Queries,
+    Query,
+    Run,
+    Runs,
+    Scoring,
+)
+from heedful_model.backends.native import NativeOps, Value, checked, choose
+from heedful_model.backends.reference import Rows, TorchOps
 from heedful_model.checkpoint.architecture import Stack
 from heedful_model.decoding.maps import HeadSelection
 from heedful_model.network.ops import Heads
+from tests.model.backends.answers import assert_answers, random_draws
 
 assert _native.supported_isas(), "the extension has no kernels for this CPU"
 
@@ -28,9 +38,7 @@ def runtime(request):
 
 
 def rows_of(count):
-    batch = Batch()
-    batch.add([0] * count, range(count))
-    return batch
+    return BatchBuilder().add([0] * count, range(count)).build()
 
 
 def native(runtime, build, x, batch=None, cache=None):
@@ -136,7 +144,7 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
     ]
 
     def make_batch():
-        batch, free = Batch(), iter(slots)
+        batch, free = BatchBuilder(), iter(slots)
         for index, (queries, keys) in enumerate(shapes):
             queries = keys if kind == "encoder" else queries
             own, capture = (
@@ -145,7 +153,7 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
             )
             batch.add([0] * queries, own, None if kind == "cross" else capture)
             batch.add_source(queries, own, capture)
-        return batch
+        return batch.build()
 
     def write_kv(ops):
         return ops.write_kv(heads)
@@ -162,16 +170,17 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
 
     expected = reference(attend, x, theirs, tensor)
     torch.testing.assert_close(native(runtime, attend, x, ours, cache), expected, rtol=0, atol=2e-4)
-    for a, b in zip(ours.source_runs, theirs.source_runs, strict=True):
+    for a, b in zip(ours.source_runs.each(), theirs.source_runs.each(), strict=True):
         np.testing.assert_allclose(a.capture.out.sum(axis=-1), 1, atol=1e-5)
         np.testing.assert_allclose(a.capture.out, b.capture.out, atol=1e-4)
 
 
-def output_of(runtime, logits):
-    """An output layer whose logits are all bias, and so exact, and a decoder for it."""
+def answer(runtime, logits, queries, rows=1):
+    """From an output layer whose logits are all bias, and so exact."""
     ops, weight = NativeOps(runtime, None), torch.zeros(len(logits), 5)
     decoder = ops.embedding(torch.ones(1, 5), 1, None, None)(_native.Program(runtime, 0)).program
-    return _native.Output(ops.matrix(weight, logits), ops.table(weight)), decoder
+    output = _native.Output(ops.matrix(weight, logits), ops.table(weight))
+    return choose(output, decoder, rows_of(rows), Queries.of(queries))
 
 
 @pytest.mark.parametrize("vocabulary", [3, 37, 1001])
@@ -189,11 +198,19 @@ def test_candidates_after_edits(vocabulary, runtime):
         )
         for _ in range(70)
     ]
-    output, decoder = output_of(runtime, logits)
-    found = output.choose(decoder, checked(rows_of(2)), queries)
-    expected = zip(*(choose(logits, query) for query in queries), strict=True)
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, torch.cat(theirs), atol=1e-5)
+    assert_answers(answer(runtime, logits, queries, rows=2), logits, queries)
+
+
+@pytest.mark.parametrize("vocabulary", [4, 37, 1001])
+def test_draws_equal_the_references(vocabulary, runtime):
+    logits = 3 * torch.randn(vocabulary)
+    queries = [Query(0, 2), *random_draws(logits, 200), Query(0, forced=3, temperature=1)]
+    assert_answers(answer(runtime, logits, queries), logits, queries)
+
+
+def test_a_draw_with_every_token_banned_scores_minus_infinity(runtime):
+    queries = [Query(0, k, banned=range(5), temperature=1, top_p=0.5) for k in (2, 5)]
+    assert np.isneginf(answer(runtime, torch.randn(5), queries).scores).all()
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
@@ -201,8 +218,8 @@ def test_candidates_after_edits(vocabulary, runtime):
 def test_one_non_finite_logit_shows(value, place, runtime):
     logits = torch.randn(37)
     logits[place] = value
-    output, decoder = output_of(runtime, logits)
-    assert np.isnan(output.choose(decoder, checked(rows_of(1)), [Query(0, 2)])[2]).all()
+    found = answer(runtime, logits, [Query(0, 2), Query(0, 37, temperature=1, top_p=0.5)])
+    assert np.isnan(found.logprobs[:, 0]).all()
 
 
 def capture(planes, shape, dtype=np.float32):
@@ -233,8 +250,11 @@ def test_a_wrong_batch_is_refused_before_it_touches_memory(tokens, slots, run, m
     ops, program = NativeOps(runtime, _native.Cache(1, 1, 2, 8 * 64)), _native.Program(runtime, 0)
     x = ops.embedding(torch.ones(4, 6), 1, torch.ones(3, 6), None)(program)
     ops.decoder_attention(Heads(0, 1, 2, 1))(x, program)
+    batch = Batch(
+        np.array(tokens, np.int32), np.array(slots, np.int32), Runs.of([run]), Runs.of([])
+    )
     with pytest.raises(ValueError, match=message):
-        program.run(_native.Batch(tokens, np.array(slots, np.int32), [run], []))
+        program.run(checked(batch))
 
 
 @pytest.mark.parametrize(
@@ -249,9 +269,8 @@ def test_a_wrong_batch_is_refused_before_it_touches_memory(tokens, slots, run, m
     ],
 )
 def test_a_wrong_query_is_refused(query, runtime):
-    output, decoder = output_of(runtime, torch.zeros(5))
     with pytest.raises(ValueError, match=r"query|token"):
-        output.choose(decoder, checked(rows_of(1)), [query])
+        answer(runtime, torch.zeros(5), [query])
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from heedful_model.backends.cuda.table import Tile
+from heedful_model.backends.cuda.table import Tiles
 from heedful_model.network.ops import Heads
 
 _BLOCK_BYTES = 8192  # of keys at a time, which fits the shared memory of every card
-_TILE_FIELDS = tl.constexpr(len(Tile._fields))
+_TILE_FIELDS = tl.constexpr(len(Tiles._fields))
 
 
 def attend(

@@ -1,105 +1,99 @@
 """The graphed back end. A pass is one upload, one replay of a CUDA graph, and one download."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import torch
+from torch import Tensor
 
-from heedful_model.backends.batch import Batch, Candidates, Query
-from heedful_model.backends.cuda.candidates import Logits, pick, pick_many
-from heedful_model.backends.cuda.gpu import Gpu
+from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.cuda.buffers import STATIC_LENGTH, Buffers
+from heedful_model.backends.cuda.candidates import Logits, pick, pick_leftover
+from heedful_model.backends.cuda.gpu import Gpu, Work
 from heedful_model.backends.cuda.ops import CudaOps, Rows
-from heedful_model.backends.cuda.table import Table, split
+from heedful_model.backends.cuda.sizes import choose_sizes, fixed_cost
+from heedful_model.backends.cuda.table import Table
 from heedful_model.backends.dense import allocate_cache
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.network.transformer import Transformer
 
-BUCKETS = (4, 16, 64, 128, 256, 512)  # rows. Up to about 64, a product's cost is its weights.
-STATIC_LENGTH = 1 << 22  # of the graphs' table, and of their answers
-
-
-class Buffers:
-    """Where a pass reads its table and writes its answers."""
-
-    def __init__(self, table_length: int, out_length: int, device: str) -> None:
-        self._table = torch.zeros(table_length, dtype=torch.int64, device=device)
-        self.out = torch.empty(max(1, out_length), dtype=torch.float32, device=device)
-
-    def rows(self, size: int) -> Rows:
-        return Rows(*split(self._table, size), self.out)
-
-    def upload(self, table: Table, size: int, spare_slot: int) -> None:
-        packed = torch.from_numpy(table.packed(size, spare_slot))
-        # CUDA stages memory that is not pinned before the call returns, so nothing need wait.
-        self._table[: len(packed)].copy_(packed, non_blocking=True)
-        if table.captures:
-            self.out[: table.out_length].zero_()
-
-    def pick_wide(self, table: Table, logits: Logits, vocab_size: int) -> None:
-        """Answers the queries that the kernel left, such as samples from the whole vocabulary."""
-        for k, wide in table.wide.items():
-            places = [(query, table.asks[query].start) for query in wide]
-            queries, starts = torch.tensor(places, device=self.out.device).T
-            spans = starts[:, None] + torch.arange(3 * k, device=self.out.device)
-            self.out[spans] = pick_many(logits, vocab_size, queries, k).flatten(1)
-
-    def download(self, table: Table) -> Candidates:
-        return table.unpack(self.out[: table.out_length].cpu().numpy())
+_LONG_SOURCE = 1024  # tokens. A longer one runs without a graph, so that it can pause for others.
 
 
 class CudaBackend:
     """A pass that outgrows the graphs' buffers gets its own, and runs without a graph."""
 
-    def __init__(self, weights: Weights, gpu: Gpu, precision: str, cache_bytes: int) -> None:
-        self._gpu, self._vocab_size = gpu, weights.architecture.vocab_size
-        cache = allocate_cache(weights.architecture.decoder, gpu.device, precision, cache_bytes)
+    overlaps = True
+
+    def __init__(
+        self, weights: Weights, gpu: Gpu, precision: str, cache_bytes: int, work_bytes: int
+    ) -> None:
+        """`work_bytes` is the memory for logits and activations."""
+        architecture = weights.architecture
+        self._gpu, self._vocab_size = gpu, architecture.vocab_size
+        cache = allocate_cache(architecture.decoder, gpu.device, precision, cache_bytes)
         self.slots = cache.shape[1] - 1  # the last one is for the rows that pad a bucket
+        self._sizes = choose_sizes(architecture, cache.itemsize, self.slots, work_bytes)
+        self.max_rows, self.pass_rows = self._sizes.max_rows, 0.0  # `prepare` measures the second
         ops = CudaOps(cache)
         self._network = Transformer(ops, weights)
         weight, bias = weights.output()
-        self._project, self._width = ops.output(weight, bias), len(ops.share(weight))
+        self._project, width = ops.output(weight, bias), len(ops.share(weight))
 
-        self._static = Buffers(STATIC_LENGTH, STATIC_LENGTH, gpu.device)
-        self._logits = Logits.empty(BUCKETS[-1], self._width, gpu.device)
-        self._encoders: dict[int, Callable[[], None]] = {}
-        self._decoders: dict[int, Callable[[], None]] = {}
+        self._static = Buffers(gpu, STATIC_LENGTH, STATIC_LENGTH)
+        self._logits = Logits.empty(self._sizes.decoder_buckets[-1], width, gpu.device)
+        self._last_answers = torch.zeros(self.max_rows, dtype=torch.float32, device=gpu.device)
+        self._encoders: dict[int, Work] = {}
+        self._decoders: dict[int, Work] = {}
 
     def prepare(self) -> None:
-        """Compiles the kernels and captures the graphs, on a table that is all padding."""
-        capture = self._gpu.recorder()
-        for size in reversed(BUCKETS):  # smaller graphs reuse the memory of larger ones
+        """Compiles the kernels, and captures and times the graphs, on a table of padding."""
+        capture, (_, decoders, encoders) = self._gpu.recorder(), self._sizes
+        for size in sorted({*decoders, *encoders}, reverse=True):  # small ones reuse the memory
             rows = self._static.rows(size)
-            self._encoders[size] = capture(partial(self._encode_at_once, rows))
-            self._decoders[size] = capture(partial(self._decode, rows, self._logits.first(size)))
+            if size in encoders:
+                self._encoders[size] = capture(partial(self._encode_at_once, rows))
+            if size in decoders:
+                self._decoders[size] = capture(partial(self._decode_at_once, rows))
+        ends = decoders[0], decoders[-1]
+        small, large = (self._gpu.seconds(self._decoders[size]) for size in ends)
+        self.pass_rows = fixed_cost(ends, (small, large), self.max_rows)
 
     def encode(self, batch: Batch) -> Iterator[None]:
-        table = Table.for_encoder(batch)
-        size, buffers = self._upload(table)
+        table, is_long = Table.for_encoder(batch), batch.runs.spans[:, 0].max() > _LONG_SOURCE
+        size, buffers = self._upload(table, {} if is_long else self._encoders)
         if buffers is self._static:
             self._encoders[size]()
         else:
             yield from self._encode(buffers.rows(size))
         if table.captures:
-            buffers.download(table)
+            buffers.download(table)()
 
-    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
+        if ~batch.tokens.min() >= self.max_rows:  # On the device, that would be fatal.
+            raise ValueError("a token stands for an answer that is not kept")
         table = Table.for_decoder(batch, queries, self._vocab_size)
-        size, buffers = self._upload(table)
+        size, buffers = self._upload(table, self._decoders)
+        rows, count, at_once = buffers.rows(size), len(table.answers), len(self._logits.raw)
         if buffers is self._static:
-            logits = self._logits
             self._decoders[size]()
+            self._answer_leftovers(table, rows, 0)
         else:
-            logits = Logits.empty(size, self._width, self._gpu.device)
-            self._decode(buffers.rows(size), logits)
-        buffers.pick_wide(table, logits, self._vocab_size)
+            states = self._states(rows)
+            for first in range(0, count, at_once):
+                self._answer(states, rows, slice(first, min(first + at_once, count)))
+                self._answer_leftovers(table, rows, first)
+        starts = rows.answer_starts[: min(count, self.max_rows)]
+        torch.take(rows.out, starts, out=self._last_answers[: len(starts)])
         return buffers.download(table)
 
-    def _upload(self, table: Table) -> tuple[int, Buffers]:
-        size, buffers = next((size for size in BUCKETS if size >= table.size), 0), self._static
-        if not size or max(table.length(size), table.out_length) > STATIC_LENGTH:
+    def _upload(self, table: Table, graphs: Mapping[int, Work]) -> tuple[int, Buffers]:
+        size, buffers = min((x for x in graphs if x >= table.size), default=0), self._static
+        if not size or not buffers.holds(table, size):
             size = table.size + table.size % 2
-            buffers = Buffers(table.length(size), table.out_length, self._gpu.device)
+            buffers = Buffers(self._gpu, table.length(size), table.out_length)
         buffers.upload(table, size, spare_slot=self.slots)
         return size, buffers
 
@@ -113,6 +107,20 @@ class CudaBackend:
     def _encode_at_once(self, rows: Rows) -> None:
         deque(self._encode(rows), maxlen=0)
 
-    def _decode(self, rows: Rows, logits: Logits) -> None:
-        self._project(self._network.decode(rows)[rows.asked_rows], logits.raw)
-        pick(logits, self._vocab_size, rows.asks, rows.lists, rows.out)
+    def _decode_at_once(self, rows: Rows) -> None:
+        self._answer(self._states(rows), rows, slice(len(rows.tokens)))
+
+    def _states(self, rows: Rows) -> Tensor:
+        carried = self._last_answers[(~rows.tokens).clamp(min=0)].long()
+        tokens = rows.tokens.where(rows.tokens >= 0, carried)
+        return self._network.decode(replace(rows, tokens=tokens))
+
+    def _answer(self, states: Tensor, rows: Rows, queries: slice) -> None:
+        asked = rows.asked_rows[queries]
+        logits = self._logits.first(len(asked))
+        self._project(states[asked], logits.raw)
+        pick(logits, self._vocab_size, rows.ask_records[queries], rows.lists, rows.out)
+
+    def _answer_leftovers(self, table: Table, rows: Rows, first_query: int) -> None:
+        for leftover in table.leftovers(first_query, len(self._logits.raw)):
+            pick_leftover(self._logits, self._vocab_size, rows, leftover, first_query)

@@ -12,11 +12,13 @@ import triton.language as tl
 from torch import Tensor
 
 from heedful_model.backends.batch import Scoring
-from heedful_model.backends.cuda.table import Ask
+from heedful_model.backends.cuda.ops import Rows
+from heedful_model.backends.cuda.table import Asks, Leftover
+from heedful_model.backends.reference import draw
 
 _CHUNK = tl.constexpr(1024)
 _EDITS = tl.constexpr(128)  # at a time
-_ASK_FIELDS = tl.constexpr(len(Ask._fields))
+_ASK_FIELDS = tl.constexpr(len(Asks._fields))
 _LOGITS = tl.constexpr(Scoring.LOGITS.value)
 _RENORMALIZED = tl.constexpr(Scoring.RENORMALIZED.value)
 
@@ -51,15 +53,25 @@ def pick(logits: Logits, vocab_size: int, asks: Tensor, lists: Tensor, out: Tens
     _pick[(queries,)](raw, edited, peaks, totals, origins, asks, out, **sizes)
 
 
-def pick_many(logits: Logits, vocab_size: int, queries: Tensor, k: int) -> Tensor:
-    """After `pick`, for queries with a large k: [query, k, 3], as in `out`."""
-    raw, edited, origins = (tensor[queries] for tensor in logits)
-    if k == vocab_size:
-        tokens = torch.arange(k, device=raw.device).expand(len(queries), k)
+def pick_leftover(
+    logits: Logits, vocab_size: int, rows: Rows, leftover: Leftover, first_query: int
+) -> None:
+    """After `pick`, answers some of the queries that it left. `logits` begin at `first_query`."""
+    queries, k = rows.lists[leftover.queries], leftover.k
+    asks, own = Asks(*rows.ask_records[queries].T), queries - first_query
+    edited, ranks = logits.edited[own, :vocab_size], torch.arange(k, device=own.device)
+    if leftover.draws and k == vocab_size:
+        best, tokens = edited, ranks.expand_as(edited)
     else:
-        tokens = edited[:, :vocab_size].topk(k).indices
-    scores = edited.gather(1, tokens) - origins[:, 1:]
-    return torch.stack([tokens.float(), scores, raw.gather(1, tokens) - origins[:, :1]], dim=2)
+        best, tokens = edited.topk(k)
+    if leftover.draws:
+        settings = (x.view(torch.float64) for x in (asks.temperature, asks.top_p, asks.uniform))
+        drawn = draw(best.where(ranks < asks.k[:, None], -torch.inf), *settings)[:, None]
+        best, tokens = best.gather(1, drawn), tokens.gather(1, drawn)
+    origins, raw = logits.origins[own], logits.raw[own[:, None], tokens]
+    answers = torch.stack([tokens.float(), best - origins[:, 1:], raw - origins[:, :1]], dim=2)
+    places = asks.start[:, None] + torch.arange(3 * tokens.shape[1], device=own.device)
+    rows.out[places] = answers.flatten(1)
 
 
 @triton.jit

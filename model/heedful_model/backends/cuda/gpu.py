@@ -1,12 +1,14 @@
 """All that the back end asks of torch.cuda."""
 
 import gc
+import timeit
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
 import torch
+from torch import Tensor
 
 from heedful_model.errors import DeviceLost, LoadError, OutOfDeviceMemory
 
@@ -46,6 +48,23 @@ class Gpu:
 
     def synchronize(self) -> None:
         torch.cuda.synchronize()
+
+    def pinned(self, length: int, dtype: torch.dtype) -> Tensor:
+        """Host memory for a copy that does not wait. Torch reuses it only once that has ended."""
+        return torch.empty(length, dtype=dtype, pin_memory=True)
+
+    def mark(self) -> Work:
+        """A function that waits for what has been launched so far, and for nothing later."""
+        event = torch.cuda.Event()
+        event.record()
+        return event.synchronize
+
+    def seconds(self, work: Work) -> float:
+        def finish() -> None:
+            work()
+            self.synchronize()
+
+        return min(timeit.repeat(finish, number=1, repeat=5))
 
     def recorder(self) -> Callable[[Work], Work]:
         """Turns work into a graph's replay. The graphs share memory, so none may keep its own.

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from heedful_model.backends.cuda.attention import attend
-from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE
+from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE, Asks
 from heedful_model.backends.dense import DenseOps, Places
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.network.ops import Heads, Linear, once_per_tensor
@@ -24,6 +25,14 @@ class Rows(Places):
     asks: Tensor
     lists: Tensor
     out: Tensor
+
+    @cached_property
+    def ask_records(self) -> Tensor:
+        return self.asks.view(-1, len(Asks._fields))
+
+    @cached_property
+    def answer_starts(self) -> Tensor:
+        return self.ask_records[:, Asks._fields.index("start")]
 
 
 class CudaOps(DenseOps):

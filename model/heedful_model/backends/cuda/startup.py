@@ -1,12 +1,12 @@
 """Puts a model on a GPU: on the graphed back end if that proves itself, or else on plain torch."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from heedful_model.backends.base import CacheBudget, Passes
-from heedful_model.backends.batch import Batch, Candidates, Query
+from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.backends.cuda import trial
 from heedful_model.backends.cuda.gpu import Gpu, summary
 from heedful_model.backends.dense import slot_bytes
@@ -18,6 +18,7 @@ from heedful_model.errors import DeviceLost, LoadError
 log = logging.getLogger(__name__)
 
 _CACHE_SHARE = 0.7  # of free memory. The rest is for graphs, activations and maps.
+_WORK_SHARE = 1 / 3  # of that rest, for the graphs' logits and activations
 _SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # T5's and Pegasus's sums overflow
 
 
@@ -31,16 +32,17 @@ class GpuBackend:
         with gpu.faults():
             self.precision = resolve_precision(precision, weights.architecture, gpu)
             held_by_others = gpu.held_bytes()
-            expected, cache_bytes = self._try_plain(weights, budget)
+            expected, cache_bytes, work_bytes = self._try_plain(weights, budget)
             gpu.tidy()
-            graphed, self.fallback = self._try_graphs(weights, cache_bytes, expected)
+            graphed, self.fallback = self._try_graphs(weights, cache_bytes, work_bytes, expected)
             gpu.tidy()
             self._passes = graphed or TorchBackend(
                 weights, self.device, self.precision, cache_bytes
             )
             self._held = gpu.held_bytes() - held_by_others
         self.name = "torch" if self.fallback else "cuda"
-        self.slots = self._passes.slots
+        self.slots, self.max_rows = self._passes.slots, self._passes.max_rows
+        self.pass_rows, self.overlaps = self._passes.pass_rows, self._passes.overlaps
 
     def memory_bytes(self) -> int:
         return self._held
@@ -52,12 +54,18 @@ class GpuBackend:
         with self._gpu.faults():
             yield from self._passes.encode(batch)
 
-    def decode(self, batch: Batch, queries: Sequence[Query]) -> Candidates:
+    def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         with self._gpu.faults():
-            return self._passes.decode(batch, queries)
+            result = self._passes.decode(batch, queries)
 
-    def _try_plain(self, weights: Weights, budget: CacheBudget) -> tuple[trial.Findings, int]:
-        """Plain torch's findings, and the cache's size, judged while its weights are loaded."""
+        def collect() -> Candidates:
+            with self._gpu.faults():
+                return result()
+
+        return collect
+
+    def _try_plain(self, weights: Weights, budget: CacheBudget) -> tuple[trial.Findings, int, int]:
+        """Plain torch's findings, and the bytes that its weights leave for cache and for work."""
         architecture = weights.architecture
         least = (trial.SLOTS + 1) * slot_bytes(architecture.decoder, self.precision)
         plain = TorchBackend(weights, self.device, self.precision, least)
@@ -77,10 +85,11 @@ class GpuBackend:
                 f"its cache would be {cache_bytes / 2**20:.1f} MiB, but it needs at least"
                 f" {least / 2**20:.1f}, and the GPU has {free / 2**20:.0f} free; set --cache-mib"
             )
-        return findings, cache_bytes
+        rest = min(free - cache_bytes, (1 - _CACHE_SHARE) * self._gpu.free_at_first / budget.models)
+        return findings, cache_bytes, int(_WORK_SHARE * rest)
 
     def _try_graphs(
-        self, weights: Weights, cache_bytes: int, expected: trial.Findings
+        self, weights: Weights, cache_bytes: int, work_bytes: int, expected: trial.Findings
     ) -> tuple[Passes | None, str]:
         """The graphed back end, or why not."""
         if not self._gpu.has_triton():
@@ -89,7 +98,7 @@ class GpuBackend:
             with self._gpu.faults():
                 from heedful_model.backends.cuda.backend import CudaBackend
 
-                graphed = CudaBackend(weights, self._gpu, self.precision, cache_bytes)
+                graphed = CudaBackend(weights, self._gpu, self.precision, cache_bytes, work_bytes)
                 graphed.prepare()
                 found = trial.run_trial(graphed, weights.architecture)
         except DeviceLost:

@@ -3,10 +3,10 @@
 The table starts with sections whose sizes depend only on the bucket. They point into its last
 section, `lists`, which has all that varies in length: cache slots, edited tokens and captures.
 Zeros are padding, which the kernels skip. The answers come back in one array of floats, `out`.
+Nothing here needs a device, and only captures cost any Python of their own.
 """
 
-import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import Generic, NamedTuple, TypeVar
 
@@ -14,25 +14,35 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from heedful_model.backends.batch import AttentionCapture, Batch, Candidates, Query, Run
+from heedful_model.backends.batch import (
+    AttentionCapture,
+    Batch,
+    Candidates,
+    Ints,
+    Queries,
+    Runs,
+    ranges,
+)
 
 # The most rows in a tile. Beams have one source, and so share a tile, but each has its own past.
 ENCODER_TILE, DECODER_TILE, CROSS_TILE = 32, 1, 16
 MAX_PICKS = 128  # the kernel finds candidates one by one, which beats a sort up to about here
+_MOST_SCORES = 1 << 22  # that torch ranks at a time, which takes some 60 bytes for each
 
 A = TypeVar("A", NDArray[np.int64], Tensor)
+Column = TypeVar("Column", Ints, Tensor)
 
 
-class Tile(NamedTuple):
-    """Consecutive rows that attend to the same keys. One program takes one head of it."""
+class Tiles(NamedTuple):
+    """A tile is consecutive rows that attend to the same keys. One program takes one head of it."""
 
-    rows: int
-    first_row: int
-    keys: int
-    first_key: int  # where its slots are in `lists`; in the encoder, the row of its first key
-    position: int  # of its first row
-    capture: int  # where its `Watch` is in `lists`, or -1
-    capture_row: int  # its first row's place in the capture
+    rows: Ints
+    first_row: Ints
+    keys: Ints
+    first_key: Ints  # where its slots are in `lists`; in the encoder, the row of its first key
+    position: Ints  # of its first row
+    capture: Ints  # where its `Watch` is in `lists`, or -1
+    capture_row: Ints  # its first row's place in the capture
 
 
 class Watch(NamedTuple):
@@ -45,17 +55,29 @@ class Watch(NamedTuple):
     keys: int
 
 
-class Ask(NamedTuple):
-    """A query. Its candidates go to `out`, each as token, score and log-probability."""
+class Asks(NamedTuple, Generic[Column]):
+    """The queries. Their candidates go to `out`, each as token, score and log-probability."""
 
-    edits: int  # where in `lists` the repeated tokens are, and after them the banned ones
-    repeated: int
-    banned: int
-    penalty: int  # the bits of a float64
-    scoring: int
-    picks: int
-    forced: int
-    start: int
+    edits: Column  # where in `lists` the repeated tokens are, and after them the banned ones
+    repeated: Column
+    banned: Column
+    penalty: Column  # the bits of a float64
+    scoring: Column
+    picks: Column  # 0 where the kernel leaves the query to torch
+    forced: Column
+    start: Column
+    k: Column
+    temperature: Column  # these three are bits too
+    top_p: Column
+    uniform: Column
+
+
+class Leftover(NamedTuple):
+    """Queries that torch answers together: draws, or else those with the same large k."""
+
+    queries: slice  # of `lists`
+    k: int  # the largest
+    draws: bool
 
 
 class Sections(NamedTuple, Generic[A]):
@@ -69,7 +91,7 @@ class Sections(NamedTuple, Generic[A]):
     lists: A
 
 
-_WIDTHS = (1, 1, 1, 1, len(Tile._fields), len(Tile._fields), len(Ask._fields))
+_WIDTHS = (1, 1, 1, 1, len(Tiles._fields), len(Tiles._fields), len(Asks._fields))
 _STARTS = tuple(accumulate(_WIDTHS, initial=0))
 
 
@@ -80,108 +102,139 @@ def split(table: A, size: int) -> Sections[A]:
 
 
 class Table:
-    """Build one with `for_encoder` or `for_decoder`, upload `packed`, and `unpack` the answers."""
+    """Build one with `for_encoder` or `for_decoder`, `pack` it, and `unpack` the answers."""
 
     def __init__(self, batch: Batch) -> None:
         self.out_length = 0
-        self.wide: dict[int, list[int]] = {}  # by k, the queries that the kernel leaves to torch
-        self.asks: list[Ask] = []
+        self.answers: Ints = np.zeros(0, np.int64)  # how many each query gets
         self.captures: list[tuple[int, AttentionCapture]] = []  # each with its start in `out`
-        self._batch = batch
-        self._candidates = 0
-        self._asked_rows: list[int] = []
-        self._tiles: list[Tile] = []
-        self._source_tiles: list[Tile] = []
-        self._lists: list[int] = []  # what follows the batch's slots
+        self._rows = batch.tokens, *batch.places()
+        self._asked_rows = self.answers
+        self._tiles: Sequence[Ints] = ()
+        self._source_tiles: Sequence[Ints] = ()
+        self._asks: Sequence[Ints] = ()
+        self._lists: list[Ints] = []
+        self._lists_length = 0
+        self._leftovers: list[tuple[Ints, Leftover]] = []
         self._planes: dict[int, int] = {}  # a request's captures share one table
 
     @classmethod
     def for_encoder(cls, batch: Batch) -> "Table":
-        table = cls(batch)
-        first_rows = accumulate((run.rows for run in batch.runs), initial=0)
-        runs = [
-            run._replace(first_key=row) for run, row in zip(batch.runs, first_rows, strict=False)
-        ]
-        table._tiles = table._tile(runs, ENCODER_TILE)
+        table, rows = cls(batch), batch.runs.spans[:, 0]
+        table._tiles = table._tile(batch.runs, rows.cumsum() - rows, ENCODER_TILE)
         return table
 
     @classmethod
-    def for_decoder(cls, batch: Batch, queries: Sequence[Query], vocab_size: int) -> "Table":
-        table = cls(batch)
-        for query in queries:
-            table._ask(query, vocab_size)
-        table._tiles = table._tile(batch.runs, DECODER_TILE, causal=True)
-        table._source_tiles = table._tile(batch.source_runs, CROSS_TILE)
+    def for_decoder(cls, batch: Batch, queries: Queries, vocab_size: int) -> "Table":
+        table, (_, slots, own, source) = cls(batch), batch
+        table._ask(queries, vocab_size)
+        tiles = table._tile(own, table._list_slots(own, slots), DECODER_TILE)
+        table._tiles = tiles._replace(keys=tiles.position + 1)  # so a single row needs no mask
+        table._source_tiles = table._tile(source, table._list_slots(source, slots), CROSS_TILE)
         return table
 
     @property
     def size(self) -> int:
         """The least bucket that would hold it."""
-        return max(len(self._batch.tokens), len(self.asks))
+        return max(len(self._rows[0]), len(self.answers))
 
     def length(self, size: int) -> int:
-        return _STARTS[-1] * size + len(self._batch.slots) + len(self._lists)
+        return _STARTS[-1] * size + self._lists_length
 
-    def packed(self, size: int, spare_slot: int) -> NDArray[np.int64]:
-        """Padded to `size` rows, which write their keys and values to `spare_slot`."""
-        batch, table = self._batch, np.zeros(self.length(size), np.int64)
-        positions, own_slots = batch.places()
-        own_slots += [spare_slot] * (size - len(own_slots))
-        records = (self._tiles, self._source_tiles, self.asks)
-        fields = ([field for record in some for field in record] for some in records)
-        values = (batch.tokens, positions, own_slots, self._asked_rows, *fields, batch.slots)
-        for section, filling in zip(split(table, size), values, strict=True):
-            section[: len(filling)] = filling
-        table[len(table) - len(self._lists) :] = self._lists
-        return table
+    def pack(self, packed: NDArray[np.int64], size: int, spare_slot: int) -> None:
+        """Fills `length(size)` integers. Rows of padding write their keys to `spare_slot`."""
+        sections = split(packed, size)
+        packed[: _STARTS[-1] * size] = 0
+        sections.own_slots[:] = spare_slot
+        by_row: list[Ints] = [*self._rows, self._asked_rows]
+        for section, values in zip(sections, by_row, strict=False):
+            section[: len(values)] = values
+        for section, columns in (
+            (sections.tiles, self._tiles),
+            (sections.source_tiles, self._source_tiles),
+            (sections.asks, self._asks),
+        ):
+            for field, column in enumerate(columns):
+                section[field : len(column) * len(columns) : len(columns)] = column
+        if self._lists:
+            np.concatenate(self._lists, out=sections.lists)
+
+    def leftovers(self, first_query: int, count: int) -> Iterator[Leftover]:
+        """Those among so many queries, in parts that bound torch's memory."""
+        for queries, group in self._leftovers:
+            places = queries.searchsorted([first_query, first_query + count]) + group.queries.start
+            (start, stop), most = places.tolist(), max(1, _MOST_SCORES // group.k)
+            for at in range(start, stop, most):
+                yield group._replace(queries=slice(at, min(at + most, stop)))
 
     def unpack(self, out: NDArray[np.float32]) -> Candidates:
         """Also fills the captures."""
         for start, capture in self.captures:
             capture.out[...] += out[start : start + capture.out.size].reshape(capture.out.shape)
-        tokens, scores, logprobs = out[: 3 * self._candidates].reshape(-1, 3).T.copy()
-        return Candidates(tokens.astype(np.int32), scores, logprobs)
+        found = Candidates.empty(len(self.answers), ranks := self.answers.max(initial=1))
+        answered = np.arange(ranks) < self.answers[:, None]
+        triples = out[: 3 * self.answers.sum()].reshape(-1, 3)
+        for table, values in zip(found, triples.T, strict=True):
+            table[answered] = values
+        return found
 
-    def _ask(self, query: Query, vocab_size: int) -> None:
-        row, k, forced, banned, repeated, penalty, scoring = query
-        picks = k = 1 if forced >= 0 else k
-        if forced < 0 and (k > MAX_PICKS or k == vocab_size):
-            self.wide.setdefault(k, []).append(len(self.asks))
-            picks = 0
-        edits = self._append((*repeated, *banned)), len(repeated), len(banned), _bits(penalty)
-        self.asks.append(Ask(*edits, scoring, picks, forced, self._reserve(3 * k)))
-        self._asked_rows.append(row)
-        self._candidates += k
+    def _ask(self, queries: Queries, vocab_size: int) -> None:
+        records, self.answers = queries.records, queries.answers()
+        k, draws = records["k"], (records["temperature"] > 0) & (records["forced"] < 0)
+        edits, left = records["repeated"] + records["banned"], draws | (self.answers > MAX_PICKS)
+        self._asked_rows = records["row"]
+        self._asks = Asks(
+            edits=self._append(queries.edits) + edits.cumsum() - edits,
+            picks=np.where(left, 0, self.answers),
+            start=3 * (self.answers.cumsum() - self.answers),
+            **{name: records[name] for name in ("repeated", "banned", "scoring", "forced", "k")},
+            **{
+                name: records[name].view(np.int64)
+                for name in ("penalty", "temperature", "top_p", "uniform")
+            },
+        )
+        self.out_length = 3 * int(self.answers.sum())
+        if left.any():
+            # Draws from the best few go together, whatever their k. So do those from all tokens.
+            groups = np.where(draws, np.where(k < vocab_size, -1, -2), k)
+            for group in np.unique(groups[left]).tolist():
+                start = self._append(members := (left & (groups == group)).nonzero()[0])
+                leftover = slice(start, start + len(members)), int(k[members].max()), group < 0
+                self._leftovers.append((members, Leftover(*leftover)))
 
-    def _tile(self, runs: Sequence[Run], most: int, *, causal: bool = False) -> list[Tile]:
-        """A causal tile must be a single row: its keys then end at itself, and it needs no mask."""
-        tiles, first_row = [], 0
-        for rows, first_key, keys, capture in runs:
-            watch = self._watch(capture) if capture else -1
-            for row in range(0, rows, most):
-                count, position = min(most, rows - row), keys - rows + row
-                seen = position + 1 if causal else keys
-                tiles.append(Tile(count, first_row + row, seen, first_key, position, watch, row))
-            first_row += rows
-        return tiles
+    def _list_slots(self, runs: Runs, slots: Ints) -> Ints:
+        """Copies the slots that the runs name, and tells where each run's are."""
+        _, first_key, keys = runs.spans.T
+        starts: Ints = keys.cumsum() - keys
+        return starts + self._append(slots[ranges(first_key, keys)])
+
+    def _tile(self, runs: Runs, first_keys: Ints, most: int) -> Tiles:
+        rows, _, keys = runs.spans.T
+        watches = np.full(len(rows), -1)
+        for index, capture in runs.captures.items():
+            watches[index] = self._watch(capture)
+        ends, row = rows.cumsum(), np.zeros_like(rows)
+        if rows.max(initial=0) > most:
+            counts = -(-rows // most)
+            row = ranges(row, counts) * most
+            rows, ends, keys, first_keys, watches = (
+                column.repeat(counts) for column in (rows, ends, keys, first_keys, watches)
+            )
+        rest = rows - row
+        return Tiles(
+            np.minimum(rest, most), ends - rest, keys, first_keys, keys - rest, watches, row
+        )
 
     def _watch(self, capture: AttentionCapture) -> int:
         if id(capture.planes) not in self._planes:
-            self._planes[id(capture.planes)] = self._append(capture.planes.ravel().tolist())
-        start, (_, rows, keys) = self._reserve(capture.out.size), capture.out.shape
-        self.captures.append((start, capture))
-        planes = self._planes[id(capture.planes)]
-        return self._append(Watch(planes, _bits(capture.share), start, rows, keys))
+            self._planes[id(capture.planes)] = self._append(capture.planes.ravel())
+        planes, share = self._planes[id(capture.planes)], np.float64(capture.share).view(np.int64)
+        watch = Watch(planes, int(share), self.out_length, *capture.out.shape[1:])
+        self.captures.append((self.out_length, capture))
+        self.out_length += capture.out.size
+        return self._append(np.array(watch))
 
-    def _append(self, values: Sequence[int]) -> int:
-        start = len(self._batch.slots) + len(self._lists)
-        self._lists += values
-        return start
-
-    def _reserve(self, floats: int) -> int:
-        self.out_length += floats
-        return self.out_length - floats
-
-
-def _bits(value: float) -> int:
-    return int.from_bytes(struct.pack("<d", value), "little", signed=True)
+    def _append(self, values: Ints) -> int:
+        self._lists.append(values)
+        self._lists_length += len(values)
+        return self._lists_length - len(values)

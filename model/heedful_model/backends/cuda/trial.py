@@ -4,7 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from heedful_model.backends.base import Passes
-from heedful_model.backends.batch import AttentionCapture, Batch, Query, Scoring
+from heedful_model.backends.batch import (
+    AttentionCapture,
+    BatchBuilder,
+    Candidates,
+    Queries,
+    Query,
+    Scoring,
+)
 from heedful_model.checkpoint.architecture import Architecture, Stack
 
 _LONG = 70  # tokens: more than the attention kernel takes at a time, of queries or of keys
@@ -12,12 +19,17 @@ SLOTS = 12 + _LONG
 # Of `Findings`. Rounding stays well below these, and a wrong kernel comes near 1.
 _TOLERANCES = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.25}
 _K = 4
+_FLAT = 1e12  # a temperature at which a draw does not depend on how the scores were rounded
 
 Findings = dict[str, NDArray[np.float32]]  # probabilities, by what they are of
 
 
 def run_trial(backend: Passes, architecture: Architecture) -> Findings:
-    """Encodes two sources, feeds each a prefix, and then takes a step with two beams on one."""
+    """Encodes two sources, feeds each a prefix, and then takes a step with two beams on one.
+
+    The beams go on from a drawn token and a forced one. If the back end overlaps, it carries them
+    over itself, and both steps are launched before either is collected.
+    """
     vocab_size = architecture.vocab_size
     tokens = np.random.default_rng(0).integers(min(vocab_size, 1000), size=SLOTS).tolist()
     captures: dict[str, list[AttentionCapture]] = {}
@@ -28,21 +40,31 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         captures.setdefault(kind, []).append(AttentionCapture(planes, 1 / stack.layers, out))
         return captures[kind][-1]
 
-    short, long, batch = range(9, 12), range(12, SLOTS)[: architecture.max_positions], Batch()
+    short, long = range(9, 12), range(12, SLOTS)[: architecture.max_positions]
+    batch = BatchBuilder()
     for source in (long, short):
         watch = capture("encoder maps", architecture.encoder, len(source), len(source))
         batch.add([tokens[slot] for slot in source], source, watch)
-    for _ in backend.encode(batch):
+    for _ in backend.encode(batch.build()):
         pass
 
+    edits = tokens[:2], sorted(set(tokens[1:5])), 1.3, Scoring.RENORMALIZED
+    queries = [
+        *(Query(row, k, -1, *edits) for k in (vocab_size, _K) for row in (0, 1)),
+        Query(0, _K, -1, *edits, temperature=_FLAT, uniform=1.5 / _K),  # the second best
+        Query(0, vocab_size, temperature=_FLAT, uniform=(tokens[7] + 0.5) / vocab_size),
+        Query(1, forced=tokens[5]),
+    ]
+    if backend.overlaps:
+        tokens[7], tokens[5] = ~5, ~6
     # Each step has, for each source, its hypotheses' slots and how many of them are new.
     steps = (
         [(long, [[4, 1, 6, 0]], 4), (short, [[3, 2]], 2)],
         [(long, [[4, 1, 6, 0, 7], [4, 1, 6, 0, 5]], 1), (short, [[3, 2, 8]], 1)],
     )
-    best, whole, named = [], [], []
+    results = []
     for step in steps:
-        batch = Batch()
+        batch = BatchBuilder()
         for source, hypotheses, new in step:
             for slots in hypotheses:
                 watch = capture("decoder maps", architecture.decoder, new, len(slots))
@@ -50,20 +72,28 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
             rows = new * len(hypotheses)
             watch = capture("cross maps", architecture.decoder, rows, len(source))
             batch.add_source(rows, source, watch)
-        edits = tokens[:2], sorted(set(tokens[1:5])), 1.3, Scoring.RENORMALIZED
-        queries = [Query(row, k, -1, *edits) for k in (_K, vocab_size) for row in (0, 1)]
-        found = backend.decode(batch, queries)
-        best.append(found.scores[: 2 * _K])
-        whole.append(found.scores[2 * _K :])
-        # Ties may go either way, so tokens are compared by what they are worth.
-        chosen = found.tokens[: 2 * _K].reshape(2, _K)
-        named.append(np.take_along_axis(whole[-1].reshape(2, -1), chosen, axis=1))
+        results.append(backend.decode(batch.build(), Queries.of(queries)))
 
-    scores = {"best scores": best, "best tokens": named, "probabilities": whole}
-    findings = {kind: np.exp(np.concatenate(some, axis=None)) for kind, some in scores.items()}
+    read = [_read(result()) for result in results]
+    findings = {kind: np.concatenate([one[kind] for one in read], axis=None) for kind in read[0]}
     for kind, some in captures.items():
         findings[kind] = np.concatenate([watch.out for watch in some], axis=None)
     return findings
+
+
+def _read(found: Candidates) -> Findings:
+    """The answers to the trial's queries."""
+    whole, drawn = np.zeros_like(found.scores[:2]), np.zeros_like(found.scores[0])
+    np.put_along_axis(whole, found.tokens[:2], np.exp(found.scores[:2]), axis=1)
+    drawn[found.tokens[5, 0]] = 1
+    # Ties may go either way, so tokens are compared by what they are worth.
+    return {
+        "best scores": np.exp(found.scores[2:4, :_K]),
+        "best tokens": np.take_along_axis(whole, found.tokens[2:4, :_K], axis=1),
+        "probabilities": whole,
+        "draws from the best": np.exp(found.scores[4, :1] - found.scores[2, 1]),  # 1
+        "draws": drawn,
+    }
 
 
 def differences(ours: Findings, plain: Findings) -> dict[str, float]:

@@ -15,8 +15,9 @@ def gpu():
         yield Gpu()
         return
     with pytest.MonkeyPatch.context() as patches, interpreted_bfloat16():
-        patches.setattr("heedful_model.backends.cuda.backend.BUCKETS", (4, 8, 24))
-        patches.setattr("heedful_model.backends.cuda.backend.STATIC_LENGTH", 1 << 13)
+        patches.setattr("heedful_model.backends.cuda.sizes.BUCKETS", (4, 8, 24))
+        for module in ("backend", "buffers"):
+            patches.setattr(f"heedful_model.backends.cuda.{module}.STATIC_LENGTH", 1 << 13)
         torch.use_deterministic_algorithms(True)  # which fills `empty` tensors with NaN
         yield StandIn()
         torch.use_deterministic_algorithms(False)

@@ -12,9 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from triton.backends.compiler import GPUTarget
 
-from heedful_model.backends.batch import Batch
+from heedful_model.backends.batch import BatchBuilder, Queries, Query
 from heedful_model.backends.cuda import attention
 from heedful_model.backends.cuda.backend import CudaBackend
+from heedful_model.backends.cuda.buffers import Buffers
 from heedful_model.checkpoint.families import family_of
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.checkpoint.weights import Weights
@@ -63,7 +64,7 @@ def dry_backend(folder, precision):
     config = Settings.read(folder / "config.json")
     family = family_of(config)
     weights = _Shapes(family.architecture(config), family.names, _OPTIONAL)
-    return CudaBackend(weights, Dry(), precision, cache_bytes=64 << 30)
+    return CudaBackend(weights, Dry(), precision, cache_bytes=64 << 30, work_bytes=8 << 30)
 
 
 @contextmanager
@@ -95,11 +96,13 @@ def compile_kernels(folder, precision, capability):
         binary = run(kernel, *args, grid=None, warmup=True, **constants)
         kernels[binary.hash] = Binary(binary.name, binary.asm["cubin"], binary.metadata.shared)
 
-    backend, long = dry_backend(folder, precision), Batch()
-    long.add([0] * 601, range(601))
+    backend = dry_backend(folder, precision)
+    long = BatchBuilder().add([0] * 2049, range(2049)).add_source(2049, [0]).build()
     with launches(compile_only):
         backend.prepare()
         list(backend.encode(long))
+        with patch.object(Buffers, "download"):
+            backend.decode(long, Queries.of([Query(row) for row in range(2049)]))
     return list(kernels.values())
 
 

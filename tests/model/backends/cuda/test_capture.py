@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from benchmarks.harness.sized import CONFIGS
-from heedful_model.backends.cuda import backend
+from heedful_model.backends.batch import BatchBuilder, Queries, Query
+from heedful_model.backends.cuda import sizes
+from heedful_model.backends.cuda.buffers import Buffers
 from heedful_model.backends.cuda.ops import CudaOps
-from tests.model.backends.cuda.dry import compile_kernels, dry_backend, launches
+from tests.model.backends.cuda.dry import NoConstants, compile_kernels, dry_backend, launches
 from tests.tiny import FAMILIES
 
 SHARED_KIB = {75: 64, 80: 99, 90: 227}  # the most for a kernel; 99 is sm_86's and sm_89's
@@ -20,7 +22,19 @@ def test_no_pass_reads_a_value_or_touches_the_host(family, precision, tiny):
     launched = Counter()
     with launches(lambda kernel, *_: launched.update([kernel.fn.__name__])):
         dry_backend(tiny(family), precision).prepare()
-    assert launched["_pick"] == len(backend.BUCKETS)
+    assert launched["_pick"] == sum(size <= 2048 for size in sizes.BUCKETS)
+
+
+@pytest.mark.parametrize("count", [4, 3000], ids=["graphed", "too large"])
+def test_launching_draws_and_wide_queries_waits_for_no_value(count, tiny, monkeypatch):
+    backend, launched = dry_backend(tiny("t5"), "float32"), []
+    batch = BatchBuilder().add([~3] * count, range(count)).add_source(count, [0]).build()
+    draws = [Query(0, k, temperature=1, top_p=0.5) for k in (2, 9, backend._vocab_size)]
+    monkeypatch.setattr(Buffers, "download", lambda _, table: launched.append(table.size))
+    with launches(lambda *_: None), NoConstants():
+        backend.prepare()
+        backend.decode(batch, Queries.of([Query(1, 200), *draws] * (count // 4)))
+    assert launched == [count]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +67,7 @@ def compiler():
 
 
 @pytest.mark.parametrize(
-    ("capability", "name", "dtype", "sizes"),
+    ("capability", "name", "dtype", "shape"),
     [
         (75, "t5-small", "float32", {}),
         (75, "t5-small", "float32", {"d_kv": 128}),  # as in t5-3b
@@ -68,8 +82,8 @@ def compiler():
     ],
     ids=str,
 )
-def test_every_kernel_compiles_once_and_fits(capability, name, dtype, sizes, compiler, tmp_path):
-    type(CONFIGS[name]).from_dict(CONFIGS[name].to_dict() | sizes).save_pretrained(tmp_path)
+def test_every_kernel_compiles_once_and_fits(capability, name, dtype, shape, compiler, tmp_path):
+    type(CONFIGS[name]).from_dict(CONFIGS[name].to_dict() | shape).save_pretrained(tmp_path)
     binaries = compiler.apply(compile_kernels, (tmp_path, dtype, capability))
     # Any more would mean that some size of batch waits for the compiler.
     names = Counter(binary.name for binary in binaries)

@@ -9,12 +9,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.harness.sized import CONFIGS, write_sized
 from heedful import AttentionSpec
+from heedful_model.backends.batch import BatchBuilder, Queries, Query
+from heedful_model.decoding.maps import HeadSelection
 from tests.gpu import REAL, local_on
 from tests.oracle import KINDS, Oracle, assert_same
 from tests.tiny import ENGLISH, FAMILIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 EVERYTHING = {"attention": "all", "logprobs": True, "max_new_tokens": 12 if REAL else 3}
+LONG = 1100 if REAL else 30  # tokens, too many for a graph
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +26,7 @@ def graphed(gpu, tiny):
     def load(family, precision="float32"):
         model = local_on(gpu, tiny(family), precision)
         assert (model.model.backend.name, model.model.backend.fallback) == ("cuda", "")
+        assert model.model.backend.overlaps
         return model
 
     return load
@@ -57,12 +61,11 @@ def test_scoring_prefixes_edits_and_sampling_share_a_batch(graphed, tiny, local)
 
 
 def test_a_pass_too_large_for_the_graphs_runs_between_their_replays(graphed, tiny, local):
-    """The source is long enough for the lane to pause its encoder."""
+    """The source is long enough for its encoder to pause."""
     model, plain = graphed("flan-t5"), local(tiny("flan-t5"))
-    length, tokens = (600, model.runner.scheduler.step_tokens) if REAL else (30, 16)
-    sources = [[9, 20, 1], [5 + index % 90 for index in range(length)]]
+    sources = [[9, 20, 1], [5 + index % 90 for index in range(LONG)]]
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(model.runner.scheduler, "step_tokens", tokens)
+        patches.setattr(model.runner.scheduler.budget, "fixed", 0.5)
         results = model.run_together(sources, **EVERYTHING | {"max_new_tokens": 2})
     for source, result in zip(sources, results, strict=True):
         assert_same(result, plain.run(source, **EVERYTHING | {"max_new_tokens": 2}), 1e-3)
@@ -70,7 +73,7 @@ def test_a_pass_too_large_for_the_graphs_runs_between_their_replays(graphed, tin
 
 def test_a_step_too_large_for_the_graphs_gets_its_own_buffers(graphed, tiny, local, monkeypatch):
     model = graphed("bart")
-    monkeypatch.setattr("heedful_model.backends.cuda.backend.STATIC_LENGTH", 10)
+    monkeypatch.setattr("heedful_model.backends.cuda.buffers.STATIC_LENGTH", 10)
     monkeypatch.setattr(model.model.backend._passes, "_decoders", {})
     options = {"attention": "all", "logprobs": True, "target": [8, 9, 2]}
     assert_same(
@@ -78,8 +81,61 @@ def test_a_step_too_large_for_the_graphs_gets_its_own_buffers(graphed, tiny, loc
     )
 
 
+def test_tokens_are_carried_between_passes_with_and_without_a_graph(graphed, tiny, local):
+    """Each pass is launched before the last is collected, with an encoder pass between them."""
+    ours, plain = graphed("flan-t5").model.backend, local(tiny("flan-t5")).model.backend
+    many = max(ours._passes._decoders) + 3  # queries, which then take two turns
+
+    def run(backend):
+        results, tokens = [], [5, 6]
+        for step, count in enumerate([2, many, 2, 2]):
+            source = BatchBuilder().add([9, 20, 1], [20, 21, 22], encoder_maps.capture(3, 3))
+            list(backend.encode(source.build()))
+            batch = BatchBuilder()
+            for row, token in enumerate(tokens):
+                batch.add([token], range(row, 2 * step + 2, 2)).add_source(1, [20, 21, 22])
+            draw = Query(1, 9, temperature=3, uniform=0.6)
+            queries = [draw, *[Query(0, 2, banned=[5 + step])] * (count - 1)]
+            queries += [draw._replace(row=0)] * (count == many)
+            results.append(backend.decode(batch.build(), Queries.of(queries)))
+            tokens = [~0, ~1] if backend.overlaps else results[-1]().tokens[:2, 0].tolist()
+        return [result() for result in results]
+
+    encoder_maps = HeadSelection(graphed("flan-t5").model.architecture.encoder, (0,), (0,))
+    for found, expected in zip(run(ours), run(plain), strict=True):
+        assert found.tokens.tolist() == expected.tokens.tolist()
+        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-3)
+
+
+def test_an_answer_that_is_not_kept_cannot_be_named(graphed):
+    backend = graphed("flan-t5").model.backend
+    batch = BatchBuilder().add([~backend.max_rows], [0]).add_source(1, [1]).build()
+    with pytest.raises(ValueError, match="not kept"):
+        backend.decode(batch, Queries.of([Query(0)]))
+
+
+def test_greedy_and_sampled_requests_run_ahead_of_their_tokens(graphed, tiny, local, monkeypatch):
+    model, carried = graphed("flan-t5"), []
+    decode = model.model.backend.decode
+
+    def watched(batch, queries):
+        carried.append(np.count_nonzero(batch.tokens < 0))
+        return decode(batch, queries)
+
+    monkeypatch.setattr(model.model.backend, "decode", watched)
+    length = {"min_new_tokens": 3, "max_new_tokens": 3, "logprobs": True}
+    orders = [length, {"do_sample": True, "top_p": 0.9, "temperature": 2, "seed": 1, **length}]
+    ours, plain = (
+        [request.result() for request in [one.submit([9, 20, 1], **order) for order in orders]]
+        for one in (model, local(tiny("flan-t5")))
+    )
+    assert carried == [0, 2, 2]
+    for result, expected in zip(ours, plain, strict=True):
+        assert_same(result, expected, 1e-3)
+
+
 @pytest.mark.skipif(not REAL, reason="too slow for the interpreter")
-@pytest.mark.parametrize("count", [3, 16, 17, 100, 250])
+@pytest.mark.parametrize("count", [3, 16, 17, 100, 250, 600])
 def test_every_bucket_equals_the_cpu(count, graphed, tiny, local):
     sources = [ENGLISH[index % 3] for index in range(count)]
     expected = local(tiny("t5")).run_together(ENGLISH[:3], **EVERYTHING)
@@ -122,8 +178,8 @@ def test_a_step_is_one_upload_one_replay_and_one_download(graphed, monkeypatch):
         monkeypatch.setitem(decoders, size, partial(_unobserved, replay, calls))
     with Calls(calls):
         request.result()
-    moves = [name for name in calls if name not in ("slice", "lift_fresh", "detach")]
-    assert moves == ["copy_", "replay", *["_to_copy"] * REAL]
+    free = ("slice", "detach", "empty", "full")  # views, and the host's memory
+    assert [name for name in calls if name not in free] == ["copy_", "replay", "take", "copy_"]
 
 
 class Calls(TorchDispatchMode):
@@ -143,7 +199,7 @@ def _unobserved(replay, calls):
 
 
 def test_the_engine_may_run_on_another_thread_than_the_one_that_loaded(graphed, tiny, local):
-    model, source = graphed("flan-t5"), [9] * (600 if REAL else 25)  # too long for a graph
+    model, source = graphed("flan-t5"), [9] * LONG
     with ThreadPoolExecutor(1) as engine:
         result = engine.submit(model.run, source, [8, 1]).result()
     assert_same(result, local(tiny("flan-t5")).run(source, [8, 1]), 1e-3)

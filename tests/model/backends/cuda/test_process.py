@@ -44,9 +44,9 @@ if __name__ == "__main__":
     if "NO_TRITON" in os.environ:
         sys.modules["triton"] = None
     elif not REAL:
-        from heedful_model.backends.cuda import backend
+        from heedful_model.backends.cuda import sizes
 
-        backend.BUCKETS = (4,)
+        sizes.BUCKETS = (2, 4)
     if not REAL:
         torch.cuda.is_available, selection.Gpu = lambda: True, StandIn
     cli.main()

@@ -8,9 +8,11 @@ import torch
 
 from heedful_model.backends.cuda import candidates, ops
 from heedful_model.backends.cuda.backend import CudaBackend
+from heedful_model.backends.cuda.table import Asks
 from heedful_model.backends.selection import on_gpu
 from heedful_model.errors import DeviceLost, LoadError, OutOfDeviceMemory
 from heedful_model.model import load_model
+from heedful_server.errors import Fault
 from tests.gpu import REAL, StandIn, local_on
 from tests.tiny import ENGLISH, write_checkpoint
 
@@ -74,7 +76,7 @@ def test_the_cache_is_sized_from_free_memory(tiny):
 
 def test_kernels_that_do_not_start_leave_plain_torch_serving(tiny, oracle):
     model = local_on(Plain(), tiny("t5"))
-    assert model.model.backend.name == "torch"
+    assert (model.model.backend.name, model.model.backend.overlaps) == ("torch", False)
     assert model.model.backend.fallback == (
         "the CUDA kernels did not start (RuntimeError: CUDA error: operation not permitted)"
     )
@@ -99,12 +101,29 @@ def cache_nothing(patches):
 def name_other_tokens(patches):
     def pick(logits, vocab_size, asks, lists, out):
         candidates.pick(logits, vocab_size, asks, lists, out)
-        out[:24:3] = 0
+        out[Asks(*asks.T).start[2:4, None] + torch.arange(0, 12, 3, device=out.device)] = 0
 
     patches.setattr("heedful_model.backends.cuda.backend.pick", pick)
 
 
-@pytest.mark.parametrize("fault", [forget_the_position_bias, cache_nothing, name_other_tokens])
+def carry_the_wrong_token(patches):
+    patches.setattr(ops.Rows, "answer_starts", property(lambda rows: rows.positions * 0))
+
+
+def always_draw_the_first(patches):
+    patches.setattr(candidates, "draw", lambda scores, *_: scores.new_zeros(len(scores)).long())
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        forget_the_position_bias,
+        cache_nothing,
+        name_other_tokens,
+        carry_the_wrong_token,
+        always_draw_the_first,
+    ],
+)
 def test_a_wrong_kernel_is_caught_even_at_the_loosest_tolerance(fault, gpu, tiny, monkeypatch):
     fault(monkeypatch)
     backend = load(tiny("t5"), gpu, cache_bytes=1 << 20)
@@ -124,7 +143,7 @@ def fail_to_decode(model, patches, error):
     [
         (torch.OutOfMemoryError("Tried to allocate 2.00 GiB"), OutOfDeviceMemory),
         (RuntimeError("CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate"), OutOfDeviceMemory),
-        (RuntimeError("a bug"), RuntimeError),
+        (RuntimeError("a bug"), Fault),
     ],
 )
 def test_a_failed_pass_fails_its_request_and_no_later_one(error, reported, tiny, monkeypatch):
@@ -136,6 +155,14 @@ def test_a_failed_pass_fails_its_request_and_no_later_one(error, reported, tiny,
             model.run(ENGLISH[0])
     assert caught.type is reported
     assert model.run(ENGLISH[0], max_new_tokens=3).token_ids == expected
+
+
+def test_a_device_that_is_lost_during_a_pass_shows_when_it_is_collected(tiny, monkeypatch):
+    model = local_on(gpu := Plain(), tiny("t5"))
+    monkeypatch.setattr(model.model.backend._passes, "decode", lambda *_: gpu.mark())
+    gpu.lost = True
+    with pytest.raises(DeviceLost, match="unspecified launch failure"):
+        model.run(ENGLISH[0])
 
 
 def test_an_error_that_lasts_means_that_the_device_is_lost(tiny, monkeypatch):
@@ -165,7 +192,7 @@ def test_really_running_out_of_memory_fails_one_request(gpu, tiny):
 # Last of all that capture: after this, some versions of torch never give memory back.
 @pytest.mark.skipif(not REAL, reason="only a GPU can refuse a capture")
 def test_a_real_capture_that_fails_leaves_the_gpu_usable(gpu, tiny, oracle, monkeypatch):
-    monkeypatch.setattr(CudaBackend, "_decode", lambda _, rows, logits: rows.tokens[0].item())
+    monkeypatch.setattr(CudaBackend, "_decode_at_once", lambda _, rows: rows.tokens[0].item())
     model = local_on(gpu, tiny("t5"))
     assert "did not start" in model.model.backend.fallback
     oracle(tiny("t5")).check(model.run(ENGLISH[0], **EVERYTHING), max_new_tokens=12)

@@ -8,18 +8,20 @@ import pytest
 import torch
 
 from heedful_model.backends import reference
-from heedful_model.backends.batch import Batch, Query, Scoring
-from heedful_model.backends.cuda.backend import Buffers
-from heedful_model.backends.cuda.candidates import Logits, pick
+from heedful_model.backends.batch import BatchBuilder, Queries, Query, Scoring
+from heedful_model.backends.cuda.buffers import Buffers
+from heedful_model.backends.cuda.candidates import Logits, pick, pick_leftover
 from heedful_model.backends.cuda.ops import CudaOps
 from heedful_model.backends.cuda.table import MAX_PICKS, Table
 from heedful_model.checkpoint.architecture import Stack
 from heedful_model.decoding.maps import HeadSelection
 from heedful_model.network.ops import Heads
+from tests.model.backends.answers import assert_answers, random_draws
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 TOLERANCES = {"float32": 2e-4, "float16": 5e-3, "bfloat16": 4e-2}
 SLOTS = 150
+NO_QUERIES = Queries.of([])
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +32,7 @@ def seed():
 def upload(table, gpu):
     """With a few rows of padding."""
     size = table.size + 2 + table.size % 2
-    buffers = Buffers(table.length(size), table.out_length, gpu.device)
+    buffers = Buffers(gpu, table.length(size), table.out_length)
     buffers.upload(table, size, spare_slot=SLOTS)
     return buffers, buffers.rows(size)
 
@@ -47,16 +49,16 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, precision, gpu)
     )
 
     def make_batch():
-        batch, free = Batch(), iter(slots)
+        batch, free = BatchBuilder(), iter(slots)
         for (queries, keys), view in zip(shapes, (mean, mean, apart, None), strict=True):
             queries = keys if kind == "encoder" else queries
             own, capture = [next(free) for _ in range(keys)], view and view.capture(queries, keys)
             batch.add([0] * queries, own, None if kind == "cross" else capture)
             batch.add_source(queries, own, capture if kind == "cross" else None)
-        return batch
+        return batch.build()
 
     ours, theirs, dtype = make_batch(), make_batch(), getattr(torch, precision)
-    table = Table.for_encoder(ours) if kind == "encoder" else Table.for_decoder(ours, [], 1)
+    table = Table.for_encoder(ours) if kind == "encoder" else Table.for_decoder(ours, NO_QUERIES, 1)
     buffers, rows = upload(table, gpu)
     x = torch.randn(len(rows.tokens), width if kind == "cross" else 3 * width).to(dtype)
     cache = torch.full((2, SLOTS + 1, 2 * width), math.nan, dtype=dtype)
@@ -64,29 +66,28 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, precision, gpu)
 
     layer = getattr(CudaOps(cache.to(gpu.device, copy=True)), f"{kind}_attention")(heads)
     found = layer(x.to(gpu.device), rows)[: table.size].float().cpu()
-    buffers.download(table)
+    buffers.download(table)()
     layer = getattr(reference.TorchOps(cache.float()), f"{kind}_attention")(heads)
     expected = layer(x[: table.size].float(), reference.Rows.of(theirs, torch.device("cpu")))
 
     torch.testing.assert_close(found, expected, rtol=0, atol=TOLERANCES[precision])
-    pairs = zip(ours.runs + ours.source_runs, theirs.runs + theirs.source_runs, strict=True)
-    maps = [(a.capture.out, b.capture.out) for a, b in pairs if a.capture]
-    assert len(maps) == 3
-    for a, b in maps:
-        np.testing.assert_allclose(a, b, atol=1e-4)
+    maps = [[*x.runs.captures.values(), *x.source_runs.captures.values()] for x in (ours, theirs)]
+    assert len(maps[0]) == 3
+    for a, b in zip(*maps, strict=True):
+        np.testing.assert_allclose(a.out, b.out, atol=1e-4)
 
 
 def choose(gpu, values, queries):
     """Every query has the same logits, in rows that are longer than the vocabulary."""
-    batch = Batch()
-    batch.add([0], [0])
-    table = Table.for_decoder(batch, queries, len(values))
+    batch = BatchBuilder().add([0], [0]).build()
+    table = Table.for_decoder(batch, Queries.of(queries), len(values))
     buffers, rows = upload(table, gpu)
     logits = Logits.empty(len(rows.tokens), len(values) + 16, gpu.device)
     logits.raw.fill_(math.nan)[:, : len(values)] = values.to(gpu.device)
     pick(logits, len(values), rows.asks, rows.lists, rows.out)
-    buffers.pick_wide(table, logits, len(values))
-    return buffers.download(table)
+    for leftover in table.leftovers(0, len(queries)):
+        pick_leftover(logits, len(values), rows, leftover, 0)
+    return buffers.download(table)()
 
 
 @pytest.mark.parametrize("vocabulary", [7, 2500])
@@ -106,21 +107,28 @@ def test_candidates_after_edits(vocabulary, gpu):
         for k in (1, 5, min(vocabulary - 1, MAX_PICKS + 1), vocabulary)
         for scoring in Scoring
     ]
-    expected = zip(*(reference.choose(logits, query) for query in queries), strict=True)
-    for ours, theirs in zip(choose(gpu, logits, queries), expected, strict=True):
-        np.testing.assert_allclose(ours, torch.cat(theirs), atol=1e-5)
+    assert_answers(choose(gpu, logits, queries), logits, queries)
+
+
+@pytest.mark.parametrize("vocabulary", [7, 1100])
+def test_draws_of_every_kind_share_a_pass(vocabulary, gpu, monkeypatch):
+    monkeypatch.setattr("heedful_model.backends.cuda.table._MOST_SCORES", 3 * vocabulary)
+    logits = 3 * torch.randn(vocabulary)
+    queries = [Query(0, 2), *random_draws(logits, 24), Query(0, forced=3, temperature=1)]
+    assert_answers(choose(gpu, logits, queries), logits, queries)
 
 
 def test_equal_scores_are_each_picked_once_and_the_banned_come_last(gpu):
     logits = torch.full((2500,), -math.inf)
     logits[[2499, 7, 1024, 3, 9]] = 1.0
     found = choose(gpu, logits, [Query(0, 6, banned=[9])])
-    assert found.tokens[:4].tolist() == [3, 7, 1024, 2499]
-    np.testing.assert_allclose(found.scores, [math.log(1 / 5)] * 4 + [-math.inf] * 2, atol=1e-5)
+    assert found.tokens[0, :4].tolist() == [3, 7, 1024, 2499]
+    np.testing.assert_allclose(found.scores[0], [math.log(1 / 5)] * 4 + [-math.inf] * 2, atol=1e-5)
 
 
 def test_banning_everything_is_not_taken_for_a_fault(gpu):
-    found = choose(gpu, torch.randn(9), [Query(0, 2, -1, range(9), (), 1, Scoring.RENORMALIZED)])
+    query = Query(0, 2, -1, range(9), (), 1, Scoring.RENORMALIZED)
+    found = choose(gpu, torch.randn(9), [query, query._replace(temperature=1, top_p=0.5)])
     assert np.isneginf(found.scores).all()
     assert np.isfinite(found.logprobs).all()
 
@@ -130,18 +138,18 @@ def test_banning_everything_is_not_taken_for_a_fault(gpu):
 def test_non_finite_logits_show(value, place, gpu):
     logits = torch.randn(1030)
     logits[place] = value
-    found = choose(gpu, logits, [Query(0, 2), Query(0, forced=5), Query(0, 1030)])
-    assert np.isnan(found.logprobs).all()
+    draws = [Query(0, k, temperature=1, top_p=0.5, uniform=0.5) for k in (5, 1030)]
+    found = choose(gpu, logits, [Query(0, 2), Query(0, forced=5), Query(0, 1030), *draws])
+    assert np.isnan(found.logprobs[:, 0]).all()
     assert 0 <= found.tokens.min() <= found.tokens.max() < 1030
 
 
 def test_a_slot_may_lie_beyond_what_32_bits_can_address(gpu, monkeypatch):
     """The cache is 4 GiB, of which a CPU touches only a page."""
-    heads, batch = Heads(0, 1, 64, 1.0), Batch()
+    heads = Heads(0, 1, 64, 1.0)
     slot = (1 << 31) // (2 * heads.d_k) + 5
-    batch.add([0], [slot])
-    batch.add_source(1, [slot])
-    _, rows = upload(Table.for_decoder(batch, [], 1), gpu)
+    batch = BatchBuilder().add([0], [slot]).add_source(1, [slot]).build()
+    _, rows = upload(Table.for_decoder(batch, NO_QUERIES, 1), gpu)
     monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", False)
     cache = torch.empty(1, slot + 1, 2 * heads.d_k, dtype=torch.float16, device=gpu.device)
     qkv = torch.randn(len(rows.tokens), 3 * heads.d_k).to(cache)
