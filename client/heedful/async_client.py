@@ -6,11 +6,12 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful._transport import window
 from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.many import Many
 from heedful._transport.retries import Attempts
 from heedful._wire import calls
 from heedful._wire.calls import Call
+from heedful._wire.status import own_cancellation
 from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
@@ -26,7 +27,7 @@ from heedful.options import (
     TokenizeOptions,
 )
 from heedful.results import Document, Model, Result
-from heedful.streams import AsyncStream, own_cancellation
+from heedful.streams import AsyncStream
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ class AsyncClient:
         **options: Unpack[GenerateManyOptions],
     ) -> AsyncGenerator[Result | HeedfulError, None]: ...
     def generate_many(self, sources: Any, *, return_errors: bool = False, **options: Any) -> Any:
-        return self._many(window.ManyArguments(calls.generate, sources, return_errors, **options))
+        return Many(self._endpoint, calls.generate, sources, return_errors, **options).run_async()
 
     @overload
     def score_many(
@@ -89,7 +90,7 @@ class AsyncClient:
         **options: Unpack[ScoreManyOptions],
     ) -> AsyncGenerator[Result | HeedfulError, None]: ...
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
-        return self._many(window.ManyArguments(calls.score, pairs, return_errors, **options))
+        return Many(self._endpoint, calls.score, pairs, return_errors, **options).run_async()
 
     async def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         return await self._send(calls.tokenize(text, options))
@@ -118,6 +119,3 @@ class AsyncClient:
                     return attempts.read(await attempts.start())
             except Exception as failure:
                 await asyncio.sleep(attempts.pause_after(failure))
-
-    def _many(self, job: window.ManyArguments) -> AsyncGenerator[Result | HeedfulError, None]:
-        return window.run_async(job, lambda call: asyncio.create_task(self._send(call)))

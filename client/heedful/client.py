@@ -5,9 +5,8 @@ from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful._transport import window
-from heedful._transport.background import BackgroundCall
 from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.many import Many
 from heedful._transport.retries import Attempts
 from heedful._wire import calls
 from heedful._wire.calls import Call
@@ -80,9 +79,9 @@ class Client:
         """Yields a result for each source, in order, reading sources only as they are needed.
 
         With `return_errors`, a failed source's error takes its place instead of being raised.
-        Closing the iterator cancels the calls that are outstanding.
+        Closing the iterator cancels the work that is outstanding.
         """
-        return self._many(window.ManyArguments(calls.generate, sources, return_errors, **options))
+        return Many(self._endpoint, calls.generate, sources, return_errors, **options).run()
 
     @overload
     def score_many(
@@ -98,7 +97,7 @@ class Client:
     ) -> Generator[Result | HeedfulError, None, None]: ...
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
         """As `generate_many`, scoring each (source, target) pair."""
-        return self._many(window.ManyArguments(calls.score, pairs, return_errors, **options))
+        return Many(self._endpoint, calls.score, pairs, return_errors, **options).run()
 
     def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         """The ids that `generate` would give the encoder."""
@@ -130,6 +129,3 @@ class Client:
                 return attempts.read(attempts.start())
             except Exception as failure:
                 self._endpoint.closed.wait(attempts.pause_after(failure))
-
-    def _many(self, job: window.ManyArguments) -> Generator[Result | HeedfulError, None, None]:
-        return window.run(job, lambda call: BackgroundCall(Attempts(self._endpoint, call)))

@@ -67,11 +67,12 @@ class TokenizeOptions(ModelOptions, total=False):
 
 
 class ScoreOptions(TokenizeOptions, total=False):
-    """How to read the source, and what to return besides the tokens."""
+    """How to read the source, what to return besides the tokens, and how urgent it is."""
 
     logprobs: bool | None
     attention: Literal["cross", "all"] | AttentionSpec | None
     align: bool | None
+    priority: Literal["low", "normal", "high"] | None
 
 
 class GenerateOptions(ScoreOptions, total=False):
@@ -99,7 +100,7 @@ class GenerateOptions(ScoreOptions, total=False):
 class ManyOptions(TypedDict, total=False):
     """How to work through many inputs."""
 
-    concurrency: int  # calls in flight, 32 unless given
+    concurrency: int  # inputs in flight, 32 unless given
     progress: bool  # show a bar on standard error
 
 

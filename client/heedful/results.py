@@ -1,9 +1,10 @@
-"""What calls return: plain data, with no protobuf in it."""
+"""What calls return: frozen dataclasses of plain values."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from heedful import viewer
+from heedful._lazy import Lazy
 from heedful._shared import atomic
 from heedful.attention import Attention, Link, Span
 from heedful.attention import Axes as Axes  # stored pickles name it as `heedful.results.Axes`
@@ -11,7 +12,7 @@ from heedful.options import FilePath
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class Hypothesis(Lazy):
     """One output."""
 
     text: str

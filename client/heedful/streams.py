@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Self, TypeVar
 
 from heedful._transport.retries import Attempts
+from heedful._wire.status import own_cancellation
 from heedful.errors import CancelledError, HeedfulError, UnavailableError
 from heedful.results import Piece, Result
 from heedful.v1 import inference_pb2 as pb
@@ -154,15 +155,3 @@ class AsyncStream(_BaseStream):
 
     async def __aexit__(self, *_: object) -> None:
         self.cancel()
-
-
-@contextmanager
-def own_cancellation() -> Iterator[None]:
-    """grpc.aio reports a cancelled call as if the task that awaits it had been cancelled."""
-    try:
-        yield
-    except asyncio.CancelledError:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        raise CancelledError("the call was cancelled") from None

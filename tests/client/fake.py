@@ -12,14 +12,16 @@ from heedful.v1 import inference_pb2 as pb
 from heedful.v1 import inference_pb2_grpc as pb_grpc
 
 
-def refusal(code, reason=None, pushback=None):
+def refusal(code, reason=None, pushback=None, request_id=None):
     """A fault. With no reason, it is what gRPC itself or a proxy would send."""
 
     def fail(context):
         trailers = [("grpc-retry-pushback-ms", str(pushback))] if pushback is not None else []
         if reason:
             status = status_pb2.Status(code=code.value[0], message=reason)
-            status.details.add().Pack(error_details_pb2.ErrorInfo(reason=reason, domain="heedful"))
+            ids = {"request_id": request_id} if request_id else {}
+            info = error_details_pb2.ErrorInfo(reason=reason, domain="heedful", metadata=ids)
+            status.details.add().Pack(info)
             trailers.append(("grpc-status-details-bin", status.SerializeToString()))
         context.set_trailing_metadata(trailers)
         context.abort(code, reason or "refused")
@@ -33,6 +35,20 @@ OVERLOADED = refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, "QUEUE_FULL", pushback=
 BROKEN = refusal(grpc.StatusCode.UNAVAILABLE)
 
 
+END = object()  # A fault that returns this ends a batch with the status OK.
+
+
+def item_error(code, reason, pushback=None, request_id=None):
+    """As `refusal`, for one item of a batch."""
+    return pb.ItemError(
+        code=code.value[0],
+        reason=reason,
+        message=reason,
+        retry_after_ms=pushback,
+        request_id=request_id,
+    )
+
+
 def hang(context):
     ended = threading.Event()
     if context.add_callback(ended.set):
@@ -42,11 +58,14 @@ def hang(context):
 class Fake(pb_grpc.InferenceServiceServicer):
     """Echoes the source. Each call takes the next of `script`, or else `always`.
 
-    A step is a fault, or for a stream a list of pieces and faults. An id is a code point.
+    A step is a fault, or a list of faults and messages: for a stream its pieces, and for a batch
+    dicts from an index to its error or None. What a list leaves out is answered after it. An id is
+    a code point. Without `batches`, it is as old as the release.
     """
 
-    def __init__(self, *script, always=None, address="127.0.0.1:0", credentials=None):
+    def __init__(self, *script, always=None, address="127.0.0.1:0", credentials=None, batches=True):
         self.script, self.always, self.calls = deque(script), always, []
+        self.requests, self._batches = [], batches
         self._health = health.HealthServicer()
         self.announce(serving=True)
         self._server = grpc.server(ThreadPoolExecutor(16), options=[("grpc.so_reuseport", 0)])
@@ -74,12 +93,17 @@ class Fake(pb_grpc.InferenceServiceServicer):
         self._health.set("heedful.v1.InferenceService", status)
 
     def Generate(self, request, context):
-        if fault := self._step(context):
+        if fault := self._step(request, context):
             fault(context)
         return pb.GenerateResponse(result=_result(request.text))
 
+    def GenerateDocument(self, request, context):
+        if fault := self._step(request, context):
+            fault(context)
+        return pb.GenerateDocumentResponse(text=request.text)
+
     def StreamGenerate(self, request, context):
-        step, text = self._step(context) or list(request.text), ""
+        step, text = self._step(request, context) or list(request.text), ""
         for part in step if isinstance(step, list) else [step]:
             if callable(part):
                 part(context)
@@ -88,7 +112,33 @@ class Fake(pb_grpc.InferenceServiceServicer):
             yield pb.StreamGenerateResponse(piece=pb.Piece(text=part, token_ids=map(ord, part)))
         yield pb.StreamGenerateResponse(result=_result(text))
 
-    def _step(self, context):
+    def GenerateBatch(self, request, context):
+        for items in self._batch(request, [source.text for source in request.sources], context):
+            yield pb.GenerateBatchResponse(items=items)
+
+    def ScoreBatch(self, request, context):
+        for items in self._batch(request, [pair.target_text for pair in request.pairs], context):
+            yield pb.ScoreBatchResponse(items=items)
+
+    def _batch(self, request, texts, context):
+        if not self._batches:
+            self.requests.append(request)
+            context.abort(grpc.StatusCode.UNIMPLEMENTED, "Method not found!")
+        step, left = self._step(request, context) or [], dict.fromkeys(reversed(range(len(texts))))
+        for part in [*(step if isinstance(step, list) else [step]), left]:
+            if callable(part):
+                if part(context) is END:
+                    return
+                continue
+            yield [
+                pb.BatchItem(index=i, error=error, result=None if error else _result(texts[i]))
+                for i, error in part.items()
+            ]
+            for index in list(part):
+                left.pop(index, None)
+
+    def _step(self, request, context):
+        self.requests.append(request)
         self.calls.append(context)
         try:
             return self.script.popleft()

@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from heedful._transport import access
+from heedful._transport import access, proxy
 from heedful._wire import values
 from heedful.errors import CancelledError
 from heedful.options import FilePath
+from heedful.v1.inference_pb2 import DESCRIPTOR
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
 DEFAULT_TARGET = "localhost:50051"
@@ -37,6 +38,7 @@ _BALANCING = {
 }
 # gRPC's ways to name several replicas in one address.
 _GROUPS = ("dns:", "ipv4:", "ipv6:")
+_METHODS = DESCRIPTOR.services_by_name["InferenceService"].methods_by_name
 
 
 class Route(NamedTuple):
@@ -69,11 +71,13 @@ class Endpoint:
         addresses = _addresses(target)
         balanced = len(addresses) > 1 or addresses[0].startswith(_GROUPS)
         self.target = ", ".join(addresses)
+        self.proxy = next(filter(None, map(proxy.proxy_for, addresses)), None)
         self.timeout = None if timeout is None else values.seconds("timeout", timeout)
         self.retry = values.flag("retry", retry)
         self.metadata = access.key_metadata(api_key)
         self.closed = threading.Event()
         self.answers = False  # whether the last attempt reached a server
+        self.takes_batches = True  # until a server answers that it has no batch RPCs
 
         self._api, self._options, self._credentials = api, list(_CHANNEL_OPTIONS), None
         tls_settings = (tls_ca, tls_cert, tls_key, tls_server_name)
@@ -86,7 +90,7 @@ class Endpoint:
         self._routes = [Route(address, balanced) for address in addresses]
         self._turns = itertools.cycle(self._routes)
         self._channels: list[Any] = []
-        self._stubs: dict[Route, Any] = {}
+        self._stubs: dict[tuple[Route, bool], Any] = {}
         self._lock = threading.Lock()
 
     def next_route(self, tried: Collection[Route]) -> Route | None:
@@ -100,13 +104,17 @@ class Endpoint:
         routes = (Route(route.address, balanced=False) for route in self._routes)
         return next((route for route in routes if route not in tried), None)
 
-    def stub(self, route: Route) -> Any:
+    def method(self, route: Route, name: str) -> Any:
+        # gRPC itself sends again a call that never reached a server, which only a client with no
+        # retries of its own needs. When that second try fails too, a streaming call can hang past
+        # its deadline (grpcio 1.86), so those never have it.
+        key = route, not (self.retry or _METHODS[name].server_streaming)
         with self._lock:
             self.check_open()
-            if route not in self._stubs:
-                self._channels.append(self._channel(route))
-                self._stubs[route] = InferenceServiceStub(self._channels[-1])
-            return self._stubs[route]
+            if key not in self._stubs:
+                self._channels.append(self._channel(*key))
+                self._stubs[key] = InferenceServiceStub(self._channels[-1])
+            return getattr(self._stubs[key], name)
 
     def check_open(self) -> None:
         if self.closed.is_set():
@@ -119,10 +127,14 @@ class Endpoint:
             channels, self._channels = self._channels, []
             return channels
 
-    def _channel(self, route: Route) -> Any:
-        options = self._options
+    def _channel(self, route: Route, grpc_retries: bool) -> Any:
+        options = [
+            *self._options,
+            ("grpc.enable_http_proxy", not proxy.is_loopback(route.address)),
+            ("grpc.enable_retries", grpc_retries),
+        ]
         if route.balanced:
-            options = [*options, ("grpc.service_config", json.dumps(_BALANCING))]
+            options.append(("grpc.service_config", json.dumps(_BALANCING)))
         if self._credentials is None:
             return self._api.insecure_channel(route.address, options)
         return self._api.secure_channel(route.address, self._credentials, options)

@@ -1,10 +1,11 @@
 """Whether, where and when to try a call again. Nothing here waits, so both clients share it."""
 
+import copy
 import logging
 import math
 import random
 import time
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import grpc
 
@@ -27,7 +28,7 @@ class Attempts(Generic[T]):
     """One call's attempts, in rounds: each replica is tried at once, and then comes a pause."""
 
     def __init__(self, endpoint: Endpoint, call: Call[T]) -> None:
-        self._endpoint, self._call = endpoint, call
+        self._endpoint, self.call = endpoint, call
         timeout = endpoint.timeout if call.timeout is None else call.timeout
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._backoff = FIRST_PAUSE
@@ -37,22 +38,28 @@ class Attempts(Generic[T]):
         self._tried: set[Route] = set()
         self._refusal: HeedfulError | None = None
 
+    def fork(self) -> Self:
+        """For part of a batch that goes on alone, with the same deadline and history."""
+        fork = copy.copy(self)
+        fork._tried = set(self._tried)
+        return fork
+
     def start(self, *, future: bool = False) -> Any:
         """Makes the next attempt, and returns whatever gRPC does for this kind of call."""
         route = self._route or self._endpoint.next_route(())
         assert route is not None
         self._tried.add(route)
-        method = getattr(self._endpoint.stub(route), self._call.method)
+        method = self._endpoint.method(route, self.call.method)
         timeout = None if self._deadline == math.inf else self._deadline - time.monotonic()
         send = method.future if future else method
-        return send(self._call.request, timeout=timeout, metadata=self._endpoint.metadata)
+        return send(self.call.request, timeout=timeout, metadata=self._endpoint.metadata)
 
     def answered(self) -> None:
         self._endpoint.answers, self._give_up_at = True, None
 
     def read(self, reply: Any) -> T:
         self.answered()
-        return self._call.read(reply)
+        return self.call.read(reply)
 
     def pause_after(self, failure: BaseException) -> float:
         """The seconds until the next attempt. Raises the call's error if there is to be none."""
@@ -60,11 +67,14 @@ class Attempts(Generic[T]):
         if not isinstance(failure, grpc.RpcError):
             raise failure
         # Both the blocking and the asyncio failures have the methods of a finished call.
-        error = translate(cast(grpc.Call, failure), self._endpoint.target)
+        call = cast(grpc.Call, failure)
+        return self.pause_after_error(translate(call, self._endpoint.target, self._endpoint.proxy))
+
+    def pause_after_error(self, error: HeedfulError) -> float:
         if error.reason or error.retry_after is not None:
             self.answered()
             self._refusal = error
-        if not (self._endpoint.retry and _is_transient(error)):
+        if not (self._endpoint.retry and is_transient(error)):
             raise error from None
 
         self._route = self._endpoint.next_route(self._tried)
@@ -95,7 +105,7 @@ class Attempts(Generic[T]):
         return pause
 
 
-def _is_transient(error: HeedfulError) -> bool:
+def is_transient(error: HeedfulError) -> bool:
     if isinstance(error, ResourceExhaustedError):
         return error.retry_after is not None  # Without it, the message was too large.
     return isinstance(error, UnavailableError)

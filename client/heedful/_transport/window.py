@@ -1,157 +1,110 @@
-"""Many calls at once, with their results in input order and in bounded memory."""
+"""Which inputs to read and which results to hand over: in order, and in bounded memory."""
 
-import asyncio
 import threading
-from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
-from concurrent.futures import Future
-from contextlib import closing
-from operator import length_hint
-from typing import Any, TypeAlias
+import time
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
-from heedful._display.terminal import progress_bar
-from heedful._wire import values
-from heedful._wire.calls import Call
+from heedful._transport.batch import Dispatcher, Inputs
 from heedful.errors import HeedfulError
 from heedful.results import Result
 
-# Results may pile up behind a slow call, to this multiple of `concurrency`. An output that runs
+# Results may pile up behind a slow input, to this multiple of `concurrency`. An output that runs
 # to 512 tokens takes about as long as 16 ordinary sentences, one after the other.
 LOOK_AHEAD = 16
+# A batch is a quarter of `concurrency`, and is read once there is room for all of it, so the server
+# keeps the other three to work on. Larger ones would save little, and spread worse over replicas.
+BATCHES, MAX_BATCH = 4, 128
+LINGER = 0.01  # the seconds that an input may wait for others to join its batch
 
 
-# A background call of the blocking client, or a task of the asyncio one.
-Pending: TypeAlias = Future[Result] | asyncio.Task[Result]
+class Timer(Protocol):
+    def cancel(self) -> None: ...
 
 
-class ManyArguments:
-    """The arguments of one `generate_many` or `score_many`.
+class Window:
+    """The inputs that have been read and whose outcomes have not been handed over.
 
-    They are checked here, since a generator would say nothing until a result was wanted.
+    It never waits. `later(seconds, action)` runs an action even while the caller is blocked.
     """
 
     def __init__(
         self,
-        prepare: Callable[[Any], Callable[[object], Call[Result]]],
-        items: Any,
+        dispatcher: Dispatcher,
+        concurrency: int,
         return_errors: bool,
-        concurrency: int = 32,
-        progress: bool = False,
-        **options: object,
+        later: Callable[[float, Callable[[], None]], Timer],
     ) -> None:
-        if isinstance(items, str | bytes):
-            raise TypeError("expected many inputs but got one string; put it in a list")
-        self.items = items
-        self.make_call = prepare(options)
-        self.return_errors = values.flag("return_errors", return_errors)
-        self.concurrency = values.integer("concurrency", concurrency, range(1, 2**31))
-        self.progress = values.flag("progress", progress)
-
-
-Start: TypeAlias = Callable[[Call[Result]], Pending]
-
-
-class _Window:
-    """The calls that have been started and not yet handed over. It never waits."""
-
-    def __init__(self, job: ManyArguments, start: Start, wake: Callable[[], None]) -> None:
-        self._job, self._start, self._wake = job, start, wake
-        self._line: deque[Pending | HeedfulError] = deque()
-        self._running: set[Pending] = set()
+        self._dispatcher, self._later = dispatcher, later
+        self._concurrency, self._return_errors = concurrency, return_errors
+        self._batch_size = min(-(-concurrency // BATCHES), MAX_BATCH)
+        self._read = self._given = 0  # counts of inputs, and of outcomes
+        self._unsent: Inputs = {}
+        self._lock = threading.Lock()  # for `_unsent`, which the timer's thread also sends
         self._end: Exception | None = None
 
-    def has_room(self) -> bool:
-        limit = self._job.concurrency
-        return not self._end and len(self._running) < limit and len(self._line) < limit * LOOK_AHEAD
-
-    def add(self, item: object) -> None:
-        try:
-            call = self._job.make_call(item)
-        except HeedfulError as error:
-            self._line.append(error)
+    def turn(self) -> Iterator[None]:
+        """Yields once for each input to `add` now, and then sends them."""
+        if not self._has_room():
             return
-        future = self._start(call)
-        self._line.append(future)
-        self._running.add(future)
-        future.add_done_callback(self._on_done)
+        until, timer = time.monotonic() + LINGER, None
+        try:
+            for left in reversed(range(self._batch_size)):
+                yield
+                if not left or self._end or time.monotonic() > until:
+                    break
+                timer = timer or self._later(LINGER, self._send)  # The next read may block.
+        finally:
+            if timer:
+                timer.cancel()
+        self._send()
 
-    def _on_done(self, future: Pending) -> None:
-        self._running.discard(future)
-        self._wake()
+    def add(self, value: object) -> None:
+        try:
+            item = self._dispatcher.operation.check(value)
+        except HeedfulError as error:
+            self._dispatcher.outcomes[self._read] = error
+        else:
+            with self._lock:
+                self._unsent[self._read] = item
+        self._read += 1
 
     def end(self, cause: Exception) -> None:
         """Takes no more. If the input broke, that is raised after the results before it."""
         self._end = cause
 
     def finished(self) -> bool:
-        if self._line or not self._end:
+        if self._given < self._read or not self._end:
             return False
         if isinstance(self._end, StopIteration | StopAsyncIteration):
             return True
         raise self._end
 
-    def ready(self) -> bool:
-        head = self._line[0] if self._line else None
-        return head is not None and (isinstance(head, HeedfulError) or head.done())
+    def is_stalled(self) -> bool:
+        """Whether nothing can be done until the dispatcher has new outcomes."""
+        is_due = self._given == self._read or self._given in self._dispatcher.outcomes
+        return not (is_due or self._has_room())
 
-    def pop(self) -> Result | HeedfulError:
-        head = self._line.popleft()
-        try:
-            if isinstance(head, HeedfulError):
-                raise head
-            return head.result()
-        except HeedfulError as error:
-            if self._job.return_errors:
-                return error
-            raise
+    def ready(self) -> Iterator[Result | HeedfulError]:
+        """At most a batch of outcomes, so that reading and handing over take turns."""
+        for _ in range(self._batch_size):
+            if (outcome := self._dispatcher.outcomes.pop(self._given, None)) is None:
+                return
+            self._given += 1
+            if isinstance(outcome, Exception) and not (
+                self._return_errors and isinstance(outcome, HeedfulError)
+            ):
+                raise outcome
+            yield outcome
 
-    def close(self) -> None:
-        for entry in self._line:
-            if not isinstance(entry, HeedfulError):
-                entry.cancel()
+    def _has_room(self) -> bool:
+        held = self._read - self._given + self._batch_size
+        in_flight = held - len(self._dispatcher.outcomes)
+        limit = self._concurrency
+        return not self._end and in_flight <= limit and held <= limit * LOOK_AHEAD
 
-
-def run(job: ManyArguments, start: Start) -> Generator[Result | HeedfulError, None, None]:
-    changed = threading.Event()
-    window = _Window(job, start, changed.set)
-    items = iter(job.items)
-    with closing(window), progress_bar(length_hint(job.items), job.progress) as advance:
-        while not window.finished():
-            # Reading and yielding alternate, so that neither waits long for the other.
-            if window.has_room():
-                try:
-                    window.add(next(items))
-                except Exception as cause:
-                    window.end(cause)
-            elif not window.ready():
-                changed.wait()
-                changed.clear()
-            if window.ready():
-                advance()
-                yield window.pop()
-
-
-async def run_async(
-    job: ManyArguments, start: Start
-) -> AsyncGenerator[Result | HeedfulError, None]:
-    changed = asyncio.Event()
-    window = _Window(job, start, changed.set)
-    items = aiter(job.items if isinstance(job.items, AsyncIterable) else _as_async(job.items))
-    with closing(window), progress_bar(length_hint(job.items), job.progress) as advance:
-        while not window.finished():
-            if window.has_room():
-                try:
-                    window.add(await anext(items))
-                except Exception as cause:
-                    window.end(cause)
-            elif not window.ready():
-                await changed.wait()
-                changed.clear()
-            if window.ready():
-                advance()
-                yield window.pop()
-
-
-async def _as_async(items: Iterable[object]) -> AsyncGenerator[object, None]:
-    for item in items:
-        yield item
+    def _send(self) -> None:
+        with self._lock:
+            inputs, self._unsent = self._unsent, {}
+        if inputs:
+            self._dispatcher.send(inputs)

@@ -1,10 +1,10 @@
 """From a caller's arguments to calls that are ready to send. Both clients send the same ones."""
 
 import difflib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
 
@@ -31,37 +31,67 @@ class Call(Generic[T]):
     read: Callable[[Any], T]  # from a reply to what the caller gets
 
 
-def generate(options: GenerateOptions) -> Callable[[object], Call[Result]]:
-    """Checks the options now and once, and returns a maker of calls, one for each source."""
-    fields, timeout = _fields(options, GenerateOptions)
+class Input(NamedTuple):
+    """A source, or a pair to score, that has been checked."""
 
-    def call(source: object) -> Call[Result]:
-        request = pb.GenerateRequest(**fields, **_source(source))
-        return Call("Generate", request, timeout, partial(replies.unary_result, source))
+    source_text: str | None
+    fields: dict[str, Any]  # of a single request, or of an entry in a batch: they are the same
 
-    return call
+    def size(self) -> int:
+        """Its bytes on the wire, without the few that frame it."""
+        parts = self.fields.values()
+        return sum(len(x.encode()) if isinstance(x, str) else x.ByteSize() for x in parts)
 
 
-def score(options: ScoreOptions) -> Callable[[object], Call[Result]]:
-    """As `generate`, with a call for each (source, target) pair."""
-    fields, timeout = _fields(options, ScoreOptions)
+class Operation:
+    """Generate or Score with its options checked once, for any number of inputs.
 
-    def call(pair: object) -> Call[Result]:
-        items = values.sequence("each pair", pair, "(source, target)")
-        if len(items) != 2:
-            raise values.invalid(f"each pair must be (source, target), not {len(items)} items")
-        target = _text_or_ids("target", items[1], "target_text", "target_token_ids")
-        request = pb.ScoreRequest(**fields, **_source(items[0]), **target)
-        return Call("Score", request, timeout, partial(replies.unary_result, items[0]))
+    Called with a source or a pair, it gives the call for that alone.
+    """
 
-    return call
+    def __init__(
+        self,
+        method: str,
+        check: Callable[[object], Input],
+        options: Mapping[str, object],
+        declared: type,
+    ) -> None:
+        self.check = check
+        self._method = method
+        self._fields, self.timeout = _fields(options, declared)
+
+    def __call__(self, value: object) -> Call[Result]:
+        return self.single(self.check(value))
+
+    def single(self, item: Input) -> Call[Result]:
+        request = getattr(pb, f"{self._method}Request")(**self._fields, **item.fields)
+        read = partial(replies.unary_result, item.source_text)
+        return Call(self._method, request, self.timeout, read)
+
+    def batch(self, inputs: Sequence[Input]) -> Call[Sequence[pb.BatchItem]]:
+        entries = {_BATCH_FIELDS[self._method]: [item.fields for item in inputs]}
+        request = getattr(pb, f"{self._method}BatchRequest")(**self._fields, **entries)
+        return Call(f"{self._method}Batch", request, self.timeout, lambda reply: reply.items)
+
+
+_BATCH_FIELDS = {"Generate": "sources", "Score": "pairs"}
+
+
+def generate(options: GenerateOptions) -> Operation:
+    return Operation("Generate", _source, options, GenerateOptions)
+
+
+def score(options: ScoreOptions) -> Operation:
+    return Operation("Score", _pair, options, ScoreOptions)
 
 
 def stream(source: object, options: GenerateOptions) -> Call[Result]:
     """Its `read` takes the result's message together with the chunks of its maps."""
     fields, timeout = _fields(options, GenerateOptions)
-    request = pb.StreamGenerateRequest(**fields, **_source(source))
-    return Call("StreamGenerate", request, timeout, lambda parts: replies.result(source, *parts))
+    text, source_fields = _source(source)
+    request = pb.StreamGenerateRequest(**fields, **source_fields)
+    read = partial(replies.result, Result, source_text=text)
+    return Call("StreamGenerate", request, timeout, lambda parts: read(*parts))
 
 
 def document(text: object, options: GenerateOptions) -> Call[Document]:
@@ -111,6 +141,7 @@ _EARLY_STOPPING = {
     False: pb.EARLY_STOPPING_FALSE,
     "never": pb.EARLY_STOPPING_NEVER,
 }
+_PRIORITIES = {"low": pb.PRIORITY_LOW, "normal": pb.PRIORITY_NORMAL, "high": pb.PRIORITY_HIGH}
 _SHORTHANDS = {"cross": AttentionSpec(), "all": AttentionSpec(encoder=True, decoder=True)}
 _DTYPES = {"float32": pb.DATA_TYPE_FLOAT32, "float16": pb.DATA_TYPE_FLOAT16}
 
@@ -128,6 +159,8 @@ def _fields(options: Mapping[str, object], declared: type) -> tuple[dict[str, An
             timeout = values.seconds(name, value)
         elif name == "model":
             fields[name] = values.text(name, value)
+        elif name == "priority":
+            fields[name] = values.choice(name, value, _PRIORITIES)
         else:
             group, wire_type = _PLACES[name]
             fields.setdefault(group, {}).update(_field(name, value, wire_type))
@@ -166,8 +199,17 @@ def _attention(spec: object) -> pb.AttentionSpec:
     return pb.AttentionSpec(**fields)
 
 
-def _source(source: object) -> dict[str, Any]:
-    return _text_or_ids("source", source, "text", "token_ids")
+def _source(source: object) -> Input:
+    fields = _text_or_ids("source", source, "text", "token_ids")
+    return Input(fields.get("text"), fields)
+
+
+def _pair(pair: object) -> Input:
+    sides = values.sequence("each pair", pair, "(source, target)")
+    if len(sides) != 2:
+        raise values.invalid(f"each pair must be (source, target), not {len(sides)} items")
+    text, fields = _source(sides[0])
+    return Input(text, fields | _text_or_ids("target", sides[1], "target_text", "target_token_ids"))
 
 
 def _text_or_ids(name: str, value: object, text_field: str, ids_field: str) -> dict[str, Any]:

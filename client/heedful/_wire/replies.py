@@ -1,12 +1,14 @@
-"""From the server's messages to plain results."""
+"""From the server's messages to results."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields, replace
+from operator import attrgetter
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from google.protobuf.message import Message
 
+from heedful._lazy import Readers, lazily
 from heedful.attention import Attention, Axes, Link, Span, Weights
 from heedful.results import (
     Document,
@@ -21,64 +23,87 @@ from heedful.v1 import inference_pb2 as pb
 
 # The bytes of streamed maps, by kind and hypothesis.
 Chunks: TypeAlias = Mapping[tuple[int, int], bytearray]
+R = TypeVar("R", bound=Result)
 
+_ORIGIN = ("model", "revision", "precision")
 _DTYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT16: "<f2"}
 
 
-def unary_result(source: object, reply: pb.GenerateResponse | pb.ScoreResponse) -> Result:
-    return result(source, reply.result, {})
+# How each field of a `Hypothesis` is read from its message, and each of a `Result` from its own.
+_HYPOTHESIS: Readers = {
+    "text": lambda m: m.text,
+    "token_ids": lambda m: m.token_ids[:],  # A slice is a list, and is faster than list().
+    "tokens": lambda m: m.tokens[:],
+    "finish_reason": lambda m: "length" if m.finish_reason == pb.FINISH_REASON_LENGTH else "eos",
+    "logprobs": lambda m: m.logprobs[:] or None,
+    "score": lambda m: m.score if m.HasField("score") else None,
+    "attention": lambda m: None,  # A result with maps is given them at once.
+    "alignment": lambda m: _links(m.alignment) if m.HasField("alignment") else None,
+    "spans": lambda m: _token_spans(m.spans) or None,
+}
+
+
+def _of_best(read: Callable[[pb.Hypothesis], object]) -> Callable[[pb.Result], object]:
+    return lambda m: read(m.hypotheses[0])
+
+
+_RESULT: Readers = {
+    **{name: _of_best(read) for name, read in _HYPOTHESIS.items()},
+    **{name: attrgetter(name) for name in (*_ORIGIN, "truncated", "request_id")},
+    "hypotheses": lambda m: [lazily(Hypothesis, _HYPOTHESIS, x, {}) for x in m.hypotheses],
+    "source_token_ids": lambda m: m.source_token_ids[:],
+    "source_tokens": lambda m: m.source_tokens[:],
+    "source_spans": lambda m: _token_spans(m.source_spans),
+    "unknown_spans": lambda m: [_span(span) for span in m.unknown_spans],
+    "timings": lambda m: Timings(**_same_fields(Timings, m.timings)),
+}
+
+
+def unary_result(source: str | None, reply: pb.GenerateResponse | pb.ScoreResponse) -> Result:
+    return result(Result, reply.result, {}, source_text=source)
+
+
+def batch_result(source: str | None, item: pb.BatchItem) -> Result:
+    return result(Result, item.result, {}, detach=True, source_text=source)
 
 
 def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
-    sentences = [
-        Sentence(
-            **vars(result(source, sentence.result, {})),
-            source_span=_span(sentence.source),
-            target_span=_span(sentence.target),
-        )
-        for sentence in reply.sentences
-    ]
+    sentences = []
+    for sentence in reply.sentences:
+        spans: dict[str, Any] = {
+            "source_span": _span(sentence.source),
+            "target_span": _span(sentence.target),
+        }
+        sentences.append(result(Sentence, sentence.result, {}, source_text=source, **spans))
     return Document(reply.text, sentences, reply.request_id)
 
 
-def result(source: object, message: pb.Result, chunks: Chunks) -> Result:
+def result(
+    kind: type[R], message: pb.Result, chunks: Chunks, detach: bool = False, **known: Any
+) -> R:
+    """`known` has the fields that are not in the message.
+
+    A part of a reply keeps all of that reply in memory, so `detach` gives the result its own copy.
+    """
+    best = message.hypotheses[0]
+    has_maps = best.HasField("cross_attention") or best.HasField("decoder_attention")
+    if not (has_maps or message.HasField("encoder_attention")):
+        if detach:
+            part, message = message, pb.Result()
+            message.CopyFrom(part)
+        known["text"] = best.text
+        return lazily(kind, _RESULT, message, known)
+    # Maps are copied out of the message, so all of it is read now and it can be freed.
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
-    origin = {name: getattr(message, name) for name in ("model", "revision", "precision")}
+    origin = {name: getattr(message, name) for name in _ORIGIN}
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
         decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))
         cross = _map(output.cross_attention, chunks.get((pb.ATTENTION_KIND_CROSS, i)))
-        asked = any(axes for _, axes in (encoder, decoder, cross))
-        attention = Attention(*encoder, *decoder, *cross, **origin) if asked else None
-        hypotheses.append(_hypothesis(output, attention))
-    timings = message.timings
-    return Result(
-        **vars(hypotheses[0]),
-        hypotheses=hypotheses,
-        source_text=source if isinstance(source, str) else None,
-        source_token_ids=list(message.source_token_ids),
-        source_tokens=list(message.source_tokens),
-        source_spans=_token_spans(message.source_spans),
-        truncated=message.truncated,
-        unknown_spans=[_span(span) for span in message.unknown_spans],
-        **origin,
-        request_id=message.request_id,
-        timings=Timings(timings.queue_seconds, timings.first_token_seconds, timings.total_seconds),
-    )
-
-
-def _hypothesis(message: pb.Hypothesis, attention: Attention | None) -> Hypothesis:
-    return Hypothesis(
-        text=message.text,
-        token_ids=list(message.token_ids),
-        tokens=list(message.tokens),
-        finish_reason="length" if message.finish_reason == pb.FINISH_REASON_LENGTH else "eos",
-        logprobs=list(message.logprobs) or None,
-        score=message.score if message.HasField("score") else None,
-        attention=attention,
-        alignment=_links(message.alignment) if message.HasField("alignment") else None,
-        spans=_token_spans(message.spans) or None,
-    )
+        maps = Attention(*encoder, *decoder, *cross, **origin)
+        hypotheses.append(replace(lazily(Hypothesis, _HYPOTHESIS, output, {}), attention=maps))
+    known |= vars(hypotheses[0]) | {"hypotheses": hypotheses}
+    return replace(lazily(kind, _RESULT, message, known))
 
 
 def _links(message: pb.Alignment) -> list[Link]:

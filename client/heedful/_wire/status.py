@@ -1,38 +1,74 @@
 """The one place where gRPC's failures become our errors."""
 
+import asyncio
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 from google.rpc.error_details_pb2 import ErrorInfo
 from grpc_status import rpc_status
 
-from heedful.errors import HeedfulError
+from heedful.errors import CancelledError, HeedfulError
+from heedful.v1 import inference_pb2 as pb
 
 _BY_CODE = {kind.code: kind for kind in HeedfulError.__subclasses__()}
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
-def translate(call: grpc.Call, target: str) -> HeedfulError:
-    """Our error for a failed gRPC call to `target`."""
-    code, message, info = call.code(), call.details(), _error_info(call)
+def translate(call: grpc.Call, target: str, proxy: str | None = None) -> HeedfulError:
+    """Our error for a failed gRPC call to `target`, which went through `proxy` if there is one."""
+    code, message, info = call.code(), call.details() or "", _error_info(call)
     if code is grpc.StatusCode.CANCELLED:  # We did not cancel it, so a stopping server did.
         code, message = grpc.StatusCode.UNAVAILABLE, f"{target} dropped the call"
     elif code is grpc.StatusCode.UNAVAILABLE and not info.reason:
-        message = f"{_why_unreachable(message or '', target)} (gRPC: {message})"
+        message = f"{_why_unreachable(message, target, proxy)} (gRPC: {message})"
     elif code is grpc.StatusCode.DEADLINE_EXCEEDED and not info.reason:
         message = f"{target} did not finish within the timeout"
-    error = _BY_CODE.get(code, HeedfulError)(
-        message or code.name, reason=info.reason or None, request_id=info.metadata.get("request_id")
-    )
-    error.code, error.retry_after = code, _pushback(call)
+        message += f"; the call went through the proxy {proxy}" if proxy else ""
+    return _error(code, message, info.reason, info.metadata.get("request_id"), _pushback(call))
+
+
+def item_error(error: pb.ItemError) -> HeedfulError:
+    """Our error for a failed item of a batch."""
+    code = _CODES.get(error.code, grpc.StatusCode.UNKNOWN)
+    retry_after = error.retry_after_ms / 1000 if error.HasField("retry_after_ms") else None
+    return _error(code, error.message, error.reason, error.request_id, retry_after)
+
+
+@contextmanager
+def own_cancellation() -> Iterator[None]:
+    """grpc.aio reports a cancelled call as if the task that awaits it had been cancelled."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise CancelledError("the call was cancelled") from None
+
+
+def _error(
+    code: grpc.StatusCode, message: str, reason: str, request_id: str | None, wait: float | None
+) -> HeedfulError:
+    kind = _BY_CODE.get(code, HeedfulError)
+    error = kind(message or code.name, reason=reason or None, request_id=request_id or None)
+    error.code, error.retry_after = code, wait
     return error
 
 
-def _why_unreachable(details: str, target: str) -> str:
+def _why_unreachable(details: str, target: str, proxy: str | None) -> str:
     if re.search("(ssl|tls) handshake|hostname verification|peer name", details, re.IGNORECASE):
-        return f"TLS with {target} failed. Check that it serves TLS, and its authority and name."
-    if re.search("socket closed|connection reset|end of tcp|broken pipe", details, re.IGNORECASE):
-        return f"{target} closed the connection. It stopped, or needs TLS or a client certificate."
-    return f"no server answers at {target}. Start one with `heedful-server`, or check the address."
+        why = f"TLS with {target} failed. Check that it serves TLS, and its authority and name."
+    elif re.search("socket closed|connection reset|end of tcp|broken pipe", details, re.IGNORECASE):
+        why = f"{target} closed the connection. It stopped, or needs TLS or a client certificate."
+    else:
+        why = (
+            f"no server answers at {target}. Start one with `heedful-server`, or check the address."
+        )
+    if proxy:
+        why += f" The call went through the proxy {proxy}; to go direct, add the host to no_proxy."
+    return why
 
 
 def _pushback(call: grpc.Call) -> float | None:

@@ -81,6 +81,8 @@ def sequence(name: str, value: Any, expected: str) -> Sequence[Any]:
 
 def integers(name: str, value: object, expected: str = "a list of integers") -> list[int]:
     items = sequence(name, value, expected)
+    if set(map(type, items)) == {int} and min(items) in INT32 and max(items) in INT32:
+        return list(items)  # the usual case, many times faster
     return [integer(f"{name}[{i}]", item) for i, item in enumerate(items)]
 
 

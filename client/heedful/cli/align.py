@@ -15,7 +15,7 @@ from heedful._wire.values import invalid
 from heedful.attention import Link, Span
 from heedful.cli import flags, reading
 from heedful.cli.lines import run_lines
-from heedful.cli.report import Report
+from heedful.cli.report import Report, warn
 from heedful.cli.writing import Output, open_output
 from heedful.client import Client
 from heedful.errors import HeedfulError
@@ -46,6 +46,7 @@ def align(
     word j. Words are what lies between spaces, counted from 0.
     """
     file = reading.input_file(file, path)
+    flags.default_priority(options, file)
     with open_output(path) as output:
         run_lines(
             file,
@@ -75,8 +76,8 @@ class _WordIndex:
 
 def _parse(line: str) -> tuple[str, str] | HeedfulError | None:
     sides = _SEPARATOR.split(line)
-    if len(sides) == 1:  # Also accept `a|||b`, or a tab as the separator.
-        sides = line.split("|||" if "|||" in line else "\t")
+    if len(sides) == 1:  # Also accept `a|||b`, or the first two columns of tab-separated text.
+        sides = line.split("|||") if "|||" in line else line.split("\t")[:2]
     if len(sides) != 2 and line.strip():
         return invalid(f"expected `source ||| target`, but found {len(sides)} parts")
     if not all(map(str.strip, sides)):
@@ -87,3 +88,4 @@ def _parse(line: str) -> tuple[str, str] | HeedfulError | None:
 def _write(output: Output, pair: tuple[str, str], result: Result, number: int) -> None:
     output.results += 1
     output.write(" ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ())))
+    warn(pair[0], result, number, target=pair[1])

@@ -49,6 +49,7 @@ def calibrate(
     Give it a few hundred plain sources that have names and numbers in them, as news has.
     """
     file = reading.input_file(file, path)
+    flags.default_priority(options, file)
     numbered = enumerate(chain.from_iterable(reading.bursts(reading.chunks(file), encoding)), 1)
     sources = dict(islice(((n, line) for n, line in numbered if line.strip()), lines))
     if options["num_beams"] is None and options["num_return_sequences"] is None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import click
 
@@ -85,6 +85,11 @@ source_flags = _together(
     _flag("--source-language", str, "CODE", "For multilingual models."),
     _flag("--target-language", str, "CODE", "For multilingual models."),
     _switch("--truncate", "Shorten a source that passes the limit instead of failing."),
+    click.option(
+        "--priority",
+        type=click.Choice(["low", "normal", "high"]),
+        help="By default low for the lines or document of a file or pipe, and otherwise normal.",
+    ),
 )
 
 file_flags = _together(
@@ -103,6 +108,12 @@ file_flags = _together(
         "The input's encoding, if it is not UTF-8 and has no byte-order mark.",
     ),
 )
+
+
+def default_priority(options: dict[str, Any], source: str | IO[bytes]) -> None:
+    """A file or a pipe is bulk work. Someone who types is waiting for each answer."""
+    if options["priority"] is None and not (isinstance(source, str) or source.isatty()):
+        options["priority"] = "low"
 
 
 def input_file(help: str) -> Callable[[F], F]:

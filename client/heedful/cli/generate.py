@@ -62,6 +62,7 @@ def generate(
         raise click.UsageError("--layers and --heads need --attention.")
 
     source = reading.text_or_file(text, file, path)
+    flags.default_priority(options, source)
     one_text = isinstance(source, str) and not document
     if (options["num_return_sequences"] or 1) > 1 and not (one_text or as_json):
         raise click.UsageError("Several outputs for each line or sentence need --json.")

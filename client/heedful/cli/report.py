@@ -77,13 +77,18 @@ class Report:
         self.output.write(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def warn(source: str, result: Result, line: int | None = None) -> None:
-    for warning in _warnings(source, result):
+def warn(source: str, result: Result, line: int | None = None, target: str = "") -> None:
+    """`target` is the text that was scored, if it was aligned too."""
+    for warning in _warnings(source, target, result):
         note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
 
 
-def _warnings(source: str, result: Result) -> Iterator[str]:
-    if unknown := list(dict.fromkeys(source[start:end] for start, end in result.unknown_spans)):
+def _warnings(source: str, target: str, result: Result) -> Iterator[str]:
+    unknown = [source[start:end] for start, end in result.unknown_spans]
+    if target and result.spans:
+        places = zip(result.tokens, result.spans, strict=True)
+        unknown += (target[slice(*span)] for token, span in places if span and token == "<unk>")
+    if unknown := list(dict.fromkeys(unknown)):
         shown = ", ".join(map(repr, unknown[:_MOST_UNKNOWNS]))
         if len(unknown) > _MOST_UNKNOWNS:
             shown += f" and {len(unknown) - _MOST_UNKNOWNS} more"

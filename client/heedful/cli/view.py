@@ -61,7 +61,8 @@ def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:
     spec = AttentionSpec(
         encoder=True, cross=False, mean_layers=layers, mean_heads=heads, dtype="float16"
     )
-    same: dict[str, Any] = {name: options.get(name) for name in TokenizeOptions.__annotations__}
+    names = [*TokenizeOptions.__annotations__, "priority"]
+    same: dict[str, Any] = {name: options.get(name) for name in names}
     encoded = client.score(text, result.token_ids[:1], **same, attention=spec).attention
 
     assert result.attention is not None

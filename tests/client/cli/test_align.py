@@ -39,12 +39,21 @@ def test_each_line_has_its_line_of_pairs(heedful):
         "word " * 5000 + "||| mot": "",
         "a ||| b ||| c": "",
         "a red bicycle.\tun vélo rouge\N{NO-BREAK SPACE}.": "0-0 1-2 2-1 2-2",
+        "a red bicycle .\tun vélo rouge .\t": PAIRS,
+        "a red bicycle .\tun vélo rouge .\tCC-BY 2.0\t7": PAIRS,
+        "no target\t\tCC-BY 2.0": "",
     }
     run = heedful("align", "--prefix", FR, lines=lines)
     assert (run.exit_code, run.stdout.splitlines()) == (1, list(lines.values()))
     errors = run.stderr.splitlines()
     assert [error.split(": ")[1] for error in errors[:3]] == ["line 3", "line 6", "line 7"]
-    assert errors[3:] == ["Error: 3 of 6 lines failed."]
+    assert errors[3:] == ["Error: 3 of 8 lines failed."]
+
+
+def test_text_that_the_vocabulary_lacks_is_warned_of_on_either_side(heedful):
+    run = heedful("align", "--prefix", DE, lines=["the 출구 ||| das Öl", "good ||| gut"])
+    assert (run.exit_code, len(run.stdout.splitlines())) == (0, 2)
+    assert run.stderr == "Warning: line 1: the model's vocabulary lacks '출구', 'Ö'\n"
 
 
 def test_a_link_that_covers_two_words_counts_for_both():

@@ -14,6 +14,7 @@ from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import SimpleNamespace
 
+import grpc
 import numpy as np
 import pytest
 
@@ -22,6 +23,8 @@ from heedful import GenerateOptions
 from heedful.cli import main
 from heedful.cli.report import Report
 from heedful.cli.writing import Output
+from heedful.v1 import inference_pb2 as pb
+from tests.client.fake import Fake, refusal
 from tests.client.support import DE, GERMAN, GERMAN_IDS, STUDENT
 
 PROJECT = (Path(__file__).parents[3] / "pyproject.toml").read_text()
@@ -100,6 +103,25 @@ def test_decoding_flags_reach_the_server(generate, client):
     run = generate(STUDENT, *flags, "--bad-words-ids", "[[6341]]")
     assert run.out.splitlines() == [hypothesis.text for hypothesis in expected]
     assert GERMAN not in run.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines", "priority"),
+    [
+        (["generate", "a"], None, pb.PRIORITY_UNSPECIFIED),
+        (["generate"], "a", pb.PRIORITY_LOW),
+        (["generate", "--priority=high"], "a", pb.PRIORITY_HIGH),
+        (["generate", "--document"], "a", pb.PRIORITY_LOW),
+        (["generate", "--document", "a"], None, pb.PRIORITY_UNSPECIFIED),
+        (["align"], "a ||| b", pb.PRIORITY_LOW),
+        (["calibrate"], "a", pb.PRIORITY_LOW),
+        (["view", "--priority=normal"], "a", pb.PRIORITY_NORMAL),
+    ],
+)
+def test_files_go_at_low_priority_unless_told_otherwise(heedful, arguments, lines, priority):
+    with Fake(always=refusal(grpc.StatusCode.NOT_FOUND)) as fake:
+        heedful(*arguments, lines=lines, target=fake.target)
+    assert [request.priority for request in fake.requests] == [priority]
 
 
 def test_a_windows_file_keeps_its_blank_lines(generate):

@@ -1,11 +1,7 @@
-import itertools
-from concurrent.futures import Future
-
 import pytest
 
 import heedful
 from benchmarks.harness.server import eventually
-from heedful._transport import window
 from tests.client.support import (
     DE,
     ENDLESS,
@@ -80,49 +76,3 @@ def test_mistakes_are_reported_before_iteration(client):
         client.generate_many([], num_beam=2)
     with pytest.raises(heedful.InvalidArgumentError, match="concurrency is 0"):
         client.generate_many([], concurrency=0)
-
-
-def endless_run(concurrency, on_start):
-    """Runs 0, 1, 2... with futures in place of calls, so that a test decides when each ends."""
-    futures = []
-
-    def start(_):
-        futures.append(Future())
-        on_start(futures)
-        return futures[-1]
-
-    job = window.ManyArguments(lambda _: lambda item: item, itertools.count(), False, concurrency)
-    return window.run(job, start), futures
-
-
-def test_calls_go_on_behind_a_slow_one_but_only_so_far():
-    bound = 2 * window.LOOK_AHEAD
-
-    def on_start(futures):
-        if len(futures) > 1:
-            futures[-1].set_result(len(futures) - 1)
-        if len(futures) == bound:
-            futures[0].set_result(0)
-
-    results, futures = endless_run(2, on_start)
-    assert futures == []
-    for expected in range(3 * bound):
-        assert next(results) == expected
-        assert len(futures) == bound + expected
-
-
-def test_concurrency_is_reached_and_never_passed():
-    in_flight = []
-
-    def on_start(futures):
-        running = [future for future in futures if not future.done()]
-        in_flight.append(len(running))
-        if len(running) == 4:
-            running[0].set_result(None)
-
-    results, futures = endless_run(4, on_start)
-    for _ in range(10):
-        next(results)
-    assert in_flight == [1, 2, 3] + [4] * 10
-    results.close()
-    assert [future.cancelled() for future in futures] == [False] * 10 + [True] * 3

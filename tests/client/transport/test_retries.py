@@ -221,3 +221,16 @@ def test_a_broken_stream_goes_on_only_if_its_replay_agrees(echo):
             with pytest.raises(heedful.UnavailableError) as caught:
                 echo(server.target)
             assert caught.value.reason == "STREAM_BROKEN"
+
+
+@pytest.mark.parametrize("retry", [True, False])
+def test_no_streaming_call_is_left_to_grpcs_own_retries_which_can_hang(way, retry, monkeypatch):
+    def channel(address, options):
+        enabled.append(dict(options)["grpc.enable_retries"])
+        return real(address, options)
+
+    enabled, real = [], grpc.insecure_channel
+    monkeypatch.setattr(grpc, "insecure_channel", channel)
+    with Fake() as server, Client(server.target, retry=retry) as client:
+        assert blocking(way, client, "a") == "a"
+    assert enabled == [way == "unary" and not retry]

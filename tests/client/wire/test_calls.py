@@ -19,6 +19,7 @@ def test_every_field_of_the_contract_is_an_option():
     fields = {field.name for message in messages for field in message.DESCRIPTOR.fields}
     assert set(GenerateOptions.__annotations__) ^ fields == {
         "model",
+        "priority",
         "timeout",
         "target_prefix_ids",
     }
@@ -39,6 +40,19 @@ def test_zero_false_and_empty_are_sent():
             "early_stopping": "EARLY_STOPPING_FALSE",
         },
     }
+
+
+def test_every_call_that_computes_carries_its_priority():
+    high = {"priority": "high"}
+    made = [
+        calls.generate(high)("a"),
+        calls.generate(high).batch([]),
+        calls.score(high)(("a", "b")),
+        calls.score(high).batch([]),
+        calls.stream("a", high),
+        calls.document("a", high),
+    ]
+    assert {call.request.priority for call in made} == {pb.PRIORITY_HIGH}
 
 
 def test_numpy_scalars_and_the_widest_seed_are_accepted():
@@ -69,6 +83,8 @@ def test_numpy_scalars_and_the_widest_seed_are_accepted():
         ({"attention": True}, "attention must be 'cross', 'all' or an AttentionSpec"),
         ({"attention": AttentionSpec(layers=-1)}, "attention.layers must be a list of integers"),
         ({"attention": AttentionSpec(dtype="int8")}, "must be 'float32' or 'float16'"),
+        ({"priority": "urgent"}, "priority must be 'low' or 'normal' or 'high', not 'urgent'"),
+        ({"source": [5, True]}, "source[1] must be an integer, not bool"),
         ({"timeout": float("nan")}, "timeout must be a number of seconds"),
     ],
 )
