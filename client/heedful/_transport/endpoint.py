@@ -28,6 +28,8 @@ _CHANNEL_OPTIONS: list[tuple[str, object]] = [
     ("grpc.min_reconnect_backoff_ms", 5000),
     # gRPC would otherwise keep the addresses of replicas that are gone for 30 s.
     ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # To a server without keys, each connection is a caller, with a share of its own.
+    ("grpc.use_local_subchannel_pool", 1),
     # Pings detect a machine that went away without closing its connections.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.http2.max_pings_without_data", 0),

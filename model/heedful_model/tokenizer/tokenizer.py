@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -42,6 +43,7 @@ class Tokenizer:
         self.languages = tuple(framing.languages)
         self.default_source_language = framing.default_source  # empty if the model takes none
         self._codec = codec
+        self._label = cache(lambda index: codec.token(index) or f"<unused_{index}>")
         self._framing = framing
         self._cleans_up = cleans_up
         self._truncates_left = truncates_left
@@ -73,7 +75,7 @@ class Tokenizer:
                 raise _source_too_long(len(ids) + added if complete else None, limit, truncate)
             kept = self._kept(limit - added)
             ids, places = ids[kept], places[kept]
-        spans = [_place_in_text(place, text, len(prefix)) for place in places]
+        spans = _places_in_text(places, text, len(prefix))
         return Source(
             ids=[*before, *ids, *after],
             spans=[*[None] * len(before), *spans, *[None] * len(after)],
@@ -109,7 +111,7 @@ class Tokenizer:
         """Where each token of `encode_target` is in the text."""
         before, after = self._framing.around_target(target_language)
         _, places = self._codec.encode(text, target=True)
-        spans = [_place_in_text(place, text, 0) for place in places]
+        spans = _places_in_text(places, text, 0)
         return [*[None] * len(before), *spans, *[None] * len(after)]
 
     def encode_target_prefix(self, text: str, *, limit: int | None = None) -> list[int]:
@@ -177,7 +179,7 @@ class Tokenizer:
 
     def tokens(self, ids: Sequence[int]) -> list[str]:
         """A label for each id, even for embedding rows past the tokenizer's vocabulary."""
-        return [self._codec.token(index) or f"<unused_{index}>" for index in ids]
+        return list(map(self._label, ids))
 
     def _join(self, ids: Sequence[int], skip_special_tokens: bool) -> str:
         if skip_special_tokens and self._language_ids:
@@ -214,11 +216,23 @@ class Tokenizer:
 
     def _unknown_spans(self, ids: list[int], spans: list[Span | None]) -> list[Span]:
         merged: list[Span] = []
+        if self._codec.unknown_id not in ids:
+            return merged
         for index, span in zip(ids, spans, strict=True):
             if index == self._codec.unknown_id and span:
                 touches = merged and span[0] <= merged[-1][1]
                 merged.append((merged.pop()[0], span[1]) if touches else span)
         return merged
+
+
+def _places_in_text(places: list[Span], text: str, prefix_length: int) -> list[Span | None]:
+    """Most tokens only move by the prefix's length."""
+    return [
+        (at, end - prefix_length)
+        if (at := start - prefix_length) >= 0 and not text[at : at + 1].isspace()
+        else _place_in_text((start, end), text, prefix_length)
+        for start, end in places
+    ]
 
 
 def _place_in_text(place: Span, text: str, prefix_length: int) -> Span | None:

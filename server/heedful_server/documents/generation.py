@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
@@ -69,7 +68,7 @@ async def _answer_sentence(sentence: Sentence, result: pb.Result, run: RunSenten
     if dashed and not keeps_a_figure(dashed.text, result):
         second = pb.Result()
         await run(
-            replace(parsed, source=dashed, task=parsed.task._replace(source=dashed.ids)), second
+            parsed._replace(source=dashed, task=parsed.task._replace(source=dashed.ids)), second
         )
         if keeps_a_figure(dashed.text, second):
             drop_dash(second)

@@ -5,14 +5,30 @@ it surely would, and keeps memory bounded while the engine is in a long step.
 """
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.errors import Overloaded
 from heedful_server.messages import Origin, Priority
 
 _OVERBOOKING = 2  # of the capacity, by requests that the engine has yet to accept or refuse
+
+
+class _Holding(NamedTuple):
+    """A generator would do, at several times the cost."""
+
+    add: Callable[[Origin, int, int], None]
+    origin: Origin
+    places: int
+    size: int
+
+    def __enter__(self) -> None:
+        self.add(self.origin, self.places, self.size)
+
+    def __exit__(self, *_: object) -> None:
+        self.add(self.origin, -self.places, -self.size)
 
 
 class Queue:
@@ -40,14 +56,9 @@ class Queue:
             raise Overloaded("QUEUE_BYTES_FULL", f"{self._bytes / MIB:.1f} MiB are waiting")
         return self.holding(origin, places, size)
 
-    @contextmanager
-    def holding(self, origin: Origin, places: int, size: int = 0) -> Iterator[None]:
+    def holding(self, origin: Origin, places: int, size: int = 0) -> AbstractContextManager[None]:
         """More places or bytes for a call that has been accepted."""
-        self._count(origin, places, size)
-        try:
-            yield
-        finally:
-            self._count(origin, -places, -size)
+        return _Holding(self._count, origin, places, size)
 
     def _is_modest(self, origin: Origin, size: int) -> bool:
         """Whether its caller would still hold under half of an equal share, of a bounded whole."""

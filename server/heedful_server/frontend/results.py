@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,8 @@ class Reply:
 
 def is_slow_to_write(parsed: ParsedRequest, outcome: Outcome) -> bool:
     """Whether the result is worth writing on a thread."""
+    if not (parsed.task.maps or parsed.task.align):
+        return False
     task, lengths = parsed.task, [len(output.token_ids) for output in outcome.outputs]
     if task.align and len(task.source) + sum(lengths) > _QUICK_TO_ALIGN:
         return True
@@ -75,7 +78,7 @@ def write_result(
     result.precision, result.truncated = served.info.precision, source.truncated
     result.source_token_ids.extend(source.ids)
     result.source_tokens.extend(tokenizer.tokens(source.ids))
-    _write_spans(result.source_spans, source.spans)
+    result.MergeFromString(b"".join(map(_source_span, source.spans)))
     _write_spans(result.unknown_spans, source.unknown_spans)
 
     is_scored = parsed.logprobs or parsed.task.decoding.beams > 1
@@ -94,6 +97,14 @@ def write_result(
         return Reply(result)
     [start_token] = tokenizer.tokens(parsed.task.decoding.prompt[:1])
     return Reply(result, list(_write_maps(result, parsed.task.maps, outcome, start_token)))
+
+
+@lru_cache(maxsize=16384)
+def _source_span(span: Span | None) -> bytes:
+    """A result with this one span. Merging such bytes is five times faster than adding a span."""
+    result = pb.Result()
+    _write_spans(result.source_spans, [span])
+    return result.SerializeToString()
 
 
 def _write_spans(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
@@ -40,8 +40,7 @@ class Target(NamedTuple):
     spans: list[Span | None]
 
 
-@dataclass(frozen=True)
-class ParsedRequest:
+class ParsedRequest(NamedTuple):
     """A task for the engine, and what else the reply needs."""
 
     task: Task

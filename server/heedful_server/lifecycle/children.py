@@ -44,7 +44,7 @@ class Child:
         with theirs:
             command = sys.executable, "-P", "-m", "heedful_server.lifecycle.front_end"
             self.process = await asyncio.create_subprocess_exec(
-                *command, str(theirs.fileno()), pass_fds=[theirs.fileno()], process_group=0
+                *command, str(theirs.fileno()), pass_fds=[theirs.fileno()], start_new_session=True
             )
         self.link = await link.Link.over(ours, self._receive)
         self.link.send(link.Start(config, self.number))

@@ -6,17 +6,19 @@ import os
 import queue
 import re
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from logging.handlers import QueueHandler, QueueListener
-from typing import Literal
+from typing import Any, Literal
 
 from heedful_server.errors import Fault
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 10_000  # lines that may wait for whoever reads the log
+_REST = 0.02  # seconds after a line, since waking the writer for each would cost more than it
 _WORD = re.compile(r"\w+")
 _LITERAL = re.compile(r"""(?<!\w)(['"]).*?(\1(?!\w)|$)|\[[-\d, ]{8,}\]?""", re.DOTALL)
 _QUOTE_NAMES = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "TypeError")
@@ -60,15 +62,15 @@ class _Formatter(logging.Formatter):
         self._as_json = style == "json"
 
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         level, message = record.levelname.lower(), record.getMessage()
         details = dict(getattr(record, "fields", ()))
         if record.exc_info and (error := record.exc_info[1]):
             details |= fault_fields(error)
         if self._as_json:
-            return json.dumps({"time": time, "level": level, "message": message, **details})
+            return json.dumps({"time": when, "level": level, "message": message, **details})
         pairs = (f"{name}={json.dumps(value)}" for name, value in details.items())
-        return " ".join((time, level.upper(), message, *pairs))
+        return " ".join((when, level.upper(), message, *pairs))
 
 
 class _BoundedHandler(QueueHandler):
@@ -97,6 +99,12 @@ class _BoundedHandler(QueueHandler):
 
 
 class _Writer(QueueListener):
+    def dequeue(self, block: bool) -> Any:
+        with suppress(queue.Empty):
+            return super().dequeue(block=False)
+        time.sleep(_REST)
+        return super().dequeue(block)
+
     def handle(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # a closed pipe or a full disk is no reason to stop serving
             os.write(2, f"{record.message}\n".encode(errors="backslashreplace"))

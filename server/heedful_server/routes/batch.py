@@ -18,6 +18,7 @@ from heedful_server.frontend.validation import Parser, generate_parser, score_pa
 
 MAX_ITEMS = 1024
 _SLICE = 32  # items that are parsed in one turn of the event loop
+_LINGER = 0.02  # seconds that an answer waits for others, since a message costs more than an item
 _MESSAGE_BYTES = MIB  # A message is closed when it passes this. A larger item goes alone.
 
 
@@ -38,7 +39,8 @@ async def score_batch(
 class _Batch:
     def __init__(self, pipeline: Pipeline, call: Call, served: ServedModel, response: Any) -> None:
         self._pipeline, self._call, self._served, self._response = pipeline, call, served, response
-        self._ended, self._changed = deque[Reply](), asyncio.Event()  # each with one item
+        self._ended = deque[Reply]()  # each with one item
+        self._running, self._is_due = 0, asyncio.Event()
 
     async def answer(self, items: Sequence[Any], parser: Callable[[], Parser]) -> None:
         call, tasks = self._call, list[asyncio.Task[None]]()
@@ -50,13 +52,14 @@ class _Batch:
             with self._served.queue.place(call.origin, call.exchange.size, places=0):
                 options_size = call.exchange.size - sum(item.ByteSize() + 2 for item in items)
                 parse = await self._pipeline.parse(call, options_size, parser)
+                self._running = len(items)
                 for index, item in enumerate(items):
                     tasks.append(asyncio.create_task(self._answer_item(index, item, parse)))
                     if len(tasks) % _SLICE == 0:
                         await asyncio.sleep(0)
                 unsent = len(items)
                 while unsent:
-                    await self._changed.wait()
+                    await self._is_due.wait()
                     unsent -= await self._send_some()
         finally:
             for task in tasks:
@@ -80,11 +83,18 @@ class _Batch:
             )
             reply = Reply(response)
         self._ended.append(reply)
-        self._changed.set()
+        self._running -= 1
+        if not self._running or reply.maps:
+            self._is_due.set()
+        elif len(self._ended) == 1:
+            asyncio.get_running_loop().call_later(_LINGER, self._is_due.set)
 
     async def _send_some(self) -> int:
         """Sends one message, and returns how many items it had."""
-        ended, reply, count = self._ended, self._ended.popleft(), 1
+        if not (ended := self._ended):  # A timer outlived the items that it was set for.
+            self._is_due.clear()
+            return 0
+        reply, count = ended.popleft(), 1
         size = reply.attention_bytes + reply.message.ByteSize()
         while (
             ended
@@ -95,7 +105,7 @@ class _Batch:
             reply.message.MergeFrom(other.inline_maps())
             reply.requests += other.requests
         if not ended:
-            self._changed.clear()
+            self._is_due.clear()
         await self._call.send(reply)
         self._pipeline.release(self._call, reply.requests)
         return count
