@@ -4,7 +4,6 @@ import time
 from statistics import median
 
 import click
-import psutil
 
 from benchmarks.harness.server import Server
 from benchmarks.work import peak_bytes, reset_peak
@@ -21,17 +20,20 @@ def report_footprint() -> None:
     click.echo(f"- Ready in {median(starts):.1f} s.")
 
     with Server() as server, Client(server.target) as client:
-        process = psutil.Process(server.process.pid)
+        processes = server.processes()
+        pids = [process.pid for process in processes]
         client.generate([5, 1], max_new_tokens=1)
-        process.cpu_percent()
+        sum(process.cpu_percent() for process in processes)
         time.sleep(5)
-        click.echo(f"- Idle: {process.cpu_percent():.1f}% of a core.")
+        click.echo(f"- Idle: {sum(process.cpu_percent() for process in processes):.1f}% of a core.")
 
-        at_rest, growth = process.memory_info().rss, []
+        resident = [process.memory_info().rss for process in processes]
+        click.echo(f"- A front end takes {resident[1] / 1e6:.0f} MB.")
+        at_rest, growth = sum(resident), []
         for length in (512, 1024, 2048, 4096):
-            reset_peak(process.pid)
+            reset_peak(*pids)
             client.generate([*range(5, 4 + length), 1], max_new_tokens=8)
-            growth.append(f"{(peak_bytes(process.pid) - at_rest) / 1e6:.0f} MB for {length}")
+            growth.append(f"{(sum(map(peak_bytes, pids)) - at_rest) / 1e6:.0f} MB for {length}")
         click.echo(
             f"- Peak over {at_rest / 1e6:.0f} MB at rest: {', '.join(growth)} source tokens."
         )

@@ -13,7 +13,6 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import click
-import psutil
 
 from benchmarks import corpora
 from benchmarks.harness.server import COMMAND, Server
@@ -35,9 +34,9 @@ class Usage(NamedTuple):
 
     @classmethod
     def of(cls, server: Server) -> "Usage":
-        main = psutil.Process(server.process.pid)
+        main, *_ = processes = server.processes()
         passes, rows = (server.metric(f"heedful_batch_rows_{x}") for x in ("count", "sum"))
-        cpu = sum(sum(process.cpu_times()[:2]) for process in (main, *main.children()))
+        cpu = sum(sum(process.cpu_times()[:2]) for process in processes)
         engine = max(thread.user_time + thread.system_time for thread in main.threads())
         return cls(time.perf_counter(), cpu, engine, passes, rows)
 

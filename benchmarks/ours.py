@@ -18,12 +18,13 @@ def time_heedful(
     """`options` are those of `generate`, and "stream"."""
     options = options | {"num_beams": work.beams, "truncate": True}
     stream = options.pop("stream", False)
-    reset_peak(server.process.pid)
+    pids = [process.pid for process in server.processes()]
+    reset_peak(*pids)
     if work.clients == 1:
         answers, seconds = _one_client(server, work, options)
     else:
         answers, seconds = runner.run(_many_clients(server, work, stream, options))
-    return Timing(answers, seconds, peak_bytes(server.process.pid))
+    return Timing(answers, seconds, sum(map(peak_bytes, pids)))
 
 
 def _answer(result: Result, began: float) -> Answer:

@@ -67,5 +67,5 @@ def _pack(table: Table) -> None:
 
 
 if __name__ == "__main__":
-    selection.select_backend = lambda *_: selection.Selection(SimulatedBackend, 1)  # type: ignore[assignment]
+    selection.select_backend = lambda *_: selection.Selection(SimulatedBackend, 1)
     cli.main()

@@ -1,4 +1,4 @@
-"""Offers a server of our own twice its capacity, and checks its answers, memory and probes."""
+"""Puts a server of our own through trials and then a long overload, and fails unless it copes."""
 
 import asyncio
 import random
@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import click
 import grpc
-import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks import corpora
 from benchmarks.harness.server import Server, eventually
 from benchmarks.traffic import RIGHT, SEND_SECONDS, Kind, Traffic
+from benchmarks.trials import run_trials
 
 _TEXTS = 24
 _CLIENTS = 128  # that keep the server busy, but not overloaded, while its capacity is measured
@@ -34,13 +34,27 @@ _GAUGES = (
 @click.command(help=__doc__)
 @click.option("--minutes", type=click.FloatRange(1, 600), default=10, show_default=True)
 @click.option("--data", type=corpora.FOLDER, help=corpora.DATA_HELP + " Or else our own sentences.")
-def main(minutes: float, data: Path | None) -> None:
-    texts = corpora.sentences(data).first(_TEXTS).sources
-    with Server("--max-send-seconds", SEND_SECONDS) as server:
-        verdicts = asyncio.run(_soak(server, texts, 60 * minutes))
-    for claim, holds in verdicts.items():
+@click.option("--front-ends", type=click.IntRange(1), default=1, show_default=True)
+@click.option("--only", type=click.Choice(["trials", "soak"]))
+def main(minutes: float, data: Path | None, front_ends: int, only: str | None) -> None:
+    sources, verdicts = corpora.sentences(data).sources, []
+
+    def judge(claim: str, holds: bool) -> None:
         click.echo(f"- {'ok' if holds else 'FAILED'}: {claim}")
-    if not all(verdicts.values()):
+        verdicts.append(holds)
+
+    async def trials(server: Server) -> None:
+        async for verdict in run_trials(server, sources[:1000]):
+            judge(*verdict)
+
+    if only != "soak":
+        with Server("--front-ends", front_ends) as server:
+            asyncio.run(trials(server))
+    if only != "trials":
+        with Server("--front-ends", front_ends, "--max-send-seconds", SEND_SECONDS) as server:
+            for verdict in asyncio.run(_soak(server, sources[:_TEXTS], 60 * minutes)).items():
+                judge(*verdict)
+    if not all(verdicts):
         raise SystemExit(1)
 
 
@@ -111,7 +125,7 @@ class Monitor(threading.Thread):
         self.slowest, self.failures = 0.0, 0
 
     def run(self) -> None:
-        server, process = self._server, psutil.Process(self._server.process.pid)
+        server = self._server
         channel = grpc.insecure_channel(server.target, [("grpc.use_local_subchannel_pool", 1)])
         health: Any = health_pb2_grpc.HealthStub(channel)
         checks: tuple[Callable[[], bool], ...] = (
@@ -120,7 +134,7 @@ class Monitor(threading.Thread):
             lambda: health.Check(health_pb2.HealthCheckRequest(), timeout=30).status == 1,
         )
         while not self.done.wait(0.5):
-            self.resident.append(process.memory_info().rss)
+            self.resident.append(sum(x.memory_info().rss for x in server.processes()))
             for check in checks:
                 began = time.monotonic()
                 try:

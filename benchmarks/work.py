@@ -39,9 +39,10 @@ class Timing:
         return self.tokens / self.seconds
 
 
-def reset_peak(pid: int) -> None:
-    if (path := Path(f"/proc/{pid}/clear_refs")).exists():
-        path.write_text("5")
+def reset_peak(*pids: int) -> None:
+    for pid in pids:
+        if (path := Path(f"/proc/{pid}/clear_refs")).exists():
+            path.write_text("5")
 
 
 def peak_bytes(pid: int) -> int:

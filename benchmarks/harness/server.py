@@ -12,6 +12,7 @@ import urllib.request
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 COMMAND = [sys.executable, "-m", "heedful_server", "--port", "0", "--metrics-port", "0"]
@@ -59,6 +60,11 @@ class Server:
         self._reader.join()
         self._stderr.close()
         return status
+
+    def processes(self) -> list[psutil.Process]:
+        """The main one, which has the engine, and then the front ends."""
+        main = psutil.Process(self.process.pid)
+        return [main, *main.children()]
 
     def metric(self, name: str, **labels: str) -> float:
         """The sum of the samples with this name and these labels."""

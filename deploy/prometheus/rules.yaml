@@ -20,8 +20,8 @@ groups:
 
       - alert: HeedfulErrors
         expr: |
-          sum by (namespace, job, model) (rate(heedful_requests_total{job="heedful", code=~"INTERNAL|UNKNOWN"}[5m]))
-          / sum by (namespace, job, model) (rate(heedful_requests_total{job="heedful"}[5m]))
+          sum by (namespace, job, model) (rate(heedful_priority_requests_total{job="heedful", code=~"INTERNAL|UNKNOWN"}[5m]))
+          / sum by (namespace, job, model) (rate(heedful_priority_requests_total{job="heedful"}[5m]))
           > 0.01
         for: 5m
         labels:
@@ -30,10 +30,11 @@ groups:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.model }} fail inside the server."
           runbook: docs/runbook.md#heedfulerrors
 
+      # Low-priority work is meant to wait, so the next three leave it out.
       - alert: HeedfulOverloaded
         expr: |
-          sum by (namespace, job, model) (rate(heedful_requests_total{job="heedful", code="RESOURCE_EXHAUSTED"}[5m]))
-          / sum by (namespace, job, model) (rate(heedful_requests_total{job="heedful"}[5m]))
+          sum by (namespace, job, model) (rate(heedful_priority_requests_total{job="heedful", priority!="low", code="RESOURCE_EXHAUSTED"}[5m]))
+          / sum by (namespace, job, model) (rate(heedful_priority_requests_total{job="heedful", priority!="low"}[5m]))
           > 0.01
         for: 10m
         labels:
@@ -43,11 +44,9 @@ groups:
           runbook: docs/runbook.md#heedfuloverloaded
 
       - alert: HeedfulSlowRequests
-        # Calls that were given up count too: when all of them time out, none ends with OK.
-        # Documents are left out, since they take as long as they are.
         expr: |
           histogram_quantile(0.95, sum by (namespace, job, model, le) (rate(
-            heedful_request_duration_seconds_bucket{job="heedful", method=~"(Stream)?(Generate|Score)", code=~"OK|DEADLINE_EXCEEDED|CANCELLED"}[5m]
+            heedful_priority_request_duration_seconds_bucket{job="heedful", priority!="low"}[5m]
           )))
           > 10
         for: 10m
@@ -58,7 +57,11 @@ groups:
           runbook: docs/runbook.md#heedfulslowrequests
 
       - alert: HeedfulCacheFull
-        expr: avg_over_time(heedful_cache_usage_ratio{job="heedful"}[5m]) > 0.9
+        expr: |
+          avg_over_time(heedful_cache_usage_ratio{job="heedful"}[5m]) > 0.9
+          unless ignoring (priority)
+          2 * avg_over_time(heedful_priority_requests_running{job="heedful", priority="low"}[5m])
+          > ignoring (priority) avg_over_time(heedful_requests_running{job="heedful"}[5m])
         for: 10m
         labels:
           severity: warning

@@ -49,14 +49,14 @@ tests:
   - name: only lasting failures of the server's own are errors
     interval: 1m
     input_series:
-      - {series: 'heedful_requests_total{job="heedful", model="broken", code="OK"}', values: 0+90x20}
-      - {series: 'heedful_requests_total{job="heedful", model="broken", code="INTERNAL"}', values: 0+10x20}
-      - {series: 'heedful_requests_total{job="heedful", model="rare", code="OK"}', values: 0+999x20}
-      - {series: 'heedful_requests_total{job="heedful", model="rare", code="INTERNAL"}', values: 0+1x20}
-      - {series: 'heedful_requests_total{job="heedful", model="burst", code="OK"}', values: 0+60x20}
-      - {series: 'heedful_requests_total{job="heedful", model="burst", code="INTERNAL"}', values: 0x2 50x17}
-      - {series: 'heedful_requests_total{job="heedful", model="misused", code="INVALID_ARGUMENT"}', values: 0+60x20}
-      - {series: 'heedful_requests_total{job="heedful", model="idle", code="INTERNAL"}', values: 0x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="broken", code="OK"}', values: 0+90x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="broken", code="INTERNAL"}', values: 0+10x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="rare", code="OK"}', values: 0+999x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="rare", code="INTERNAL"}', values: 0+1x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="burst", code="OK"}', values: 0+60x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="burst", code="INTERNAL"}', values: 0x2 50x17}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="misused", code="INVALID_ARGUMENT"}', values: 0+60x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="idle", code="INTERNAL"}', values: 0x20}
     alert_rule_test:
       - {eval_time: 4m, alertname: HeedfulErrors}
       - {eval_time: 20m, alertname: HeedfulOverloaded}
@@ -68,13 +68,14 @@ tests:
               summary: 10% of calls to broken fail inside the server.
               runbook: docs/runbook.md#heedfulerrors
 
-  - name: overload must outlast what the autoscaler needs
+  - name: overload must outlast what the autoscaler needs, and not be of low priority
     interval: 1m
     input_series:
-      - {series: 'heedful_requests_total{job="heedful", model="busy", code="OK"}', values: 0+75x20}
-      - {series: 'heedful_requests_total{job="heedful", model="busy", code="RESOURCE_EXHAUSTED"}', values: 0+25x20}
-      - {series: 'heedful_requests_total{job="heedful", model="spike", code="OK"}', values: 0+75x20}
-      - {series: 'heedful_requests_total{job="heedful", model="spike", code="RESOURCE_EXHAUSTED"}', values: 0+25x4 100x15}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="busy", code="OK"}', values: 0+75x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="busy", code="RESOURCE_EXHAUSTED"}', values: 0+25x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="spike", code="OK"}', values: 0+75x20}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="normal", model="spike", code="RESOURCE_EXHAUSTED"}', values: 0+25x4 100x15}
+      - {series: 'heedful_priority_requests_total{job="heedful", priority="low", model="spike", code="RESOURCE_EXHAUSTED"}', values: 0+900x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: HeedfulOverloaded}
       - {eval_time: 12m, alertname: HeedfulErrors}
@@ -86,18 +87,18 @@ tests:
               summary: 25% of calls to busy are refused for overload.
               runbook: docs/runbook.md#heedfuloverloaded
 
-  - name: calls that time out are slow, but documents may be
+  - name: calls are slow, unless their priority is low
     interval: 1m
     input_series:
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="slow", method="Generate", code="DEADLINE_EXCEEDED", le="10"}', values: 0x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="slow", method="Generate", code="DEADLINE_EXCEEDED", le="25"}', values: 0+60x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="slow", method="Generate", code="DEADLINE_EXCEEDED", le="+Inf"}', values: 0+60x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="Generate", code="OK", le="10"}', values: 0+59x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="Generate", code="OK", le="25"}', values: 0+60x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="Generate", code="OK", le="+Inf"}', values: 0+60x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="GenerateDocument", code="OK", le="10"}', values: 0x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="GenerateDocument", code="OK", le="25"}', values: 0+60x20}
-      - {series: 'heedful_request_duration_seconds_bucket{job="heedful", model="fast", method="GenerateDocument", code="OK", le="+Inf"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="slow", priority="normal", le="10"}', values: 0x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="slow", priority="normal", le="25"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="slow", priority="normal", le="+Inf"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="normal", le="10"}', values: 0+59x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="normal", le="25"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="normal", le="+Inf"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="low", le="10"}', values: 0x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="low", le="25"}', values: 0+60x20}
+      - {series: 'heedful_priority_request_duration_seconds_bucket{job="heedful", model="fast", priority="low", le="+Inf"}', values: 0+60x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: HeedfulSlowRequests}
       - eval_time: 12m
@@ -108,11 +109,16 @@ tests:
               summary: One call in 20 to slow takes over 24.25s.
               runbook: docs/runbook.md#heedfulslowrequests
 
-  - name: a cache that stays full, not one that fills now and then
+  - name: a cache that stays full, not one that fills now and then or with low work
     interval: 1m
     input_series:
       - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="full"}', values: 0.95x12}
       - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="bursty"}', values: 1 0.2 1 0.2 1 0.2 1 0.2 1 0.2 1 0.2 1}
+      - {series: 'heedful_requests_running{job="heedful", model="m", instance="full"}', values: 40x12}
+      - {series: 'heedful_priority_requests_running{job="heedful", model="m", instance="full", priority="low"}', values: 2x12}
+      - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="bulk"}', values: 0.95x12}
+      - {series: 'heedful_requests_running{job="heedful", model="m", instance="bulk"}', values: 40x12}
+      - {series: 'heedful_priority_requests_running{job="heedful", model="m", instance="bulk", priority="low"}', values: 38x12}
     alert_rule_test:
       - {eval_time: 9m, alertname: HeedfulCacheFull}
       - eval_time: 12m

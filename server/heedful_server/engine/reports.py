@@ -40,9 +40,7 @@ class Reporter:
             self._due[request.rows] = 0
         if request.started_at is None:
             request.started_at = now
-            self.metrics.started(
-                request.origin.priority, now - request.arrived, len(request.task.source)
-            )
+            self.metrics.started(now - request.arrived, len(request.task.source))
 
     def stopped(self, request: Request) -> None:
         """It has left the batch, for good or not, if it was in it."""

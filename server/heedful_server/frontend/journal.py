@@ -13,6 +13,10 @@ from heedful_server.frontend.status import Status, status_of
 from heedful_server.monitoring.logs import fault_fields, log_event
 from heedful_server.monitoring.metrics import Metrics, series
 
+# When all calls time out, none ends with OK. Documents take as long as they are, and are not timed.
+_TIMED = ("OK", "DEADLINE_EXCEEDED", "CANCELLED")
+_BY_SOURCE = ("Generate", "StreamGenerate", "GenerateBatch", "Score", "StreamScore", "ScoreBatch")
+
 
 class Journal:
     def __init__(self, metrics: Metrics) -> None:
@@ -23,6 +27,8 @@ class Journal:
         labels = call.model, call.exchange.method, code
         series(metrics.requests, *labels).inc()
         series(metrics.request_duration, *labels).observe(seconds)
+        if code != "OK" or not call.exchange.method.endswith("Batch"):
+            self.request_ended(call, code)
         if call.source_tokens:
             more |= {"source_tokens": call.source_tokens, "generated_tokens": call.generated_tokens}
         if call.key:
@@ -35,12 +41,18 @@ class Journal:
         self.ended(call, status.code, **details)
         return status
 
-    def item_ended(self, call: Call, code: str = "OK") -> None:
-        series(self._metrics.batch_items, call.model, call.exchange.method, code).inc()
+    def request_ended(self, call: Call, code: str = "OK") -> None:
+        """For an item of a batch, or any other call."""
+        labels = call.model, call.origin.priority.label
+        series(self._metrics.priority_requests, *labels, code).inc()
+        if code in _TIMED and call.exchange.method in _BY_SOURCE:
+            series(self._metrics.priority_duration, *labels).observe(
+                time.monotonic() - call.arrived
+            )
 
     def item_failed(self, call: Call, index: int, error: Exception) -> Status:
         status, details = self._explain(call, error)
-        self.item_ended(call, status.code)
+        self.request_ended(call, status.code)
         self._log("item", call, status.code, index=index, **details)
         return status
 
@@ -48,8 +60,6 @@ class Journal:
         status = status_of(error, call.id)
         if isinstance(error, InputError | Refusal):
             series(self._metrics.rejections, call.model, status.reason).inc()
-        if status.retry_after is not None:
-            series(self._metrics.overloads, call.model, call.origin.priority.label).inc()
         fault = fault_fields(error, _values(call.request)) if status.code == "INTERNAL" else {}
         error.__traceback__ = None  # Its frames hold maps, which should not wait for the collector.
         return status, {"reason": status.reason, **fault}

@@ -41,6 +41,8 @@ class Pipeline:
             for priority in Priority:
                 gauge = metrics.priority_waiting.labels(name, priority.label)
                 gauge.set_function(partial(served.queue.waiting, priority))
+                gauge = metrics.priority_running.labels(name, priority.label)
+                gauge.set_function(partial(engine.running[name].__getitem__, priority))
 
     def find(self, name: str) -> ServedModel:
         if name and name not in self.models:

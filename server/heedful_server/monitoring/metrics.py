@@ -60,11 +60,16 @@ class Metrics:
             **by("method", "code"),
         )
         self.rejections = Counter("rejections", "Calls that were refused.", **by("reason"))
-        self.overloads = Counter(
-            "priority_overloads", "Requests that were refused for overload.", **by("priority")
+        self.priority_requests = Counter(
+            "priority_requests",
+            "Calls that have ended, with a batch's items in its place.",
+            **by("priority", "code"),
         )
-        self.batch_items = Counter(
-            "batch_items", "Items of batches that have ended.", **by("method", "code")
+        self.priority_duration = Histogram(
+            "priority_request_duration_seconds",
+            "From arrival to an answer or the caller's leaving, for one source.",
+            buckets=_SECONDS,
+            **by("priority"),
         )
         self.key_requests = Counter(
             "key_requests", "Calls that have ended, by their key's name.", ("key", "code"), **whole
@@ -82,6 +87,9 @@ class Metrics:
         )
         self.running = Gauge("requests_running", "Requests in the batch.", **by())
         self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
+        self.priority_running = Gauge(
+            "priority_requests_running", "Requests in the batch.", **by("priority")
+        )
         self.priority_waiting = Gauge(
             "priority_requests_waiting", "Requests in the queue.", **by("priority")
         )
@@ -93,12 +101,6 @@ class Metrics:
             "From a request's arrival until the model begins on it.",
             buckets=_SHORT_SECONDS,
             **by(),
-        )
-        self.priority_queue_duration = Histogram(
-            "priority_queue_duration_seconds",
-            "From a request's arrival until the model begins on it.",
-            buckets=_SHORT_SECONDS,
-            **by("priority"),
         )
         self.time_to_first_token = Histogram(
             "time_to_first_token_seconds",
@@ -126,10 +128,9 @@ class Metrics:
         """Exports series at zero, so that rate() sees their first increase."""
         for labels in product(models, methods, _CODES):
             self.requests.labels(*labels)
-            if labels[1].endswith("Batch"):
-                self.batch_items.labels(*labels)
-        for model, priority in product(models, _PRIORITIES):
-            self.overloads.labels(model, priority)
+        for labels in product(models, _PRIORITIES, _CODES):
+            self.priority_requests.labels(*labels)
+            self.priority_duration.labels(*labels[:2])
         for key in keys:
             self.key_requests.labels(key, "OK")
             self.key_tokens.labels(key)
@@ -158,9 +159,7 @@ class EngineMetrics:
         self.batch_rows = metrics.batch_rows.labels(name)
         self._source_tokens = metrics.source_tokens.labels(name)
         self._queue_duration = metrics.queue_duration.labels(name)
-        self._by_priority = [metrics.priority_queue_duration.labels(name, x) for x in _PRIORITIES]
 
-    def started(self, priority: int, queue_seconds: float, source_tokens: int) -> None:
-        self._by_priority[priority].observe(queue_seconds)
+    def started(self, queue_seconds: float, source_tokens: int) -> None:
         self._queue_duration.observe(queue_seconds)
         self._source_tokens.inc(source_tokens)

@@ -73,7 +73,7 @@ class _Batch:
                 parsed = await pipeline.parse(call, item.ByteSize(), lambda: parse(item))
                 reply = await pipeline.run(call, self._served, parsed, answer.result)
             reply.message = response
-            pipeline.journal.item_ended(call)
+            pipeline.journal.request_ended(call)
         except Exception as error:
             code, reason, message, number, retry = pipeline.journal.item_failed(call, index, error)
             failure = {"code": code_pb2.Code.Value(code), "reason": reason, "message": message}

@@ -20,7 +20,7 @@ ENDLESS = pb.GenerateRequest(text="x", decoding={"min_new_tokens": 1024, "num_be
 
 
 def front_ends(server):
-    return psutil.Process(server.process.pid).children()
+    return server.processes()[1:]
 
 
 def are_gone(processes):

@@ -51,11 +51,13 @@ def test_each_source_is_answered_as_it_would_be_alone(decoding, stub):
 
 def test_each_pair_is_scored_as_it_would_be_alone_and_is_counted(stub, server):
     def counted(code):
-        return server.metric("heedful_batch_items_total", method="ScoreBatch", code=code)
+        return server.metric("heedful_priority_requests_total", priority="high", code=code)
 
     before = counted("OK"), counted("INVALID_ARGUMENT")
     pairs = [{"text": text, "target_text": "Ich bin Student."} for text in TEXTS]
-    items = items_of(stub.ScoreBatch(pb.ScoreBatchRequest(pairs=pairs, **OPTIONS)))
+    items = items_of(
+        stub.ScoreBatch(pb.ScoreBatchRequest(pairs=pairs, priority="PRIORITY_HIGH", **OPTIONS))
+    )
     assert list(map(answer, items)) == [
         alone(stub.Score, pb.ScoreRequest(**x, **OPTIONS)) for x in pairs
     ]

@@ -214,5 +214,6 @@ def test_a_named_key_is_held_to_its_settings_and_shown_by_its_name(tiny, tmp_pat
         stream.cancel()
         assert eventually(lambda: server.logged(message="call", key="nightly", priority="low"))
         assert server.metric("heedful_key_requests_total", key="nightly", code="CANCELLED") == 1
-        assert server.metric("heedful_priority_overloads_total", priority="low") == 1
+        refused = {"priority": "low", "code": "RESOURCE_EXHAUSTED"}
+        assert server.metric("heedful_priority_requests_total", **refused) == 1
         assert "hush" not in "".join(server.log)

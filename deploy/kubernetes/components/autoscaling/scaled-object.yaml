@@ -29,9 +29,10 @@ spec:
       metadata:
         serverAddress: http://prometheus-operated.monitoring.svc:9090
         # Waiting alone is zero until it is too late, and running alone stops at a full batch.
+        # Low-priority work uses the room that is left, and adds no replicas.
         query: >-
           avg_over_time(sum(
-          {namespace="heedful", job="heedful", __name__=~"heedful_requests_(running|waiting)"}
+          {namespace="heedful", job="heedful", priority!="low", __name__=~"heedful_priority_requests_(running|waiting)"}
           )[1m:5s])
         threshold: "16" # requests per replica
         ignoreNullValues: "false" # with no data, keep the replicas instead of reading it as idle
