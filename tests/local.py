@@ -22,7 +22,7 @@ DE = "translate English to German: "
 class Request:
     def __init__(self, model, parsed):
         self.served, self.parsed = model.served, parsed
-        handle = model.send(parsed.task)
+        self.handle = handle = model.send(parsed.task)
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 

@@ -65,7 +65,7 @@ def test_int8_is_the_same_to_the_bit_in_any_batch_and_at_any_thread_count(local)
         crowded.submit(rng.choices(range(3, 32000), k=length), num_beams=rng.choice([1, 3]))
         if index % 16 == 0:
             crowded.step()
-    assert not request.done
+    assert not request.handle.ending
     assert_same(request.result(), alone)
 
 
