@@ -17,8 +17,8 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
 	$(BIN)/python -m scripts.demo
 
-serve: .venv/server ## Keep a server running; pass flags in ARGS
-	$(BIN)/heedful-server $(ARGS)
+serve: .venv/server ## Keep a server running, with the playground on port 8080; pass flags in ARGS
+	HEEDFUL_HTTP_PORT=$${HEEDFUL_HTTP_PORT:-8080} $(BIN)/heedful-server $(ARGS)
 
 setup: .venv/dev ## Install the project, its extension, and all that tests and benchmarks need
 

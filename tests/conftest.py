@@ -13,7 +13,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(scope="session")
 def server():
     """t5-small on the native back end. Without the extension it fails, and does not fall back."""
-    with Server("--require-fast-backend") as running:
+    with Server("--require-fast-backend", "--http-port=0") as running:
         yield running
 
 

@@ -38,13 +38,14 @@ class Server:
         self._stderr = self.process.stderr
         self.log: list[str] = []
         try:
-            said = self._wait_for(rf'{until}: grpc=(\S+) metrics=([^\s"]+)')
+            said = self._wait_for(rf'{until}: grpc=(\S+) metrics=([^\s"]+)(?: http=([^\s"]+))?')
         except BaseException:  # such as Ctrl-C, which must not leave the process behind
             self.process.kill()
             raise
         self.target = said[1]
-        self.http = f"http://{said[2]}"
+        self.http = f"http://{said[2]}"  # the metrics port
         self.metrics_url = f"{self.http}/metrics"
+        self.url = f"http://{said[3]}" if said[3] else ""  # with --http-port
         self._reader = threading.Thread(target=self._read_log, daemon=True)
         self._reader.start()
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +49,18 @@ class _NamedFile(click.ParamType[tuple[str | None, Path]]):
         return (name, Path(path)) if named and not is_file else (None, Path(text))
 
 
+class _Origin(click.ParamType[str]):
+    name = "SCHEME://HOST[:PORT]"
+    envvar_list_splitter = ","
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        origin: str = value.strip().lower().removesuffix("/")
+        if not re.fullmatch(r"\*|null|[a-z*][\w+.*-]*://[^/\s]+", origin):
+            self.fail(f"{value!r} is not {self.name}", param, ctx)
+        # Browsers leave out a default port, and brackets are not a pattern here.
+        return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin).replace("[", "[[]")
+
+
 def _count(least: int = 1, most: int = 2**31 - 1) -> dict[str, Any]:
     return {"type": click.IntRange(least, most), "metavar": "N"}
 
@@ -81,6 +94,18 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
 )
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", **_count(0, 65535), default=50051, help="For gRPC. 0 takes a free one.")
+@click.option(
+    "--http-port",
+    **_count(0, 65535),
+    show_default="off",
+    help="For JSON, OpenAI's and LibreTranslate's APIs, and the playground.",
+)
+@click.option(
+    "--allow-origin",
+    type=_Origin(),
+    multiple=True,
+    help="Let this site's pages call the HTTP port. * stands for any text.",
+)
 @click.option(
     "--metrics-port", **_count(0, 65535), default=9464, help="For /metrics, /healthz and /readyz."
 )
@@ -155,7 +180,10 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     "--stall-seconds", **_seconds(1), default=120, help="Exit if one step takes this long."
 )
 @click.option(
-    "--max-send-seconds", **_seconds(0.1), default=60, help="How long a stream waits to be read."
+    "--max-send-seconds",
+    **_seconds(0.1),
+    default=60,
+    help="How long to wait for a client to read or, over HTTP, to send.",
 )
 @click.option(
     "--max-connection-seconds",
@@ -172,7 +200,7 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
 )
 @click.version_option(package_name="heedful")
 def command(**flags: Any) -> None:
-    """Serve encoder-decoder Transformers, and their attention, over gRPC.
+    """Serve encoder-decoder Transformers, and their attention, over gRPC and HTTP.
 
     Each flag can also be set as HEEDFUL_<FLAG>, with commas between repeated values.
     """
@@ -209,6 +237,9 @@ def _check_together(config: Config) -> None:
         raise click.UsageError(
             f"--alignment names {unknown}, but the models are {', '.join(names)}"
         )
+    ports = [port for port in (config.port, config.http_port, config.metrics_port) if port]
+    if len(set(ports)) < len(ports):
+        raise click.UsageError("--port, --http-port and --metrics-port must differ")
     if config.isa and config.precision not in ("auto", "int8"):
         raise click.UsageError(f"--isa needs int8, but --precision is {config.precision}")
     if bool(config.tls_cert) != bool(config.tls_key):

@@ -18,6 +18,8 @@ class Config:
     model: tuple[ModelSource, ...]
     host: str
     port: int
+    http_port: int | None
+    allow_origin: tuple[str, ...]  # patterns, in which * is any text
     metrics_port: int
     device: Literal["auto", "cpu", "cuda"]
     threads: int
@@ -44,5 +46,5 @@ class Config:
     max_connection_seconds: int
     log_format: Literal["json", "text"]
     joins_port: bool = (
-        False  # for a front end: whether another has checked the port, and may be on it
+        False  # for a front end: whether another has checked the ports, and is on them
     )

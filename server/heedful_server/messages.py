@@ -27,7 +27,7 @@ class Origin(NamedTuple):
     """Whose a request is. All the requests of one call have the same."""
 
     front_end: int
-    call: str
+    call: str  # Unlike its request id, no other call has the same.
     caller: str  # its key or, without keys, its connection
     priority: Priority = Priority.NORMAL
     deadline: float = math.inf

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from typing import Protocol
 
@@ -13,12 +14,19 @@ from heedful_server.messages import Origin
 from heedful_server.monitoring.metrics import UNKNOWN_MODEL
 
 _UNKNOWN_ORIGIN = Origin(front_end=0, call="", caller="")
+_REQUEST_ID = re.compile("[!-~]{1,128}")
+
+
+def request_id(given: str = "") -> str:
+    """The caller's own, if it is fit for a header and a line of the log, or else a new one."""
+    return given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
 
 
 class Exchange(Protocol):
     """A transport's side of one call."""
 
     method: str
+    request_id: str
     size: int  # of the request, in bytes
 
     def connection(self) -> str:
@@ -40,7 +48,7 @@ class Exchange(Protocol):
 
 class Call:
     def __init__(self, exchange: Exchange, max_send_seconds: float) -> None:
-        self.id, self.arrived = f"{random.getrandbits(64):016x}", time.monotonic()
+        self.id, self.arrived = exchange.request_id, time.monotonic()
         self.exchange = exchange
         self.model, self.key = UNKNOWN_MODEL, ""  # the names that metrics and the log show
         self.origin = _UNKNOWN_ORIGIN

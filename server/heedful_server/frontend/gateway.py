@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import invalid_option
 from heedful_server.config import Config
-from heedful_server.errors import OVERLOAD_REASONS, Stopped, Unavailable
-from heedful_server.frontend.call import Call, Exchange
+from heedful_server.errors import OVERLOAD_REASONS, Refusal, Stopped, Unavailable
+from heedful_server.frontend.call import Call, Exchange, request_id
 from heedful_server.frontend.journal import Journal
 from heedful_server.frontend.keys import ApiKeys, Key
 from heedful_server.frontend.models import ServedModel
@@ -61,11 +61,18 @@ class Gateway:
         for call in self._working:
             call.interrupt(Stopped())
 
-    async def serve(self, exchange: Exchange) -> bytes | Status | None:
-        """The encoded reply, or why there is none, or None after a whole stream."""
+    def refuse(self, refusal: Refusal, request_id: str) -> Status:
+        """For a request that is no call of any method."""
+        return self._journal.refused(refusal, request_id)
+
+    async def serve(self, exchange: Exchange, route: Route | None = None) -> bytes | Status | None:
+        """The encoded reply, or why there is none, or None after a whole stream.
+
+        `route` answers instead of the method's own.
+        """
         call = Call(exchange, self._max_send_seconds)
         try:
-            reply = await self._answer(call)
+            reply = await self._answer(call, route or self._routes[exchange.method])
         except asyncio.CancelledError:
             self._journal.ended(call, _why_cancelled(call))
             raise
@@ -74,7 +81,7 @@ class Gateway:
         self._journal.ended(call, "OK")
         return reply
 
-    async def _answer(self, call: Call) -> bytes | None:
+    async def _answer(self, call: Call, route: Route) -> bytes | None:
         exchange, pipeline = call.exchange, self._pipeline
         key = self.keys.check(exchange.header("authorization")) if self.keys else None
         call.key = key.name if key else ""
@@ -90,7 +97,7 @@ class Gateway:
         async with call.scope:
             self._working.add(call)
             try:
-                reply = await self._routes[exchange.method](pipeline, call, served, request)
+                reply = await route(pipeline, call, served, request)
                 encoded = await exchange.encode(reply) if reply else None
             except BaseException:
                 pipeline.release(call)
@@ -107,9 +114,9 @@ class Gateway:
         deadline = math.inf if left is None else time.monotonic() + left
         if not key:
             caller = call.exchange.connection()
-            return Origin(self._front_end, call.id, caller, _PRIORITIES[asked], deadline)
+            return Origin(self._front_end, request_id(), caller, _PRIORITIES[asked], deadline)
         priority = max(_PRIORITIES[asked], key.priority)  # the lower of the two
-        return Origin(self._front_end, call.id, key.caller, priority, deadline, key.limit)
+        return Origin(self._front_end, request_id(), key.caller, priority, deadline, key.limit)
 
     def _until_sent(self, pipeline: Pipeline, call: Call) -> None:
         """A transport sends the reply from this same task, after `serve` has returned."""

@@ -11,7 +11,7 @@ from heedful_server.errors import Refusal
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.status import Status, status_of
 from heedful_server.monitoring.logs import fault_fields, log_event
-from heedful_server.monitoring.metrics import Metrics, series
+from heedful_server.monitoring.metrics import UNKNOWN_MODEL, Metrics, series
 
 # When all calls time out, none ends with OK. Documents take as long as they are, and are not timed.
 _TIMED = ("OK", "DEADLINE_EXCEEDED", "CANCELLED")
@@ -40,6 +40,12 @@ class Journal:
         status, details = self._explain(call, error)
         self.ended(call, status.code, **details)
         return status
+
+    def refused(self, refusal: Refusal, request_id: str) -> Status:
+        series(self._metrics.rejections, UNKNOWN_MODEL, refusal.reason).inc()
+        line = {"request_id": request_id, "code": refusal.code, "reason": refusal.reason}
+        log_event(logging.INFO, "refused", line)
+        return status_of(refusal, request_id)
 
     def request_ended(self, call: Call, code: str = "OK") -> None:
         """For an item of a batch, or any other call."""

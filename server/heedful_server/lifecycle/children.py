@@ -33,7 +33,7 @@ class Child:
 
     def __init__(self, number: int, to_engine: Callable[[Sequence[ToEngine]], None]) -> None:
         self.number, self._to_engine = number, to_engine
-        self.port = asyncio.get_running_loop().create_future()
+        self.ports = asyncio.get_running_loop().create_future()
         self.serving, self.scraped = asyncio.Event(), asyncio.Event()
         self.samples: list[Metric] = []
         self.failure = ""
@@ -76,7 +76,7 @@ class Child:
                 self.samples = message.families
                 self.scraped.set()
             elif isinstance(message, link.Listening):
-                self.port.set_result(message.port)
+                self.ports.set_result(message)
             elif isinstance(message, link.Serving):
                 self.serving.set()
             elif isinstance(message, link.StartFailed):
@@ -86,7 +86,7 @@ class Child:
 
 
 class FrontEnds:
-    """They share one port. `failure` is set if one cannot start, and the server must then exit."""
+    """They share the ports. `failure` is set if one cannot start, and the server must exit."""
 
     def __init__(self, config: Config, to_engine: Callable[[Sequence[ToEngine]], None]) -> None:
         self.failure = asyncio.get_running_loop().create_future()
@@ -102,14 +102,15 @@ class FrontEnds:
     def are_serving(self) -> bool:
         return not self._stopping and any(x.serving.is_set() for x in self._children.values())
 
-    async def listen(self) -> int:
-        """Returns the port, which the first one chooses if it is 0."""
+    async def listen(self) -> link.Listening:
+        """Returns the ports. The first front end chooses those that are 0."""
         first = await self._spawn()
         self._keepers.append(asyncio.create_task(self._keep(first)))
-        self._config = replace(self._config, port=await first.port, joins_port=True)
+        ports: link.Listening = await first.ports
+        self._config = replace(self._config, **ports._asdict(), joins_port=True)
         for _ in range(self._config.front_ends - 1):
             self._keepers.append(asyncio.create_task(self._keep(await self._spawn())))
-        return self._config.port
+        return ports
 
     async def open(self, ready: Ready) -> None:
         self._ready = ready
@@ -135,7 +136,7 @@ class FrontEnds:
         await asyncio.gather(*(child.stop() for child in list(self._children.values())))
 
     async def samples(self) -> list[Metric]:
-        children = [child for child in self._children.values() if child.port.done()]
+        children = [child for child in self._children.values() if child.ports.done()]
         for child in children:
             child.scraped.clear()
             child.link.send(link.Scrape())

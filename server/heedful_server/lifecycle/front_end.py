@@ -7,12 +7,13 @@ import os
 import signal
 import socket
 import sys
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from prometheus_client import disable_created_metrics
 
 from heedful_model.errors import LoadError
-from heedful_server.errors import ServerError
+from heedful_server.config import Config
+from heedful_server.errors import ServerError, missing_extra
 from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.pipeline import Pipeline
@@ -24,6 +25,14 @@ from heedful_server.routes import ROUTES
 from heedful_server.rpc.server import RpcServer
 
 HEARTBEAT_SECONDS = 0.5
+
+
+class Transport(Protocol):
+    port: int
+
+    async def start(self) -> None: ...
+    async def announce(self, *, serving: bool) -> None: ...
+    async def stop(self) -> None: ...
 
 
 class FrontEnd:
@@ -39,6 +48,8 @@ class FrontEnd:
             await serving
         except (ServerError, LoadError) as error:
             self._link.send(link.StartFailed(str(error)))
+        except ModuleNotFoundError as error:
+            self._link.send(link.StartFailed(missing_extra(error)))
         except asyncio.CancelledError:
             pass
         beating.cancel()
@@ -49,23 +60,25 @@ class FrontEnd:
         start_log(config.log_format)
         self._engine = EngineClient(number, self._link.send)
         gateway = Gateway(ROUTES, config, self._metrics, number)
-        rpc = RpcServer(config, gateway)
-        await rpc.start()
-        self._link.send(link.Listening(rpc.port))
+        transports = _transports(config, gateway)
+        for transport in transports:
+            await transport.start()
+        port, *others = (transport.port for transport in transports)
+        self._link.send(link.Listening(port, others[0] if others else None))
         try:
             while isinstance(order := await self._orders.get(), Ready):
                 gateway.open(Pipeline(order.models, self._engine, config, self._metrics))
                 gc.freeze()  # Full collections need not walk the modules and the tokenizers.
-                await rpc.announce(serving=True)
+                await asyncio.gather(*(x.announce(serving=True) for x in transports))
                 self._link.send(link.Serving())
             gateway.close()
-            await rpc.announce(serving=False)
+            await asyncio.gather(*(x.announce(serving=False) for x in transports))
             while not gateway.is_idle:
                 await asyncio.sleep(0.02)
         finally:
             gateway.close()
             gateway.stop_calls()
-            await asyncio.shield(rpc.stop())
+            await asyncio.shield(asyncio.gather(*(x.stop() for x in transports)))
 
     def _receive(self, messages: list[Any]) -> None:
         for message in messages:
@@ -80,6 +93,14 @@ class FrontEnd:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             self._link.send(link.Heartbeat())
+
+
+def _transports(config: Config, gateway: Gateway) -> list[Transport]:
+    if config.http_port is None:
+        return [RpcServer(config, gateway)]
+    from heedful_server.http.server import HttpServer  # Its libraries take time and memory.
+
+    return [RpcServer(config, gateway), HttpServer(config, config.http_port, gateway)]
 
 
 def main() -> NoReturn:

@@ -21,6 +21,7 @@ class Start(NamedTuple):
 
 class Listening(NamedTuple):
     port: int
+    http_port: int | None
 
 
 class Serving(NamedTuple):

@@ -58,8 +58,9 @@ class Supervisor:
             where = config.host, config.metrics_port
             probes = ProbeServer(*where, self._samples, self._liveness.is_alive, self._is_ready)
         self._engine.start()
-        ports = {"grpc": await self._front_ends.listen(), "metrics": probes.server_address[1]}
-        addresses = " ".join(f"{name}={address(config.host, port)}" for name, port in ports.items())
+        port, http_port = await self._front_ends.listen()
+        ports = {"grpc": port, "metrics": probes.server_address[1], "http": http_port}
+        addresses = " ".join(f"{x}={address(config.host, at)}" for x, at in ports.items() if at)
         log.info("listening: %s", addresses)
         self._engine.may_load.set()
         await self._front_ends.open(await asyncio.shield(self._loaded))

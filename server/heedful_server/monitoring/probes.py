@@ -1,4 +1,4 @@
-"""The HTTP port: /metrics, /healthz and /readyz. Its own threads keep it answering under load."""
+"""The metrics port: /metrics, /healthz and /readyz. Its own threads answer under load."""
 
 import asyncio
 import socket

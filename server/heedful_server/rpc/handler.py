@@ -14,6 +14,7 @@ from grpc_status import rpc_status
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_server.config import MIB
+from heedful_server.frontend.call import request_id
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.status import Status
@@ -28,8 +29,12 @@ def handler(gateway: Gateway) -> grpc.GenericRpcHandler:
     """It takes and gives bytes, so that a malformed request is ours to answer and count."""
 
     async def serve(method: MethodDescriptor, data: bytes, context: Context) -> bytes | None:
-        answer = await gateway.serve(_Exchange(method, data, context))
-        return await abort(context, answer) if isinstance(answer, Status) else answer
+        exchange = _Exchange(method, data, context)
+        if isinstance(answer := await gateway.serve(exchange), Status):
+            await abort(context, answer)
+        # As a header, it would turn off the retries of gRPC's clients.
+        context.set_trailing_metadata((("x-request-id", exchange.request_id),))
+        return answer
 
     kinds: Any = grpc.unary_unary_rpc_method_handler, grpc.unary_stream_rpc_method_handler
     methods = {x.name: kinds[x.server_streaming](partial(serve, x)) for x in SERVICE.methods}
@@ -37,9 +42,10 @@ def handler(gateway: Gateway) -> grpc.GenericRpcHandler:
 
 
 def header(context: Context, name: str) -> str:
-    return next(
-        (str(value) for key, value in context.invocation_metadata() or () if key == name), ""
-    )
+    for key, value in context.invocation_metadata() or ():
+        if key == name:
+            return str(value)
+    return ""
 
 
 async def abort(context: Context, status: Status) -> NoReturn:
@@ -50,6 +56,7 @@ async def abort(context: Context, status: Status) -> NoReturn:
         )
     )
     code, message, trailers = rpc_status.to_status(details)
+    trailers += (("x-request-id", status.request_id),)
     if status.retry_after is not None:
         trailers += (("grpc-retry-pushback-ms", str(round(1000 * status.retry_after))),)
     try:
@@ -62,6 +69,7 @@ class _Exchange:
     def __init__(self, method: MethodDescriptor, data: bytes, context: Context) -> None:
         self.method, self.size = method.name, len(data)
         self._kind, self._data, self._context = method.input_type, data, context
+        self.request_id = request_id(header(context, "x-request-id"))
 
     def connection(self) -> str:
         return self._context.peer()

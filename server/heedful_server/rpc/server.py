@@ -2,8 +2,6 @@
 
 import ipaddress
 import logging
-import secrets
-import socket
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -14,12 +12,13 @@ from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServ
 
 from heedful_server.config import MAX_REQUEST_BYTES, Config
 from heedful_server.errors import Unauthenticated
+from heedful_server.frontend.call import request_id
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.keys import ApiKeys
 from heedful_server.frontend.status import status_of
 from heedful_server.rpc.handler import SERVICE, abort, handler, header
-from heedful_server.rpc.tls import tls_credentials
-from heedful_server.sockets import address, listening
+from heedful_server.sockets import address, listen, listening
+from heedful_server.tls import TlsFiles
 
 log = logging.getLogger(__name__)
 
@@ -71,20 +70,29 @@ class RpcServer:
         with listening("--port", config.host, config.port):
             if not config.joins_port:
                 _check_address(config)
-            if config.tls_cert and config.tls_key:
-                tls = tls_credentials(config.tls_cert, config.tls_key, config.tls_client_ca)
-                return self._server.add_secure_port(where, tls)
+            if config.tls_cert:
+                return self._server.add_secure_port(where, _tls_credentials(config))
             return self._server.add_insecure_port(where)
 
 
 def _check_address(config: Config) -> None:
     """gRPC does not say why it cannot bind, so this tries first with a socket that does."""
-    family = socket.getaddrinfo(config.host, config.port, type=socket.SOCK_STREAM)[0][0]
-    with socket.create_server((config.host, config.port), family=family) as trial:
+    with listen(config.host, config.port) as trial:
         is_local = ipaddress.ip_address(trial.getsockname()[0]).is_loopback
     if not (is_local or config.tls_cert):
         where = address(config.host, config.port)
         log.warning("listening on %s without TLS: texts and keys travel in clear", where)
+
+
+def _tls_credentials(config: Config) -> grpc.ServerCredentials:
+    def read(config: Config) -> grpc.ServerCertificateConfiguration:
+        paths = config.tls_key, config.tls_cert, config.tls_client_ca
+        key, cert, authority = (path.read_bytes() if path else b"" for path in paths)
+        return grpc.ssl_server_certificate_configuration([(key, cert)], authority or None)
+
+    files = TlsFiles(config, read)
+    is_mutual = config.tls_client_ca is not None
+    return grpc.dynamic_ssl_server_credentials(files.current(), files.current, is_mutual)
 
 
 class _Reflection:
@@ -100,6 +108,6 @@ class _Reflection:
             if self._keys:
                 self._keys.check(header(context, "authorization"))
         except Unauthenticated as error:
-            await abort(context, status_of(error, secrets.token_hex(8)))
+            await abort(context, status_of(error, request_id(header(context, "x-request-id"))))
         async for response in self._servicer.ServerReflectionInfo(requests, context):
             yield response

@@ -43,6 +43,7 @@ def last_words(*flags, env=None, command=COMMAND):
         (["--precision", "float32", "--isa", "avx2"], {}, "needs int8"),
         (["--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device is cuda, but"),
         (["--stall-seconds", "nan"], {}, "not a number of seconds"),
+        (["--allow-origin", "example.com/page"], {}, "is not SCHEME://HOST[:PORT]"),
         (["--tls-key", "key.pem"], {}, "go together"),
         (["--tls-cert", __file__, "--tls-key", __file__], {}, "must be a PEM certificate"),
         (["--api-key-file", "no-such-file"], {}, "there is no such file"),
@@ -57,9 +58,10 @@ def test_a_bad_flag_ends_the_server_with_one_line(flags, env, message):
     assert message in last_words(*flags, env=env)
 
 
-@pytest.mark.parametrize("flag", ["--port", "--metrics-port"])
+@pytest.mark.parametrize("flag", ["--port", "--metrics-port", "--http-port"])
 def test_a_taken_port_ends_the_server_with_one_line(flag, server):
-    port = (server.target if flag == "--port" else server.http).rpartition(":")[2]
+    taken = {"--port": server.target, "--metrics-port": server.http, "--http-port": server.url}
+    port = taken[flag].rpartition(":")[2]
     line = last_words(flag, port)
     assert f"127.0.0.1:{port}: Address already in use" in line
     assert line.endswith(flag)

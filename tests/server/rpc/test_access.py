@@ -2,6 +2,8 @@
 
 import socket
 import ssl
+from contextlib import closing
+from http.client import HTTPSConnection
 
 import grpc
 import pytest
@@ -42,6 +44,7 @@ def folder(tmp_path_factory):
 def guarded(folder, tiny):
     cert, key = issue(folder, "server")
     flags = "--tls-cert", cert, "--tls-key", key, "--tls-client-ca", folder / "ca.crt"
+    flags += "--http-port", 0
     with Server("--model", tiny("t5"), "--api-key-file", folder / "keys", *flags) as server:
         yield server
 
@@ -120,13 +123,34 @@ def test_a_changed_key_file_holds_from_the_next_call(folder, call):
     assert call().token_ids
 
 
-def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(guarded, folder):
+def trusting(folder, name="client"):
     context = ssl.create_default_context(cafile=folder / "ca.crt")
-    context.load_cert_chain(folder / "client.crt", folder / "client.key")
+    if name:
+        context.load_cert_chain(folder / f"{name}.crt", folder / f"{name}.key")
+    return context
+
+
+def test_http_has_the_same_certificates_and_keys(guarded, folder):
+    def status(name, key="key-of-research"):
+        address, context = guarded.url.removeprefix("http://"), trusting(folder, name)
+        with closing(HTTPSConnection(address, context=context)) as connection:
+            connection.request("GET", "/api/list-models", None, {"authorization": f"Bearer {key}"})
+            return connection.getresponse().status
+
+    assert (status("client"), status("client", "key-of-nobody")) == (200, 401)
+    issue(folder, "stranger", STRANGER)
+    for name in ("stranger", None):
+        with pytest.raises((ssl.SSLError, ConnectionError)):
+            status(name)
+
+
+@pytest.mark.parametrize("address", ["target", "url"])
+def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(address, guarded, folder):
+    context = trusting(folder)
     context.set_alpn_protocols(["h2"])
 
     def served():
-        host, port = guarded.target.split(":")
+        host, port = getattr(guarded, address).removeprefix("http://").split(":")
         plain = socket.create_connection((host, port))
         with context.wrap_socket(plain, server_hostname=host) as secure:
             return ssl.DER_cert_to_PEM_cert(secure.getpeercert(binary_form=True))
