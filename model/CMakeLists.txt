@@ -8,7 +8,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Only explicit multiply-adds are fused, so a value rounds the same in every tile shape.
-set(warnings_and_rounding -Wall -Wextra -Wno-psabi -ffp-contract=off)
+set(warnings_and_rounding -Wall -Wextra -Wno-psabi -ffp-contract=off -fno-math-errno)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(Threads REQUIRED)

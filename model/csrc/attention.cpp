@@ -49,9 +49,9 @@ float* observed(const Run& run, const Heads& heads, int head, int row) {
   return plane < 0 ? nullptr : run.capture.out + (size_t(plane) * run.rows + row) * run.keys;
 }
 
-int slots_in(size_t bytes, int layers, int heads, int width) {
-  require(layers > 0 && heads > 0 && width > 0, "a cache has no layers, heads or width");
-  return int(std::min<size_t>(INT_MAX, bytes / (2 * sizeof(Half) * layers * heads * width)));
+int slots_in(size_t bytes, int layers, int heads, int d_k, size_t key_bytes) {
+  require(layers > 0 && heads > 0 && d_k > 0, "a cache has no layers, heads or width");
+  return int(std::min<size_t>(INT_MAX, bytes / (2 * key_bytes * layers * heads)));
 }
 
 }  // namespace
@@ -62,18 +62,20 @@ PositionBias Heads::bias_of(int head) const {
   return {bias.data() + head * length + length / 2, length / 2};
 }
 
-Cache::Cache(int layers, int heads, int d_k, size_t bytes)
-    : layers(layers),
+Cache::Cache(const Runtime& runtime, int layers, int heads, int d_k, size_t bytes)
+    : runtime(runtime),
+      layers(layers),
       heads(heads),
       d_k(d_k),
       width(round_up(d_k, kMaxLanes)),
-      slots(slots_in(bytes, layers, heads, width)),
-      page_stride_(size_t(layers) * heads * Plane::kPageSlots * 2 * width),
-      data_(map_pages((slots / Plane::kPageSlots + 1) * page_stride_ * sizeof(Half))) {}
+      key_bytes(size_t(width) * runtime.storage.bytes),
+      slots(slots_in(bytes, layers, heads, d_k, key_bytes)),
+      page_bytes_(size_t(layers) * heads * Plane::kPageSlots * 2 * key_bytes),
+      data_(map_pages((slots / Plane::kPageSlots + 1) * page_bytes_)) {}
 
 Plane Cache::plane(int layer, int head) const {
-  const size_t offset = size_t(layer * heads + head) * Plane::kPageSlots * 2 * width;
-  return {reinterpret_cast<Half*>(data_.get()) + offset, page_stride_};
+  return {data_.get() + size_t(layer * heads + head) * Plane::kPageSlots * 2 * key_bytes,
+          page_bytes_};
 }
 
 void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
@@ -82,9 +84,10 @@ void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& b
   runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
     for (int head = 0; head < heads.count; ++head) {
       const float* k = kv + row * stride + head * heads.d_k;
-      Half* entry = cache.plane(heads.layer, head).entry(batch.own_slots[row], cache.width);
-      runtime.kernels.to_halves(k, heads.d_k, entry);
-      runtime.kernels.to_halves(k + heads.width(), heads.d_k, entry + cache.width);
+      std::byte* entry =
+          cache.plane(heads.layer, head).entry(batch.own_slots[row], cache.key_bytes);
+      runtime.storage.store(k, heads.d_k, entry);
+      runtime.storage.store(k + heads.width(), heads.d_k, entry + cache.key_bytes);
     }
   });
 }
@@ -111,17 +114,17 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
         for (int i = 0; i < d_k; ++i) queries[r * width + i] = query[i] * heads.scale;
       }
       const bool is_last = head + 1 == task.head + task.heads;
-      runtime.kernels.attend_cached({.rows = task.rows,
-                                     .keys = keys,
-                                     .width = width,
-                                     .queries = queries,
-                                     .cache = cache.plane(heads.layer, head),
-                                     .next = is_last ? Plane{} : cache.plane(heads.layer, head + 1),
-                                     .prefetched = head > task.head,
-                                     .slots = batch.slots + run.first_key,
-                                     .bias = causal ? heads.bias_of(head) : PositionBias{},
-                                     .weights = weights,
-                                     .out = mixed});
+      runtime.storage.attend({.rows = task.rows,
+                              .keys = keys,
+                              .width = width,
+                              .queries = queries,
+                              .cache = cache.plane(heads.layer, head),
+                              .next = is_last ? Plane{} : cache.plane(heads.layer, head + 1),
+                              .prefetched = head > task.head,
+                              .slots = batch.slots + run.first_key,
+                              .bias = causal ? heads.bias_of(head) : PositionBias{},
+                              .weights = weights,
+                              .out = mixed});
       for (int r = 0; r < task.rows; ++r) {
         std::copy_n(mixed + r * width, d_k, out + (first + r) * heads.width() + head * d_k);
         if (float* map = observed(run, heads, head, task.row + r)) {

@@ -20,17 +20,20 @@ struct Heads {
   PositionBias bias_of(int head) const;
 };
 
-// Keys and values in float16, laid out as Plane describes.
+// Keys and values in the runtime's storage, laid out as Plane describes.
 class Cache {
  public:
-  Cache(int layers, int heads, int d_k, size_t bytes);
+  Cache(const Runtime&, int layers, int heads, int d_k, size_t bytes);
 
   Plane plane(int layer, int head) const;
 
-  const int layers, heads, d_k, width, slots;
+  const Runtime& runtime;
+  const int layers, heads, d_k, width;
+  const size_t key_bytes;  // of one head's K, or of its V
+  const int slots;
 
  private:
-  const size_t page_stride_;
+  const size_t page_bytes_;
   std::shared_ptr<std::byte> data_;
 };
 

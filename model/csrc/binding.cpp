@@ -35,6 +35,10 @@ std::vector<float> floats_of(const auto& array) {
   return array ? std::vector(array->data(), array->data() + array->size()) : std::vector<float>();
 }
 
+Weights weights_of(const Grid& values, const Vector& bias) {
+  return {values.data(), extent(values.shape(0)), extent(values.shape(1)), floats_of(bias)};
+}
+
 template <typename T, typename... Shape>
 nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, Shape... shape) {
   auto* kept = new std::vector<T>(std::move(values));
@@ -117,8 +121,8 @@ struct OwnedBatch : Batch {
   std::vector<Array<float, 3>> arrays;
 };
 
-nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch,
-                 nb::bytes records, OwnedBatch::Ids edits) {
+nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch, nb::bytes records,
+                 OwnedBatch::Ids edits) {
   require(&output.runtime() == &program.runtime, "the output belongs to another runtime");
   require(program.input_width() == 0, "the program does not start from tokens");
   require(records.size() % sizeof(Query) == 0, "the queries are not whole records");
@@ -157,6 +161,9 @@ NB_MODULE(_native, m) {
     return names;
   });
 
+  nb::enum_<Precision>(m, "Precision")
+      .value("int8", Precision::kInt8)
+      .value("float32", Precision::kFloat32);
   nb::enum_<Prefetch>(m, "Prefetch")
       .value("near", Prefetch::kNear)
       .value("far", Prefetch::kFar)
@@ -170,21 +177,23 @@ NB_MODULE(_native, m) {
 
   nb::class_<Runtime>(m, "Runtime")
       .def("__init__",
-           [](Runtime* self, const std::string& isa, int threads) {
+           [](Runtime* self, const std::string& isa, int threads, Precision precision) {
              const auto all = supported_kernels();
              auto found =
                  std::find_if(all.begin(), all.end(), [&](auto* k) { return isa == k->isa; });
              require(found != all.end(), "this CPU lacks that instruction set");
              require(threads >= 1, "a runtime needs a thread");
-             new (self) Runtime(**found, threads);
+             new (self) Runtime(**found, threads, precision);
            })
       .def_prop_ro("isa", [](const Runtime& self) { return self.kernels.isa; })
+      .def_ro("precision", &Runtime::precision)
       .def("prefetch", [](Runtime& self, Prefetch how) { self.prefetch = how; })
       .def("spin", [](Runtime& self, int rounds) {
         return exclusively(self, [&] {
           std::atomic<int64_t> total = 0;
-          self.pool.run(64 * self.pool.threads(),
-                        [&](int, int) { total += self.kernels.spin(rounds); });
+          const auto spin = self.precision == Precision::kInt8 ? self.kernels.spin_integers
+                                                               : self.kernels.spin_floats;
+          self.pool.run(64 * self.pool.threads(), [&](int, int) { total += spin(rounds); });
           return total.load();
         });
       });
@@ -193,22 +202,27 @@ NB_MODULE(_native, m) {
       .def(
           "__init__",
           [](Matrix* self, Runtime& runtime, Grid weight, Vector bias) {
-            const std::vector<float> offsets = floats_of(bias);
+            const Weights weights = weights_of(weight, bias);
             exclusively(runtime, [&] {
-              new (self) Matrix(runtime, weight.data(), extent(weight.shape(0)),
-                                extent(weight.shape(1)), offsets);
+              new (self) Matrix(runtime, weights, usual_format(runtime, weights));
             });
           },
-          "runtime"_a, "weight"_a, "bias"_a.none(), nb::keep_alive<1, 2>());
+          "runtime"_a, "weight"_a, "bias"_a.none(), nb::keep_alive<1, 2>())
+      .def_prop_ro("bits", [](const Matrix& self) { return self.kernels.bits; });
 
-  nb::class_<Table>(m, "Table").def("__init__", [](Table* self, Runtime& runtime, Grid values) {
-    exclusively(runtime, [&] {
-      new (self) Table(runtime, values.data(), extent(values.shape(0)), extent(values.shape(1)));
-    });
-  });
+  nb::class_<Table>(m, "Table")
+      .def(
+          "__init__",
+          [](Table* self, Runtime& runtime, Grid values) {
+            exclusively(runtime, [&] {
+              new (self)
+                  Table(runtime, values.data(), extent(values.shape(0)), extent(values.shape(1)));
+            });
+          },
+          nb::keep_alive<1, 2>());
 
   nb::class_<Cache>(m, "Cache")
-      .def(nb::init<int, int, int, size_t>())
+      .def(nb::init<const Runtime&, int, int, int, size_t>(), nb::keep_alive<1, 2>())
       .def_ro("slots", &Cache::slots);
 
   nb::class_<Heads>(m, "Heads")
@@ -246,6 +260,13 @@ NB_MODULE(_native, m) {
       .def("run", run, "batch"_a, "x"_a = nb::none());
 
   nb::class_<Output>(m, "Output")
-      .def(nb::init<std::shared_ptr<Matrix>, std::shared_ptr<Table>>())
+      .def(
+          "__init__",
+          [](Output* self, Runtime& runtime, Grid weight, Vector bias,
+             std::shared_ptr<Table> exact) {
+            const Weights weights = weights_of(weight, bias);
+            exclusively(runtime, [&] { new (self) Output(runtime, weights, exact); });
+          },
+          "runtime"_a, "weight"_a, "bias"_a.none(), "exact"_a.none(), nb::keep_alive<1, 2>())
       .def("choose", choose);
 }

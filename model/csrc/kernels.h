@@ -9,26 +9,24 @@ namespace heedful {
 
 using Half = uint16_t;  // IEEE binary16
 
-constexpr int kMaxLanes = 16;  // floats in the widest vector; scratch rows are padded to it
-constexpr int kBlock = 32;     // activations that share one scale
+constexpr int kMaxLanes = 16;        // floats in the widest vector; scratch rows are padded to it
+constexpr int kBlock = 32;           // activations that share one scale
+constexpr int kMaxInputs = 1 << 16;  // of a matrix, so that a step's number fits in 16 bits
 
 constexpr int ceil_div(int n, int unit) { return (n + unit - 1) / unit; }
 constexpr int round_up(int n, int unit) { return ceil_div(n, unit) * unit; }
 
-// kBlock activations in 8 bits: value = code · multiplier · (the row's unit). The multiplier is
-// an integer so that a whole row's product is one exact 32-bit sum, whatever tile computes it.
-struct Block {
-  int8_t codes[kBlock];
-  int32_t start;       // what a sum starts from, to cancel the offset of unsigned weights
-  int32_t multiplier;  // both are in the form that the instruction set broadcasts
-};
-
 enum class Activation { kNone, kRelu, kGelu, kGeluTanh, kSilu };
+constexpr int kActivations = 5;
 
-// A panel is a few columns of Wᵀ, in the order in which a tile reads them: their codes, as
-// [block, kBlock / 4, column, 4], then their scales, then their biases.
-constexpr size_t panel_bytes(int columns, int blocks) {
-  return columns * (size_t(blocks) * kBlock + 2 * sizeof(float));
+// How a matrix keeps its weights. The integers meet activations in 8 bits, the others in float32.
+enum class Format { kInt4, kInt8, kBfloat16, kFloat16, kFloat32 };
+constexpr int kFormats = 5;
+
+// A panel is a few columns of Wᵀ: their weights, in the order in which a tile reads them, then
+// their scales, then their biases.
+constexpr size_t panel_bytes(int columns, int blocks, int bits) {
+  return columns * (size_t(blocks) * kBlock * bits / 8 + 2 * sizeof(float));
 }
 
 // How weights are fetched from memory. Which is fastest depends on the CPU.
@@ -36,13 +34,15 @@ enum class Prefetch {
   kNear,  // a little ahead, into L1
   kFar,   // a page ahead, into L2, which can have more misses in flight
   kOnce,  // past the caches, so that one row's step does not evict all else
+  kNone,  // for weights that an earlier tile has fetched
 };
 
 // out = activation(x Wᵀ + bias) · times + plus
 struct Product {
-  const Block* x;      // [row, block]
-  const float* units;  // [row]
+  const std::byte* x;  // rows that `stage` has written
+  size_t row_bytes;
   int blocks;
+  bool sparse;  // whether to visit only what `list_nonzero` has listed, which changes no result
   const uint8_t* panels;
   int columns;
   Prefetch prefetch;
@@ -62,11 +62,12 @@ struct PositionBias {
 // width]. So a head's neighbouring slots are one stream, and low slots need only low memory.
 struct Plane {
   static constexpr int kPageSlots = 64;
-  Half* first;
-  size_t page_stride;
+  std::byte* first;
+  size_t page_bytes;
 
-  [[gnu::always_inline]] Half* entry(uint32_t slot, int width) const {
-    return first + slot / kPageSlots * page_stride + slot % kPageSlots * 2 * width;
+  // `bytes` is the size of a K, or of the V that follows it.
+  [[gnu::always_inline]] std::byte* entry(uint32_t slot, size_t bytes) const {
+    return first + slot / kPageSlots * page_bytes + slot % kPageSlots * 2 * bytes;
   }
 };
 
@@ -97,34 +98,54 @@ struct TileAttention {
   float* out;            // [width, query]
 };
 
+// The matrix product, for one Format.
+struct ProductKernels {
+  int bits;      // of a weight
+  int row_tile;  // rows that `multiply` takes at a time
+  int step;      // inputs that a sparse product visits or skips together
+
+  // Whether the format holds these weights without rounding. Null for integers.
+  bool (*holds)(const float* weights, size_t n);
+  // Writes one row of W into `column` of a panel.
+  void (*pack)(const float* weights, int n, float bias, uint8_t* panel, int column);
+  // What a staged row takes, with or without its list.
+  size_t (*row_bytes)(int blocks, bool listed);
+  // Writes one row of activations as tiles read it. Integers are of x · gains.
+  void (*stage)(const float* x, const float* gains, int n, std::byte* row);
+  // Adds to a staged row the list of its steps that are not all zero, and counts them.
+  int (*list_nonzero)(std::byte* row, int blocks);
+  void (*multiply)(const Product&, int row_begin, int row_end, int panel_begin, int panel_end);
+};
+
+// For values that are kept in float16 or in float32: embeddings, and the cache.
+struct StorageKernels {
+  int bytes;  // of a value
+  void (*store)(const float* x, int n, std::byte* out);
+  void (*load)(const std::byte* x, int n, float* out);
+  float (*dot)(const float* x, const std::byte* y, int n);
+  void (*attend)(const CachedAttention&);
+};
+
 struct Kernels {
   const char* isa;
   int panel;       // columns in a panel of packed weights
-  int row_tile;    // rows that `multiply` takes at a time
   int query_tile;  // queries in a TileAttention
 
-  // Quantizes one row of W into `column` of a panel.
-  void (*pack)(const float* weights, int n, float bias, uint8_t* panel, int column);
-  // Quantizes one row of activations, and returns its unit: NaN unless they are finite.
-  float (*quantize)(const float* x, int n, Block* out);
-  void (*multiply)(const Product&, int row_begin, int row_end, int panel_begin, int panel_end);
-
-  void (*attend_cached)(const CachedAttention&);
+  ProductKernels products[kFormats];
+  StorageKernels halves, floats;
   void (*attend_tile)(const TileAttention&);
 
   // Layer norm, or RMS norm if `bias` is null.
   void (*normalize)(const float* x, int n, const float* weight, const float* bias, float epsilon,
                     float* out);
-  void (*to_halves)(const float* x, int n, Half* out);
-  void (*to_floats)(const Half* x, int n, float* out);
-  float (*dot)(const float* x, const Half* y, int n);
-  // Subtracts the log-sum-exp and returns it. It is finite only if no value is NaN or +inf.
-  float (*log_softmax)(float* x, int n);
+  // It is finite only if no value is NaN or +inf, and some value is above -inf.
+  float (*log_sum_exp)(const float* x, int n);
   // The first index from `begin` on whose value is above `threshold`, or else n.
   int (*find_above)(const float* x, int begin, int n, float threshold);
 
-  // Does nothing but 8-bit multiply-adds in registers, and returns how many: the CPU's peak.
-  int64_t (*spin)(int64_t rounds);
+  // These do nothing but multiply-adds in registers, and return how many: the CPU's peak.
+  int64_t (*spin_integers)(int64_t rounds);
+  int64_t (*spin_floats)(int64_t rounds);
 };
 
 extern const Kernels kAvx2Kernels, kAvx512BwKernels, kAvx512VnniKernels, kNeonKernels;

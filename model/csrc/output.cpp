@@ -6,12 +6,18 @@
 namespace heedful {
 namespace {
 
-constexpr int kRescored = 8;     // the same for every query, so that logits do not depend on k
-constexpr int kRowsAtOnce = 32;  // bounds the memory for logits
+constexpr int kShortlist = 32;     // the same for every query, so that logits do not depend on k
+constexpr int kMostScreened = 16;  // candidates that the shortlist can be trusted to hold
+constexpr int kRowsAtOnce = 32;    // bounds the memory for logits
 
-// Writes the indices of the k highest of n values, best first. Of equal ones, the lowest wins.
+// Orders indices by falling value. Of equal ones, the lowest wins.
+auto by_value(const float* x) {
+  return [x](int32_t a, int32_t b) { return x[a] > x[b] || (x[a] == x[b] && a < b); };
+}
+
+// Writes the indices of the k highest of n values, best first.
 void top(const Kernels& kernels, const float* x, int n, int k, int32_t* out) {
-  auto better = [x](int32_t a, int32_t b) { return x[a] > x[b] || (x[a] == x[b] && a < b); };
+  const auto better = by_value(x);
   std::iota(out, out + k, 0);
   std::make_heap(out, out + k, better);  // the worst is on top
   for (int i = k; (i = kernels.find_above(x, i, n, x[out[0]])) < n; ++i) {
@@ -39,125 +45,172 @@ int draw(const float* scores, int n, const Query& query, double* weights) {
   return int(std::upper_bound(weights, weights + n - 1, query.uniform * weights[n - 1]) - weights);
 }
 
+// Copies the logits to `scores` with the query's edits, unless it has none. Returns the result.
+const float* edit(const float* logits, int n, float total, const Query& query, const int32_t* edits,
+                  float* scores) {
+  if (!query.repeated && !query.banned) return logits;
+  std::copy_n(logits, n, scores);
+  const float origin = query.scoring == Scoring::kLogits ? 0 : total;
+  const float penalty = float(query.penalty);
+  for (int32_t token : std::span(edits, query.repeated)) {
+    const float value = logits[token] - origin;
+    scores[token] = (value < 0 ? value * penalty : value / penalty) + origin;
+  }
+  for (int32_t token : std::span(edits + query.repeated, query.banned)) scores[token] = -INFINITY;
+  return scores;
+}
+
 }  // namespace
 
-Output::Output(std::shared_ptr<Matrix> matrix, std::shared_ptr<Table> exact)
-    : matrix_(matrix), exact_(exact) {
-  require(exact->rows == matrix->outputs && exact->width == matrix->inputs,
+// A query, with where its inputs are and where its answers go.
+struct Output::Job {
+  const Query& query;
+  const float* state;
+  const int32_t* edits;
+  int32_t* tokens;
+  float *scores, *logprobs;
+};
+
+Output::Output(Runtime& runtime, const Weights& weights, std::shared_ptr<Table> exact)
+    : whole_(runtime, weights, usual_format(runtime, weights)) {
+  if (runtime.precision != Precision::kInt8) return;
+  require(exact && &exact->runtime == &runtime && exact->rows == weights.outputs &&
+              exact->width == weights.inputs,
           "the table does not match the matrix");
+  exact_ = exact;
+  screen_.emplace(runtime, weights, Format::kInt4);
 }
 
 void Output::check(const Query& query, int rows) const {
-  const int vocabulary = matrix_->outputs;
+  const int vocabulary = whole_.outputs;
   require(query.row >= 0 && query.row < rows, "a query's row is outside the batch");
   require(query.k >= 1 && query.k <= vocabulary, "a query's k is out of range");
   require(query.forced >= -1 && query.forced < vocabulary, "a forced token is invalid");
   require(query.repeated >= 0 && query.banned >= 0, "a query's edits are misshapen");
 }
 
+const Matrix& Output::matrix_for(const Query& query) const {
+  const bool wants_few = query.k <= kMostScreened && query.k < whole_.outputs;
+  return screen_ && (wants_few || query.forced >= 0) ? *screen_ : whole_;
+}
+
 Candidates Output::choose(const float* states, int rows, int width, std::span<const Query> queries,
                           std::span<const int32_t> edits) const {
-  require(width == matrix_->inputs, "the states do not match the output matrix");
-  const size_t vocabulary = matrix_->outputs;
-  std::vector<size_t> first_edits = {0};
+  require(width == whole_.inputs, "the states do not match the output matrix");
+  const size_t vocabulary = whole_.outputs;
   int ranks = 1;
-  size_t most_drawn_from = 0;
+  size_t edit_count = 0, most_k = 0;
   for (const Query& query : queries) {
     check(query, rows);
-    first_edits.push_back(first_edits.back() + query.repeated + query.banned);
+    edit_count += size_t(query.repeated) + query.banned;
     ranks = std::max(ranks, query.answers());
-    if (query.temperature > 0) most_drawn_from = std::max<size_t>(most_drawn_from, query.k);
+    most_k = std::max<size_t>(most_k, query.k);
   }
-  require(first_edits.back() == edits.size(), "the edits do not match the queries");
+  require(edit_count == edits.size(), "the edits do not match the queries");
   for (int32_t token : edits) require(size_t(token) < vocabulary, "an edited token is unknown");
   const size_t total = queries.size() * ranks;
   Candidates out{ranks, std::vector<int32_t>(total), std::vector<float>(total, -INFINITY),
                  std::vector<float>(total)};
-  // For each row: the edited scores, and then for a draw 2k doubles, k tokens and k scores.
-  const size_t scratch_floats = round_up(vocabulary, kMaxLanes) + 6 * most_drawn_from;
 
-  const int count = int(queries.size());
+  std::vector<Job> whole, screened;
+  for (size_t first = 0; const Query& query : queries) {
+    (&matrix_for(query) == &whole_ ? whole : screened)
+        .push_back({query, states + size_t(query.row) * width, edits.data(), &out.tokens[first],
+                    &out.scores[first], &out.logprobs[first]});
+    edits = edits.subspan(query.repeated + query.banned);
+    first += ranks;
+  }
+  // For each row: the edited scores, and then 2k doubles, k tokens and k scores.
+  const size_t scratch_floats = round_up(vocabulary, kMaxLanes) + 6 * most_k;
+  if (!whole.empty()) run(whole_, whole, scratch_floats);
+  if (!screened.empty()) run(*screen_, screened, scratch_floats);
+  return out;
+}
+
+void Output::run(const Matrix& matrix, std::span<const Job> jobs, size_t scratch_floats) const {
+  const size_t vocabulary = matrix.outputs, width = matrix.inputs;
+  const int count = int(jobs.size());
   const int chunk =
-      count ? round_up(ceil_div(count, ceil_div(count, kRowsAtOnce)), runtime().kernels.row_tile)
-            : 1;
+      round_up(ceil_div(count, ceil_div(count, kRowsAtOnce)), matrix.kernels.row_tile);
   for (int done = 0; done < count; done += chunk) {
     const int n = std::min(chunk, count - done);
     float* logits = runtime().logits.reserve(n * (vocabulary + width));
     float* x = logits + n * vocabulary;
-    for (int i = 0; i < n; ++i) {
-      std::copy_n(states + size_t(queries[done + i].row) * width, width, x + i * width);
-    }
-    matrix_->multiply(x, n, logits);
+    for (int i = 0; i < n; ++i) std::copy_n(jobs[done + i].state, width, x + i * width);
+    matrix.multiply(x, n, logits);
     runtime().for_tasks(n, scratch_floats, [&](int i, float* scratch) {
-      choose_one(x + i * width, logits + i * vocabulary, queries[done + i],
-                 edits.data() + first_edits[done + i], scratch, out, size_t(done + i) * ranks);
+      answer(jobs[done + i], logits + i * vocabulary, scratch);
     });
   }
-  return out;
 }
 
-void Output::choose_one(const float* state, float* logits, const Query& query, const int32_t* edits,
-                        float* scratch, Candidates& out, size_t first) const {
-  const Kernels& kernels = runtime().kernels;
-  const int vocabulary = matrix_->outputs;
-  int32_t* tokens = &out.tokens[first];
-
-  int32_t likeliest[kRescored];
-  const int rescored = std::min(kRescored, vocabulary);
-  top(kernels, logits, vocabulary, rescored, likeliest);
-  for (int32_t token : std::span(likeliest, rescored)) {
-    logits[token] = kernels.dot(state, exact_->row(token), exact_->width) + matrix_->bias(token);
+void Output::rescore(const Job& job, std::span<const int32_t> tokens, float* logits) const {
+  if (!exact_) return;
+  for (int32_t token : tokens) {
+    for (size_t i = 0; i < exact_->row_bytes; i += 64) {
+      __builtin_prefetch(exact_->row(token) + i, 0, 2);
+    }
   }
+  for (int32_t token : tokens) {
+    const float product = runtime().storage.dot(job.state, exact_->row(token), exact_->width);
+    logits[token] = product + whole_.bias(token);
+  }
+}
 
-  const float log_sum_exp = kernels.log_softmax(logits, vocabulary);
-  const float* logprobs = logits;
-  if (!std::isfinite(log_sum_exp)) {
-    std::fill_n(&out.scores[first], query.answers(), NAN);
-    std::fill_n(&out.logprobs[first], query.answers(), NAN);
+void Output::answer(const Job& job, float* logits, float* scratch) const {
+  const Kernels& kernels = runtime().kernels;
+  const Query& query = job.query;
+  const int vocabulary = whole_.outputs, k = query.k;
+  int32_t listed[kShortlist];
+  const std::span shortlist(listed, std::min(kShortlist, vocabulary));
+  auto rescore_best = [&](const float* scores) {
+    top(kernels, scores, vocabulary, int(shortlist.size()), listed);
+    rescore(job, shortlist, logits);
+  };
+
+  if (exact_) rescore_best(logits);
+  const float total = kernels.log_sum_exp(logits, vocabulary);
+  if (!std::isfinite(total)) {
+    std::fill_n(job.scores, query.answers(), NAN);
+    std::fill_n(job.logprobs, query.answers(), NAN);
     return;
   }
   if (query.forced >= 0) {
-    tokens[0] = query.forced;
-    out.scores[first] = 0;
-    out.logprobs[first] = logprobs[query.forced];
+    rescore(job, {&query.forced, 1}, logits);
+    *job.tokens = query.forced, *job.scores = 0, *job.logprobs = logits[query.forced] - total;
     return;
   }
 
-  const float* scores = logprobs;
-  if (query.repeated || query.banned) {
-    std::copy_n(logprobs, vocabulary, scratch);
-    const float origin = query.scoring == Scoring::kLogits ? log_sum_exp : 0;
-    const float penalty = float(query.penalty);
-    for (int32_t token : std::span(edits, query.repeated)) {
-      const float value = logprobs[token] + origin;
-      scratch[token] = (value < 0 ? value * penalty : value / penalty) - origin;
+  auto* weights = reinterpret_cast<double*>(scratch + round_up(vocabulary, kMaxLanes));
+  auto* best = reinterpret_cast<int32_t*>(weights + 2 * size_t(k));
+  auto* best_scores = reinterpret_cast<float*>(best + k);
+  const float* scores = edit(logits, vocabulary, total, query, job.edits, scratch);
+  auto is_listed = [&](int32_t token) { return std::ranges::count(shortlist, token) > 0; };
+  if (&matrix_for(query) != &whole_) {
+    // Edits can reach past the shortlist. Then the answers come from a second one.
+    if (scores != logits) top(kernels, scores, vocabulary, k, best);
+    if (scores != logits && !std::all_of(best, best + k, is_listed)) {
+      rescore_best(scores);
+      edit(logits, vocabulary, total, query, job.edits, scratch);
     }
-    for (int32_t token : std::span(edits + query.repeated, query.banned))
-      scratch[token] = -INFINITY;
-    if (query.scoring == Scoring::kRenormalized &&
-        kernels.find_above(scratch, 0, vocabulary, -INFINITY) < vocabulary) {
-      kernels.log_softmax(scratch, vocabulary);
-    }
-    scores = scratch;
+    std::partial_sort_copy(shortlist.begin(), shortlist.end(), best, best + k, by_value(scores));
+  } else if (query.temperature > 0 && k == vocabulary) {
+    std::iota(best, best + k, 0);
+  } else {
+    top(kernels, scores, vocabulary, k, best);
   }
 
   if (query.temperature > 0) {
-    auto* weights = reinterpret_cast<double*>(scratch + round_up(vocabulary, kMaxLanes));
-    auto* best = reinterpret_cast<int32_t*>(weights + 2 * size_t(query.k));
-    auto* best_scores = reinterpret_cast<float*>(best + query.k);
-    if (query.k < vocabulary) {
-      top(kernels, scores, vocabulary, query.k, best);
-    } else {
-      std::iota(best, best + vocabulary, 0);
-    }
-    std::transform(best, best + query.k, best_scores, [&](int32_t token) { return scores[token]; });
-    tokens[0] = best[draw(best_scores, query.k, query, weights)];
-  } else {
-    top(kernels, scores, vocabulary, query.k, tokens);
+    std::transform(best, best + k, best_scores, [&](int32_t token) { return scores[token]; });
+    best[0] = best[draw(best_scores, k, query, weights)];
   }
+  const bool renormalized = query.scoring == Scoring::kRenormalized && scores != logits &&
+                            kernels.find_above(scores, 0, vocabulary, -INFINITY) < vocabulary;
+  const float origin = renormalized ? kernels.log_sum_exp(scores, vocabulary) : total;
   for (int i = 0; i < query.answers(); ++i) {
-    out.scores[first + i] = scores[tokens[i]];
-    out.logprobs[first + i] = logprobs[tokens[i]];
+    job.tokens[i] = best[i];
+    job.scores[i] = scores[best[i]] - origin;
+    job.logprobs[i] = logits[best[i]] - total;
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,24 +28,32 @@ struct Candidates {
   std::vector<float> scores, logprobs;
 };
 
-// The projection onto the vocabulary. All logits come from the 8-bit matrix; then the few highest,
-// which decide the output, are computed again from `exact`, the same weights in float16.
+// The projection onto the vocabulary. In int8 it screens: logits come from 4-bit weights, and the
+// few highest, which decide the output, are computed again from `exact`, the weights in float16.
+// A query that wants many candidates starts from 8-bit weights instead. Which way a query goes
+// depends on nothing else in its batch.
 class Output {
  public:
-  Output(std::shared_ptr<Matrix> matrix, std::shared_ptr<Table> exact);
+  // `exact` is needed only in int8.
+  Output(Runtime&, const Weights&, std::shared_ptr<Table> exact);
 
   // `states` is [rows, width].
   Candidates choose(const float* states, int rows, int width, std::span<const Query>,
                     std::span<const int32_t> edits) const;
 
-  Runtime& runtime() const { return matrix_->runtime; }
+  Runtime& runtime() const { return whole_.runtime; }
 
  private:
-  void check(const Query&, int rows) const;
-  void choose_one(const float* state, float* logits, const Query&, const int32_t* edits,
-                  float* scratch, Candidates& out, size_t first) const;
+  struct Job;
 
-  std::shared_ptr<Matrix> matrix_;
+  void check(const Query&, int rows) const;
+  const Matrix& matrix_for(const Query&) const;
+  void run(const Matrix&, std::span<const Job>, size_t scratch_floats) const;
+  void rescore(const Job&, std::span<const int32_t> tokens, float* logits) const;
+  void answer(const Job&, float* logits, float* scratch) const;
+
+  Matrix whole_;
+  std::optional<Matrix> screen_;
   std::shared_ptr<Table> exact_;
 };
 

@@ -3,7 +3,8 @@
 namespace heedful {
 namespace {
 
-void check(const Heads& heads, const Cache& cache) {
+void check(const Runtime& runtime, const Heads& heads, const Cache& cache) {
+  require(&cache.runtime == &runtime, "the cache belongs to another runtime");
   require(heads.layer < cache.layers && heads.count == cache.heads && heads.d_k == cache.d_k,
           "the heads do not match the cache");
 }
@@ -32,19 +33,21 @@ Value Program::embed(std::shared_ptr<Table> tokens, float scale, std::shared_ptr
                      std::optional<int> pad_id) {
   const int width = tokens->width;
   require(!positions || positions->width == width, "the tables differ in width");
+  require(&tokens->runtime == &runtime && (!positions || &positions->runtime == &runtime),
+          "a table belongs to another runtime");
   const Value out = write(width);
   steps_.push_back([=, this](const Batch& batch) {
     for (int row = 0; row < batch.rows(); ++row) {
       require(batch.tokens[row] >= 0 && batch.tokens[row] < tokens->rows, "a token is unknown");
       require(!positions || batch.positions[row] < positions->rows, "a position is too high");
     }
-    float* place = runtime.units.reserve(width);
+    std::vector<float> place(width);
     for (int row = 0; row < batch.rows(); ++row) {
       float* x = at(out) + size_t(row) * width;
-      runtime.kernels.to_floats(tokens->row(batch.tokens[row]), width, x);
+      runtime.storage.load(tokens->row(batch.tokens[row]), width, x);
       for (int i = 0; i < width; ++i) x[i] *= scale;
       if (!positions || batch.tokens[row] == pad_id) continue;
-      runtime.kernels.to_floats(positions->row(batch.positions[row]), width, place);
+      runtime.storage.load(positions->row(batch.positions[row]), width, place.data());
       for (int i = 0; i < width; ++i) x[i] += place[i];
     }
   });
@@ -73,8 +76,10 @@ Value Program::linear(Value x, std::shared_ptr<Matrix> matrix, Activation activa
   if (times) read(*times, matrix->outputs);
   if (plus) read(*plus, matrix->outputs);
   const Value out = write(matrix->outputs);
+  values_[out].has_zeros = activation == Activation::kRelu && !plus;
   steps_.push_back([=, this](const Batch& batch) {
-    matrix->multiply(at(x), batch.rows(), at(out), {activation, at(times), at(plus)});
+    matrix->multiply(at(x), batch.rows(), at(out), {activation, at(times), at(plus)},
+                     values_[x].has_zeros);
   });
   return out;
 }
@@ -88,7 +93,7 @@ Value Program::encoder_attention(Value qkv, const Heads& heads) {
 }
 
 Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(heads, *cache);
+  check(runtime, heads, *cache);
   const int stride = 3 * heads.width();
   read(qkv, stride);
   const Value out = write(heads.width());
@@ -100,7 +105,7 @@ Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<
 }
 
 Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(heads, *cache);
+  check(runtime, heads, *cache);
   read(q, heads.width());
   const Value out = write(heads.width());
   steps_.push_back([=, this](const Batch& batch) {
@@ -112,7 +117,7 @@ Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cach
 }
 
 void Program::write_kv(Value kv, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(heads, *cache);
+  check(runtime, heads, *cache);
   read(kv, 2 * heads.width());
   steps_.push_back([=, this](const Batch& batch) {
     heedful::write_kv(runtime, heads, *cache, batch, at(kv), 2 * heads.width());

@@ -42,8 +42,9 @@ class Program {
  private:
   struct Place {
     int width;
-    size_t made, last_use;  // the step that writes it, and the last that reads it
-    size_t offset = 0;      // in floats per row
+    size_t made, last_use;   // the step that writes it, and the last that reads it
+    bool has_zeros = false;  // whether it comes from a ReLU
+    size_t offset = 0;       // in floats per row
     float* data = nullptr;
   };
 

@@ -17,10 +17,18 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
+// In int8, the products are in integers, and embeddings and the cache in float16.
+enum class Precision { kInt8, kFloat32 };
+
 class Runtime {
  public:
-  Runtime(const Kernels& kernels, int threads)
-      : kernels(kernels), pool(threads), per_thread_(threads), reserved_(threads) {}
+  Runtime(const Kernels& kernels, int threads, Precision precision)
+      : kernels(kernels),
+        precision(precision),
+        storage(precision == Precision::kInt8 ? kernels.halves : kernels.floats),
+        pool(threads),
+        per_thread_(threads),
+        reserved_(threads) {}
 
   // Calls f(row) for each row, in tasks that are large enough to be worth sharing.
   template <typename F>
@@ -39,12 +47,14 @@ class Runtime {
   }
 
   const Kernels& kernels;
+  const Precision precision;
+  const StorageKernels& storage;
   Pool pool;
   std::mutex mutex;  // held for each call from Python, which runs without the GIL
   std::atomic<Prefetch> prefetch = Prefetch::kNear;
   Arena weights;
-  Scratch<float> registers, units, logits;
-  Scratch<Block> blocks;
+  Scratch<float> registers, logits;
+  Scratch<std::byte> staged;
 
  private:
   std::vector<Scratch<float>> per_thread_;

@@ -14,6 +14,10 @@ _Floats: TypeAlias = NDArray[np.float32]
 def supported_isas() -> list[str]:
     """The instruction sets that this CPU can run, fastest first."""
 
+class Precision(enum.Enum):
+    int8 = 0
+    float32 = 1
+
 class Prefetch(enum.Enum):
     near = 0
     far = 1
@@ -27,22 +31,29 @@ class Activation(enum.Enum):
     silu = 4
 
 class Runtime:
-    def __init__(self, isa: str, threads: int, /) -> None: ...
+    def __init__(self, isa: str, threads: int, precision: Precision, /) -> None: ...
     @property
     def isa(self) -> str: ...
+    @property
+    def precision(self) -> Precision: ...
     def prefetch(self, how: Prefetch, /) -> None:
         """Whether weights that are read once stay out of the CPU's caches. No result changes."""
     def spin(self, rounds: int, /) -> int:
-        """Keeps all threads at 8-bit multiply-adds in registers, and returns how many they did."""
+        """Keeps all threads at multiply-adds in registers, and returns how many they did."""
 
 class Matrix:
     def __init__(self, runtime: Runtime, weight: _Floats, bias: _Floats | None) -> None: ...
+    @property
+    def bits(self) -> int:
+        """Of a weight. In float32, those that 16 bits hold exactly are kept in 16."""
 
 class Table:
     def __init__(self, runtime: Runtime, values: _Floats, /) -> None: ...
 
 class Cache:
-    def __init__(self, layers: int, heads: int, d_k: int, size_in_bytes: int, /) -> None: ...
+    def __init__(
+        self, runtime: Runtime, layers: int, heads: int, d_k: int, size_in_bytes: int, /
+    ) -> None: ...
     @property
     def slots(self) -> int: ...
 
@@ -81,7 +92,10 @@ class Program:
     def run(self, batch: Batch, x: _Floats | None = None) -> _Floats: ...
 
 class Output:
-    def __init__(self, matrix: Matrix, exact: Table, /) -> None: ...
+    def __init__(
+        self, runtime: Runtime, weight: _Floats, bias: _Floats | None, exact: Table | None
+    ) -> None:
+        """`exact` has the same weights, and is needed only in int8."""
     def choose(
         self,
         decoder: Program,

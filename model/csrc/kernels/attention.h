@@ -26,14 +26,16 @@ inline void softmax(float* x, int n) {
 }
 
 // Rows share the loads of keys and values, and nothing else: each rounds as it would alone.
-template <int Rows, typename Width>
+template <typename T, int Rows, typename Width>
 void attend_rows(const CachedAttention& a, Width width) {
   const int keys = a.keys, stride = round_up(keys, kMaxLanes);
-  auto entry = [&](int key) { return a.cache.entry(a.slots[key], width); };
+  auto entry = [&](Plane plane, int key) {
+    return reinterpret_cast<const T*>(plane.entry(a.slots[key], width * sizeof(T)));
+  };
   // From `offset`: 0 for K, or `width` for V. Each loop fetches for itself, to keep the flow even.
   auto prefetch = [&](Plane plane, int key, int offset) {
-    const Half* half = plane.entry(a.slots[key], width) + offset;
-    for (int i = 0; i < width; i += kLineBytes / sizeof(Half)) __builtin_prefetch(half + i, 0, 2);
+    const T* values = entry(plane, key) + offset;
+    for (int i = 0; i < width; i += kLineBytes / sizeof(T)) __builtin_prefetch(values + i, 0, 2);
   };
 
   for (int key = 0; key < keys && !a.prefetched; ++key) {
@@ -42,10 +44,10 @@ void attend_rows(const CachedAttention& a, Width width) {
   }
   for (int key = 0; key < keys; ++key) {
     if (a.next.first) prefetch(a.next, key, 0);
-    const Half* k = entry(key);
+    const T* k = entry(a.cache, key);
     Floats scores[Rows] = {};
     for (int i = 0; i < width; i += kLanes) {
-      const Floats part = widen(k + i);
+      const Floats part = load(k + i, Constant<kLanes>());
       HEEDFUL_UNROLL
       for (int r = 0; r < Rows; ++r)
         scores[r] = fma(load(a.queries + r * width + i), part, scores[r]);
@@ -68,10 +70,10 @@ void attend_rows(const CachedAttention& a, Width width) {
     Floats out[Rows][kVectors] = {};
     for (int key = 0; key < keys; ++key) {
       if (a.next.first && i == 0) prefetch(a.next, key, width);
-      const Half* v = entry(key) + width + i;
+      const T* v = entry(a.cache, key) + width + i;
       HEEDFUL_UNROLL
       for (int j = 0; j < kVectors; ++j) {
-        const Floats part = widen(v + j * kLanes);
+        const Floats part = load(v + j * kLanes, Constant<kLanes>());
         HEEDFUL_UNROLL
         for (int r = 0; r < Rows; ++r) {
           out[r][j] = fma(splat(a.weights[r * stride + key]), part, out[r][j]);
@@ -86,11 +88,12 @@ void attend_rows(const CachedAttention& a, Width width) {
   }
 }
 
+template <typename T>
 void attend_cached(const CachedAttention& attention) {
   const CachedAttention a = attention;  // a copy, which the stores cannot alias
   with_constant<CachedAttention::kMaxRows>(a.rows, [&](auto rows) {
-    if (a.width == kCommonWidth) return attend_rows<rows>(a, Constant<kCommonWidth>());
-    attend_rows<rows>(a, a.width);
+    if (a.width == kCommonWidth) return attend_rows<T, rows>(a, Constant<kCommonWidth>());
+    attend_rows<T, rows>(a, a.width);
   });
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr char kIsa[] = "avx2";
 constexpr int kLanes = 8;
-constexpr int kTileRows = 4, kTileVectors = 2;
+constexpr int kTileRows = 4, kFloatTileRows = 6, kTileVectors = 2;
 constexpr uint8_t kWeightOffset = 128;
 
 using Floats = float __attribute__((vector_size(32)));

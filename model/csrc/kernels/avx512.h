@@ -11,7 +11,7 @@ namespace heedful {
 namespace {
 
 constexpr int kLanes = 16;
-constexpr int kTileRows = 6, kTileVectors = 2;
+constexpr int kTileRows = 6, kFloatTileRows = 8, kTileVectors = 2;
 constexpr uint8_t kWeightOffset = 128;
 
 using Floats = float __attribute__((vector_size(64)));
@@ -37,11 +37,8 @@ inline Ints dot4(Ints sum, Ints weights, Ints codes) {
   return Ints(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(codes)));
 }
 inline Ints scale_block(Ints sum, Ints multiplier) { return sum * multiplier; }
-
-inline void seal(Block& block, int low, int high, int multiplier) {
-  block.start = -kWeightOffset * (low + high);
-  block.multiplier = multiplier;
-}
+inline int32_t block_start(int low, int high) { return low + high; }
+inline int32_t block_multiplier(int multiplier) { return multiplier; }
 
 #else
 #define HEEDFUL_KERNELS kAvx512BwKernels

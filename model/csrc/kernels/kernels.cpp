@@ -5,29 +5,35 @@
 #include "../kernels.h"
 
 #include "attention.h"
+#include "float_tiles.h"
+#include "integer_tiles.h"
 #include "matmul.h"
-#include "quantize.h"
 #include "rows.h"
 
 namespace heedful {
+namespace {
+
+template <typename T>
+constexpr StorageKernels kStorage = {sizeof(T), store_row<T>, load_row<T>, dot<T>,
+                                     attend_cached<T>};
+
+}  // namespace
 
 extern const Kernels HEEDFUL_KERNELS = {
     .isa = kIsa,
     .panel = kPanel,
-    .row_tile = kTileRows,
     .query_tile = kQueryTile,
-    .pack = pack,
-    .quantize = quantize,
-    .multiply = multiply,
-    .attend_cached = attend_cached,
+    .products = {kProduct<IntegerTiles<4>>, kProduct<IntegerTiles<8>>,
+                 kProduct<FloatTiles<Format::kBfloat16>>, kProduct<FloatTiles<Format::kFloat16>>,
+                 kProduct<FloatTiles<Format::kFloat32>>},
+    .halves = kStorage<Half>,
+    .floats = kStorage<float>,
     .attend_tile = attend_tile,
     .normalize = normalize,
-    .to_halves = to_halves,
-    .to_floats = to_floats,
-    .dot = dot,
-    .log_softmax = log_softmax,
+    .log_sum_exp = log_sum_exp,
     .find_above = find_above,
-    .spin = spin,
+    .spin_integers = spin_integers,
+    .spin_floats = spin_floats,
 };
 
 }  // namespace heedful

@@ -14,7 +14,7 @@ namespace {
 
 constexpr char kIsa[] = "neon-dot";
 constexpr int kLanes = 4;
-constexpr int kTileRows = 4, kTileVectors = 4;
+constexpr int kTileRows = 4, kFloatTileRows = 6, kTileVectors = 4;
 constexpr uint8_t kWeightOffset = 0;  // both operands are signed
 
 using Floats = float __attribute__((vector_size(16)));
@@ -32,11 +32,8 @@ inline Ints dot4(Ints sum, Ints weights, Ints codes) {
   return vdotq_s32(sum, int8x16_t(weights), int8x16_t(codes));
 }
 inline Ints scale_block(Ints sum, Ints multiplier) { return sum * multiplier; }
-
-inline void seal(Block& block, int, int, int multiplier) {
-  block.start = 0;
-  block.multiplier = multiplier;
-}
+inline int32_t block_start(int low, int high) { return low + high; }
+inline int32_t block_multiplier(int multiplier) { return multiplier; }
 
 }  // namespace
 }  // namespace heedful

@@ -22,34 +22,36 @@ void normalize(const float* x, int n, const float* weight, const float* bias, fl
   });
 }
 
-void to_halves(const float* x, int n, Half* out) {
-  for_vectors(n, [&](int i, auto count) {
-    Half halves[kLanes];
-    narrow(load(x + i, count), halves);
-    std::memcpy(out + i, halves, count * sizeof(Half));
-  });
+// `T` is Half or float.
+template <typename T>
+void store_row(const float* x, int n, std::byte* out) {
+  T* values = reinterpret_cast<T*>(out);
+  for_vectors(n, [&](int i, auto count) { store(load(x + i, count), values + i, count); });
 }
 
-void to_floats(const Half* x, int n, float* out) {
-  for_vectors(n, [&](int i, auto count) { store(load(x + i, count), out + i, count); });
+template <typename T>
+void load_row(const std::byte* x, int n, float* out) {
+  const T* values = reinterpret_cast<const T*>(x);
+  for_vectors(n, [&](int i, auto count) { store(load(values + i, count), out + i, count); });
 }
 
-float dot(const float* x, const Half* y, int n) {
+template <typename T>
+float dot(const float* x, const std::byte* y, int n) {
+  const T* values = reinterpret_cast<const T*>(y);
   Floats total{};
-  for_vectors(
-      n, [&](int i, auto count) { total = fma(load(x + i, count), load(y + i, count), total); });
+  for_vectors(n, [&](int i, auto count) {
+    total = fma(load(x + i, count), load(values + i, count), total);
+  });
   return sum(total);
 }
 
-float log_softmax(float* x, int n) {
+float log_sum_exp(const float* x, int n) {
   Floats most = splat(-INFINITY), total{};
   for_vectors(n, [&](int i, auto count) { most = max(most, load(x + i, count, -INFINITY)); });
   const float shift = largest(most);
   for_vectors(
       n, [&](int i, auto count) { total += exp_negative(load(x + i, count, -INFINITY) - shift); });
-  const float log_sum_exp = shift + __builtin_logf(sum(total));
-  for_vectors(n, [&](int i, auto count) { store(load(x + i, count) - log_sum_exp, x + i, count); });
-  return log_sum_exp;
+  return shift + __builtin_logf(sum(total));
 }
 
 int find_above(const float* x, int begin, int n, float threshold) {

@@ -14,12 +14,11 @@ inline Ints dot4(Ints sum, Ints weights, Ints codes) {
 }
 inline Ints scale_block(Ints sum, Ints multiplier) { return multiply_shorts(sum, multiplier); }
 
-// `low` sums the first two of every four codes, and `high` the other two.
-inline void seal(Block& block, int low, int high, int multiplier) {
-  auto halves = [](int a, int b) { return int32_t(uint16_t(a) | uint32_t(uint16_t(b)) << 16); };
-  block.start = halves(-kWeightOffset * low, -kWeightOffset * high);
-  block.multiplier = halves(multiplier, multiplier);
+// `low` belongs to the first two of every four codes, and `high` to the other two.
+inline int32_t block_start(int low, int high) {
+  return int32_t(uint16_t(low) | uint32_t(uint16_t(high)) << 16);
 }
+inline int32_t block_multiplier(int multiplier) { return block_start(multiplier, multiplier); }
 
 }  // namespace
 }  // namespace heedful

@@ -17,6 +17,7 @@
 
 // Loops over a tile's registers must vanish, or the tile lives in memory.
 #define HEEDFUL_UNROLL _Pragma("GCC unroll 16")
+#define HEEDFUL_UNROLL_4 _Pragma("GCC unroll 4")
 
 namespace heedful {
 namespace {
@@ -24,6 +25,7 @@ namespace {
 constexpr int kPanel = kLanes * kTileVectors;
 constexpr int kLineBytes = 64, kLineFloats = kLineBytes / sizeof(float);
 
+using Words = uint32_t __attribute__((vector_size(sizeof(Ints))));  // sums that may wrap around
 using Floats4 = float __attribute__((vector_size(16)));
 
 template <int N>
@@ -46,7 +48,8 @@ inline void for_vectors(int n, F f) {
 
 // Makes the compiler finish a value here, in a register. Left alone, it regroups a tile's integer
 // sums into a tree, and spills the leaves.
-inline void pin([[maybe_unused]] Ints& v) {
+template <typename V>
+inline void pin([[maybe_unused]] V& v) {
 #if defined(__aarch64__)
   asm volatile("" : "+w"(v));
 #elif !defined(HEEDFUL_EMULATE)
@@ -81,6 +84,12 @@ inline Floats load(const Half* p, int count) {
 
 inline void store(Floats v, float* p, Constant<kLanes> = {}) { std::memcpy(p, &v, sizeof v); }
 inline void store(Floats v, float* p, int count) { std::memcpy(p, &v, count * sizeof(float)); }
+template <typename Count>
+inline void store(Floats v, Half* p, Count count) {
+  Half halves[kLanes];
+  narrow(v, halves);
+  std::memcpy(p, halves, count * sizeof(Half));
+}
 
 // Combines the lanes, in a fixed order.
 template <typename F>

@@ -1,4 +1,4 @@
-"""The int8 CPU back end.
+"""The CPU back end, in int8 or in float32.
 
 Its layers compute nothing when the network calls them: they record the call in a native program.
 The network's Python runs once, at load, and a decoder step is then one call that frees the GIL.
@@ -38,8 +38,9 @@ class NativeOps:
         self._cache = cache
         self.table = once_per_tensor(lambda values: _native.Table(runtime, values.numpy()))
 
-    def matrix(self, weight: Tensor, bias: Tensor | None) -> _native.Matrix:
-        return _native.Matrix(self._runtime, weight.numpy(), _array(bias))
+    def output(self, weight: Tensor, bias: Tensor | None) -> _native.Output:
+        exact = self.table(weight) if self._runtime.precision is _native.Precision.int8 else None
+        return _native.Output(self._runtime, weight.numpy(), _array(bias), exact)
 
     def embedding(
         self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
@@ -55,7 +56,8 @@ class NativeOps:
     def linear(
         self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
     ) -> Linear[Value]:
-        matrix, function = self.matrix(weight, bias), _native.Activation[activation or "none"]
+        matrix = _native.Matrix(self._runtime, weight.numpy(), _array(bias))
+        function = _native.Activation[activation or "none"]
 
         def linear(x: Value, *, times: Value | None = None, plus: Value | None = None) -> Value:
             operands = times.number if times else None, plus.number if plus else None
@@ -85,7 +87,6 @@ class NativeOps:
 class NativeBackend:
     name = "native"
     device = "cpu"
-    precision = "int8"
     fallback = ""
     max_rows = CPU_ROWS
     pass_rows: float = CPU_PASS_ROWS
@@ -93,8 +94,8 @@ class NativeBackend:
 
     def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
         stack, d_model = weights.architecture.decoder, weights.architecture.d_model
-        cache = _native.Cache(stack.layers, stack.heads, stack.d_k, cache_bytes)
-        self.isa, self.slots = runtime.isa, cache.slots
+        cache = _native.Cache(runtime, stack.layers, stack.heads, stack.d_k, cache_bytes)
+        self.isa, self.precision, self.slots = runtime.isa, runtime.precision.name, cache.slots
         ops = NativeOps(runtime, cache)
         network = Transformer(ops, weights)
 
@@ -113,8 +114,7 @@ class NativeBackend:
         network.write_kv(x, whole)
         self._whole_encoder = whole
         self._decoder = network.decode(Program(runtime, 0)).program
-        weight, bias = weights.output()
-        self._output = _native.Output(ops.matrix(weight, bias), ops.table(weight))
+        self._output = ops.output(*weights.output())
         self._runtime = runtime
 
     def prepare(self) -> None:

@@ -42,7 +42,7 @@ def select_backend(
         raise LoadError(f"the device is cuda, but {_why_no_gpu()}")
     if device != "cpu" and not cpu_only and torch.cuda.is_available():
         return on_gpu(Gpu(), precision, threads)
-    if precision in ("auto", "int8"):
+    if precision in ("auto", "int8", "float32"):
         return _native_or_torch(precision, threads, isa)
     return _torch(precision, threads)
 
@@ -70,13 +70,14 @@ def _native_or_torch(precision: Precision, threads: int, isa: str | None) -> Sel
         )
 
     if not supported and (precision == "int8" or isa):
-        raise LoadError(f"int8 needs the native back end, but {reason}")
+        raise LoadError(f"{isa or precision} needs the native back end, but {reason}")
     if not supported:
         return _torch("float32", threads, fallback=reason)
     if isa and isa not in supported:
         raise LoadError(f"this CPU cannot run {isa}; it can run {', '.join(supported)}")
 
-    runtime = _native.Runtime(isa or supported[0], threads)
+    arithmetic = _native.Precision["int8" if precision == "auto" else precision]
+    runtime = _native.Runtime(isa or supported[0], threads, arithmetic)
 
     def build(weights: Weights, budget: CacheBudget) -> Backend:
         return NativeBackend(weights, runtime, budget.share(_CPU_CACHE_BYTES))

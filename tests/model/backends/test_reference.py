@@ -1,4 +1,4 @@
-"""The reference's own draws, against Transformers."""
+"""The torch back end, to which the others are held, against Transformers."""
 
 import math
 
@@ -9,6 +9,22 @@ import transformers
 
 from heedful_model.backends.batch import Query
 from heedful_model.backends.reference import choose
+from tests.local import Local
+from tests.tiny import ENGLISH, FAMILIES
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_without_the_kernels_torch_serves_and_equals_transformers(
+    family, tiny, oracle, monkeypatch
+):
+    monkeypatch.setattr("heedful_model._native.supported_isas", list)
+    model = Local(tiny(family), "float32")
+    assert model.model.backend.name == "torch"
+    assert "neither AVX2" in model.model.backend.fallback
+    for options in ({}, {"num_beams": 3, "repetition_penalty": 1.3}):
+        options |= {"max_new_tokens": 8}
+        for result in model.run_together(ENGLISH[:2], attention="all", logprobs=True, **options):
+            oracle(tiny(family)).check(result, **options)
 
 
 @pytest.mark.parametrize(
