@@ -14,13 +14,23 @@ from benchmarks.ceiling import Machine
 from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
 from benchmarks.footprint import report_footprint
 from benchmarks.load import report_load
-from benchmarks.quality import float32_outputs
+from benchmarks.quality import in_float32, texts
 from benchmarks.speed import Track, crowded, race, ratio, track
 from benchmarks.work import Timing, Work
 from heedful_model import _native
 from heedful_server.cpu_quota import usable_cores
 
-PARTS = ("single", "batch", "beam", "crowded", "float32", "bart", "footprint", "load")
+PARTS = (
+    "single",
+    "batch",
+    "beam",
+    "crowded",
+    "float32",
+    "float32-batch",
+    "bart",
+    "footprint",
+    "load",
+)
 
 
 @click.command(help=__doc__)
@@ -42,9 +52,13 @@ def main(data: Path | None, only: tuple[str, ...], rounds: int, lines: int, arti
     versions = ", ".join(
         f"{name} {version(name)}" for name in ("ctranslate2", "transformers", "torch")
     )
+    peaks = ", ".join(
+        f"{rate / 1e9:.0f} G multiply-adds/s in {precision}"
+        for precision, rate in machine.products_per_second.items()
+    )
     click.echo(
         f"{cores} cores of {_processor()}, {isa}: {machine.bytes_per_second / 1e9:.1f} GB/s,"
-        f" {machine.products_per_second / 1e9:.0f} G 8-bit multiply-adds/s. {versions}."
+        f" {peaks}. {versions}."
     )
     corpus = corpora.sentences(data).first(lines)
     with asyncio.Runner() as runner:
@@ -86,7 +100,7 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
         theirs, ours, maps, streams, _ = race(
             "t5-small, 64 clients, greedy", many, entries, rounds, machine
         )
-        exact = float32_outputs(T5, many.corpus)
+        exact = in_float32(T5, texts, many.corpus.sources)
         click.echo(
             f"\nOf our plain throughput, maps keep {ratio(maps, ours)} and streaming"
             f" {ratio(streams, ours)}.\n"
@@ -103,13 +117,13 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
             entries = [t.heedful(work), crowded(t.heedful(work))]
             race(f"t5-small with a core taken, {title}, greedy", work, entries, rounds)
     if "float32" in parts:
-        for title, work in (
-            ("one client", replace(one, corpus=corpus.first(8))),
-            ("32 clients", replace(many, corpus=corpus.first(48), clients=32)),
-        ):
-            entries = [t.rival(work, "transformers"), t.heedful(work)]
-            entries += [t.heedful(work, precision="float32"), t.rival(work, "float32")]
-            race(f"t5-small beside float32, {title}, greedy", work, entries, rounds, machine)
+        work = replace(one, corpus=corpus.first(8))
+        entries = [t.rival(work, "float32"), t.heedful(work, precision="float32")]
+        entries.append(t.rival(work, "transformers"))
+        race("t5-small in float32, one client, greedy", work, entries, rounds, machine)
+    if "float32-batch" in parts:
+        entries = [t.rival(many, "float32"), t.heedful(many, precision="float32")]
+        race("t5-small in float32, 64 clients, greedy", many, entries, rounds, machine)
 
 
 def _identical(timing: Timing, exact: list[str]) -> float:

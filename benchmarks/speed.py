@@ -31,6 +31,7 @@ _RIVALS = {
 class Entry(NamedTuple):
     name: str
     run: Callable[[], Timing]
+    precision: str = ""  # ours
 
 
 class Track:
@@ -51,14 +52,14 @@ class Track:
 
     def heedful(self, work: Work, note: str = "", precision: str = "int8", **options: Any) -> Entry:
         if precision not in self._servers:
-            env = {} if precision == "int8" else {"HEEDFUL_ISA": ""}
+            env = {} if self._device == "cpu" else {"HEEDFUL_ISA": ""}
             server = Server("--model", work.model, "--precision", precision, *self._flags, env=env)
             self._servers[precision] = self._stack.enter_context(server)
         run = partial(time_heedful, self._runner, self._servers[precision], options)
         run(replace(work, corpus=replace(work.corpus, sources=["Warm up."])))
         with Client(self._servers[precision].target) as client:
             (model,) = client.models()
-        return Entry(f"Heedful {model.precision}{note}", partial(run, work))
+        return Entry(f"Heedful {model.precision}{note}", partial(run, work), model.precision)
 
     def rival(self, work: Work, engine: str) -> Entry:
         if engine not in self._rivals:
@@ -117,7 +118,7 @@ def race(
         ]
         click.echo(f"| {' | '.join(cells)} |")
     if machine:
-        ceiling = machine.ceiling(work, ours[0])
+        ceiling = machine.ceiling(work, ours[0], entries[1].precision)
         headroom = ceiling / median(run.rate for run in baseline)
         click.echo(f"| Ceiling | {ceiling:.1f} | {headroom:.2f} | | | | |")
     return list(timings.values())
