@@ -11,7 +11,7 @@ NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/cs
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup image lint format protos bench bench-host soak parity quality alignment documents \
+.PHONY: demo serve setup image lint format protos bench bench-host soak parity quality alignment documents review \
 	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
@@ -79,6 +79,9 @@ parity quality: setup ## float32 against Transformers; int8 against float32. Bot
 
 alignment documents: setup ## Alignment error rates; a document beside its lines. Both need DATA.
 	$(BIN)/python -m benchmarks.$@ $(WITH_DATA) $(ARGS)
+
+review: setup ## How well check, repair and cite do. It needs DATA.
+	$(BIN)/python -m benchmarks.review $(WITH_DATA) $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -28,13 +28,16 @@ class Lazy(_Plain):
             readers, message = state.get("_unread", ((), None))
             if name in readers:
                 return state.setdefault(name, readers[name](message))
+            declared = self.__dataclass_fields__.get(name)
+            if declared and callable(declared.default_factory):  # pickled before it had the field
+                return state.setdefault(name, declared.default_factory())
             return object.__getattribute__(self, name)
 
         def __getstate__(self):
             """Builds every field and lets go of the message, for `vars`, pickle and copy."""
             state = _DICT.__get__(self)
             if "_unread" in state:
-                state = {field.name: getattr(self, field.name) for field in fields(self)} | state
+                state = {one.name: getattr(self, one.name) for one in fields(self)} | state
                 del state["_unread"]
                 _DICT.__set__(self, state)
             return state

@@ -16,10 +16,11 @@ from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
     ClientOptions,
+    DetokenizeOptions,
+    DocumentOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
-    ModelOptions,
     Pair,
     ScoreManyOptions,
     ScoreOptions,
@@ -48,10 +49,15 @@ class AsyncClient:
     ) -> Result:
         return await self._send(calls.score(options)((source, target)))
 
+    async def rank(
+        self, source: TextOrIds, candidates: Sequence[TextOrIds], **options: Unpack[ScoreOptions]
+    ) -> list[Result]:
+        return await self._send(calls.rank(source, candidates, options))
+
     def stream(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> AsyncStream:
         return AsyncStream(Attempts(self._endpoint, calls.stream(source, options)))
 
-    async def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
+    async def generate_document(self, text: str, **options: Unpack[DocumentOptions]) -> Document:
         return await self._send(calls.document(text, options))
 
     @overload
@@ -95,7 +101,7 @@ class AsyncClient:
     async def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         return await self._send(calls.tokenize(text, options))
 
-    async def detokenize(self, ids: Ids, **options: Unpack[ModelOptions]) -> str:
+    async def detokenize(self, ids: Ids, **options: Unpack[DetokenizeOptions]) -> str:
         return await self._send(calls.detokenize(ids, options))
 
     async def models(self, **options: Unpack[CallOptions]) -> list[Model]:

@@ -14,10 +14,11 @@ from heedful.errors import HeedfulError
 from heedful.options import (
     CallOptions,
     ClientOptions,
+    DetokenizeOptions,
+    DocumentOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
-    ModelOptions,
     Pair,
     ScoreManyOptions,
     ScoreOptions,
@@ -51,11 +52,17 @@ class Client:
         """The log-probabilities of a given output, and its maps if asked for."""
         return self._send(calls.score(options)((source, target)))
 
+    def rank(
+        self, source: TextOrIds, candidates: Sequence[TextOrIds], **options: Unpack[ScoreOptions]
+    ) -> list[Result]:
+        """What `score` gives for each candidate, in the order given, from one encoder pass."""
+        return self._send(calls.rank(source, candidates, options))
+
     def stream(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Stream:
         """As `generate`, yielding pieces of the output as they become certain."""
         return Stream(Attempts(self._endpoint, calls.stream(source, options)))
 
-    def generate_document(self, text: str, **options: Unpack[GenerateOptions]) -> Document:
+    def generate_document(self, text: str, **options: Unpack[DocumentOptions]) -> Document:
         """Generates from each sentence of a text, and joins the outputs in the text's layout."""
         return self._send(calls.document(text, options))
 
@@ -103,8 +110,8 @@ class Client:
         """The ids that `generate` would give the encoder."""
         return self._send(calls.tokenize(text, options))
 
-    def detokenize(self, ids: Ids, **options: Unpack[ModelOptions]) -> str:
-        """The text of output ids, without special tokens."""
+    def detokenize(self, ids: Ids, **options: Unpack[DetokenizeOptions]) -> str:
+        """The text of output ids."""
         return self._send(calls.detokenize(ids, options))
 
     def models(self, **options: Unpack[CallOptions]) -> list[Model]:

@@ -15,6 +15,7 @@ class IntegerArray(Protocol):
 Ids: TypeAlias = Sequence[int] | IntegerArray
 TextOrIds: TypeAlias = str | Ids
 Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
+Task: TypeAlias = Literal["translate", "summarize", "other"]
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
@@ -49,12 +50,19 @@ class CallOptions(TypedDict, total=False):
     """What every call takes."""
 
     timeout: float | None  # seconds, in place of the client's
+    request_id: str | None  # your own name for the call, in the server's log and the result
 
 
 class ModelOptions(CallOptions, total=False):
-    """What `detokenize` takes."""
+    """Which model answers."""
 
     model: str | None
+
+
+class DetokenizeOptions(ModelOptions, total=False):
+    """What `detokenize` takes."""
+
+    skip_special_tokens: bool | None  # true unless given
 
 
 class TokenizeOptions(ModelOptions, total=False):
@@ -72,6 +80,10 @@ class ScoreOptions(TokenizeOptions, total=False):
     logprobs: bool | None
     attention: Literal["cross", "all"] | AttentionSpec | None
     align: bool | None
+    skip_special_tokens: bool | None  # true unless given
+    check: bool | None  # fill in `risk`, and add the warnings that need attention
+    cite: bool | None
+    task: Task | None  # what `check` holds the output to
     priority: Literal["low", "normal", "high"] | None
 
 
@@ -87,6 +99,7 @@ class GenerateOptions(ScoreOptions, total=False):
     no_repeat_ngram_size: int | None
     repetition_penalty: float | None
     bad_words_ids: Sequence[Ids] | None
+    bad_words: Sequence[str] | None
     forced_bos_token_id: int | None
     forced_eos_token_id: int | None
     do_sample: bool | None
@@ -95,6 +108,13 @@ class GenerateOptions(ScoreOptions, total=False):
     top_p: float | None
     seed: int | None
     target_prefix: TextOrIds | None
+    repair: bool | None  # check, try again where the output looks wrong, and keep the best
+
+
+class DocumentOptions(GenerateOptions, total=False):
+    """What `generate_document` takes."""
+
+    split: Literal["sentences", "parts"] | None  # "parts" are as long as the model reads
 
 
 class ManyOptions(TypedDict, total=False):

@@ -1,6 +1,7 @@
 """What calls return: frozen dataclasses of plain values."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
+from types import NoneType
 from typing import Literal
 
 from heedful import viewer
@@ -8,7 +9,7 @@ from heedful._lazy import Lazy
 from heedful._shared import atomic
 from heedful.attention import Attention, Link, Span
 from heedful.attention import Axes as Axes  # stored pickles name it as `heedful.results.Axes`
-from heedful.options import FilePath
+from heedful.options import FilePath, Task
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,32 @@ class Timings:
 
 
 @dataclass(frozen=True)
+class ResultWarning:
+    """Something that may be wrong with an output. A hole in a text has a span of no length."""
+
+    kind: str  # such as "unknown_output" or "omission"; docs/review.md lists them
+    message: str
+    source: Span | None
+    target: Span | None
+
+
+@dataclass(frozen=True)
+class Repair:
+    """How an output that looked wrong was replaced."""
+
+    method: str
+    first_text: str
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A sentence of the output, and the source's sentences that it drew on, strongest first."""
+
+    target: Span
+    sources: list[Span]
+
+
+@dataclass(frozen=True)
 class Result(Hypothesis):
     """The outputs for one source. The fields that it inherits are those of `hypotheses[0]`."""
 
@@ -51,6 +78,13 @@ class Result(Hypothesis):
     precision: str
     request_id: str
     timings: Timings
+    _: KW_ONLY  # A plain default would hide a field's lazy reader.
+    warnings: list[ResultWarning] = field(default_factory=list)
+    risk: float | None = field(default_factory=NoneType)  # if checked: 0 to 1, higher is worse
+    repair: Repair | None = field(default_factory=NoneType)
+    citations: list[Citation] | None = field(default_factory=NoneType)
+    task: Task | None = field(default_factory=NoneType)  # if checked
+    caveat: str | None = field(default_factory=NoneType)  # on how far to trust the check
 
     def to_html(self) -> str:
         """One web page, which needs no network, with all that this result has to show."""
@@ -94,6 +128,18 @@ class Document:
     text: str
     sentences: list[Sentence] = field(repr=False)  # without those that were only copied
     request_id: str
+    warnings: list[ResultWarning] = field(default_factory=list)  # with all of the sentences'
+    task: Task | None = None  # as given, or else as inferred
+
+    @property
+    def risk(self) -> float | None:
+        """That of its riskiest sentence. None unless checked."""
+        return max((x.risk for x in self.sentences if x.risk is not None), default=None)
+
+    @property
+    def citations(self) -> list[Citation]:
+        """Those of all the sentences. Empty unless `cite` was asked for."""
+        return [citation for sentence in self.sentences for citation in sentence.citations or ()]
 
     @property
     def alignment(self) -> list[Link]:
@@ -146,3 +192,5 @@ class Model:
     languages: list[str]
     limits: Limits
     calibrated: bool  # whether `align` uses heads chosen for this model, or a rough default
+    # (source, target), for a model of a few directions. A source of "" is not known.
+    language_pairs: list[tuple[str, str]] = field(default_factory=list)

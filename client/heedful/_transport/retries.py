@@ -29,7 +29,7 @@ class Attempts(Generic[T]):
 
     def __init__(self, endpoint: Endpoint, call: Call[T]) -> None:
         self._endpoint, self.call = endpoint, call
-        timeout = endpoint.timeout if call.timeout is None else call.timeout
+        timeout = endpoint.timeout if call.sending.timeout is None else call.sending.timeout
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._backoff = FIRST_PAUSE
         self._give_up_at: float | None = None  # set while nothing answers
@@ -52,7 +52,8 @@ class Attempts(Generic[T]):
         method = self._endpoint.method(route, self.call.method)
         timeout = None if self._deadline == math.inf else self._deadline - time.monotonic()
         send = method.future if future else method
-        return send(self.call.request, timeout=timeout, metadata=self._endpoint.metadata)
+        metadata = [*self._endpoint.metadata, *self.call.sending.metadata]
+        return send(self.call.request, timeout=timeout, metadata=metadata)
 
     def answered(self) -> None:
         self._endpoint.answers, self._give_up_at = True, None

@@ -12,8 +12,9 @@ from heedful._wire import replies, values
 from heedful.options import (
     AttentionSpec,
     CallOptions,
+    DetokenizeOptions,
+    DocumentOptions,
     GenerateOptions,
-    ModelOptions,
     ScoreOptions,
     TokenizeOptions,
 )
@@ -23,11 +24,18 @@ from heedful.v1 import inference_pb2 as pb
 T = TypeVar("T")
 
 
+class Sending(NamedTuple):
+    """The options of a call that are not fields of its request."""
+
+    timeout: float | None = None  # None leaves it to the client
+    metadata: tuple[tuple[str, str], ...] = ()
+
+
 @dataclass(frozen=True)
 class Call(Generic[T]):
     method: str
     request: Any  # the message that `method` takes
-    timeout: float | None  # None leaves it to the client
+    sending: Sending
     read: Callable[[Any], T]  # from a reply to what the caller gets
 
 
@@ -58,7 +66,7 @@ class Operation:
     ) -> None:
         self.check = check
         self._method = method
-        self._fields, self.timeout = _fields(options, declared)
+        self._fields, self.sending = _fields(options, declared)
 
     def __call__(self, value: object) -> Call[Result]:
         return self.single(self.check(value))
@@ -66,12 +74,12 @@ class Operation:
     def single(self, item: Input) -> Call[Result]:
         request = getattr(pb, f"{self._method}Request")(**self._fields, **item.fields)
         read = partial(replies.unary_result, item.source_text)
-        return Call(self._method, request, self.timeout, read)
+        return Call(self._method, request, self.sending, read)
 
     def batch(self, inputs: Sequence[Input]) -> Call[Sequence[pb.BatchItem]]:
         entries = {_BATCH_FIELDS[self._method]: [item.fields for item in inputs]}
         request = getattr(pb, f"{self._method}BatchRequest")(**self._fields, **entries)
-        return Call(f"{self._method}Batch", request, self.timeout, lambda reply: reply.items)
+        return Call(f"{self._method}Batch", request, self.sending, lambda reply: reply.items)
 
 
 _BATCH_FIELDS = {"Generate": "sources", "Score": "pairs"}
@@ -87,36 +95,50 @@ def score(options: ScoreOptions) -> Operation:
 
 def stream(source: object, options: GenerateOptions) -> Call[Result]:
     """Its `read` takes the result's message together with the chunks of its maps."""
-    fields, timeout = _fields(options, GenerateOptions)
+    fields, sending = _fields(options, GenerateOptions)
     text, source_fields = _source(source)
     request = pb.StreamGenerateRequest(**fields, **source_fields)
     read = partial(replies.result, Result, source_text=text)
-    return Call("StreamGenerate", request, timeout, lambda parts: read(*parts))
+    return Call("StreamGenerate", request, sending, lambda parts: read(*parts))
 
 
-def document(text: object, options: GenerateOptions) -> Call[Document]:
-    fields, timeout = _fields(options, GenerateOptions)
+def rank(source: object, candidates: object, options: ScoreOptions) -> Call[list[Result]]:
+    fields, sending = _fields(options, ScoreOptions)
+    text, source_fields = _source(source)
+    listed = enumerate(
+        values.sequence("candidates", candidates, "a list of texts or of lists of ids")
+    )
+    targets = [_target(f"candidates[{index}]", candidate) for index, candidate in listed]
+    request = pb.RankRequest(
+        **fields, **source_fields, candidates=[pb.Candidate(**x) for x in targets]
+    )
+    return Call("Rank", request, sending, partial(replies.ranking, text))
+
+
+def document(text: object, options: DocumentOptions) -> Call[Document]:
+    fields, sending = _fields(options, DocumentOptions)
     source = values.text("text", text)
     request = pb.GenerateDocumentRequest(**fields, text=source)
-    return Call("GenerateDocument", request, timeout, partial(replies.document, source))
+    return Call("GenerateDocument", request, sending, partial(replies.document, source))
 
 
 def tokenize(text: object, options: TokenizeOptions) -> Call[list[int]]:
-    fields, timeout = _fields(options, TokenizeOptions)
+    fields, sending = _fields(options, TokenizeOptions)
     request = pb.TokenizeRequest(**fields, text=values.text("text", text))
-    return Call("Tokenize", request, timeout, lambda reply: list(reply.token_ids))
+    return Call("Tokenize", request, sending, lambda reply: list(reply.token_ids))
 
 
-def detokenize(ids: object, options: ModelOptions) -> Call[str]:
-    fields, timeout = _fields(options, ModelOptions)
+def detokenize(ids: object, options: DetokenizeOptions) -> Call[str]:
+    fields, sending = _fields(options, DetokenizeOptions)
+    fields |= fields.pop("output", {})
     request = pb.DetokenizeRequest(**fields, token_ids=values.integers("ids", ids))
-    return Call("Detokenize", request, timeout, lambda reply: reply.text)
+    return Call("Detokenize", request, sending, lambda reply: reply.text)
 
 
 def models(options: CallOptions) -> Call[list[Model]]:
-    _, timeout = _fields(options, CallOptions)
+    _, sending = _fields(options, CallOptions)
     request = pb.ListModelsRequest()
-    return Call("ListModels", request, timeout, lambda reply: [*map(replies.model, reply.models)])
+    return Call("ListModels", request, sending, lambda reply: [*map(replies.model, reply.models)])
 
 
 # An option has the name of its field, so the proto's descriptors give its message and its type.
@@ -141,30 +163,35 @@ _EARLY_STOPPING = {
     False: pb.EARLY_STOPPING_FALSE,
     "never": pb.EARLY_STOPPING_NEVER,
 }
-_PRIORITIES = {"low": pb.PRIORITY_LOW, "normal": pb.PRIORITY_NORMAL, "high": pb.PRIORITY_HIGH}
+_ENUMS = {
+    name: values.short_names(enum)
+    for name, enum in {"priority": pb.Priority, "split": pb.Split, "task": pb.Task}.items()
+}
 _SHORTHANDS = {"cross": AttentionSpec(), "all": AttentionSpec(encoder=True, decoder=True)}
 _DTYPES = {"float32": pb.DATA_TYPE_FLOAT32, "float16": pb.DATA_TYPE_FLOAT16}
 
 
-def _fields(options: Mapping[str, object], declared: type) -> tuple[dict[str, Any], float | None]:
-    """The options as nested request fields, and the timeout, which is not a field."""
+def _fields(options: Mapping[str, object], declared: type) -> tuple[dict[str, Any], Sending]:
+    """The options as nested request fields, and the rest."""
     fields: dict[str, Any] = {}
-    timeout = None
+    sending = Sending()
     for name, value in options.items():
         if name not in declared.__annotations__:
             raise _unknown_option(name, list(declared.__annotations__))
         if value is None:
             continue
         if name == "timeout":
-            timeout = values.seconds(name, value)
+            sending = sending._replace(timeout=values.seconds(name, value))
+        elif name == "request_id":
+            sending = sending._replace(metadata=(("x-request-id", values.header(name, value)),))
         elif name == "model":
             fields[name] = values.text(name, value)
-        elif name == "priority":
-            fields[name] = values.choice(name, value, _PRIORITIES)
+        elif name not in _PLACES:
+            fields[name] = values.choice(name, value, _ENUMS[name])
         else:
             group, wire_type = _PLACES[name]
             fields.setdefault(group, {}).update(_field(name, value, wire_type))
-    return fields, timeout
+    return fields, sending
 
 
 def _field(name: str, value: object, wire_type: int) -> dict[str, Any]:
@@ -173,6 +200,11 @@ def _field(name: str, value: object, wire_type: int) -> dict[str, Any]:
             return {name: _attention(value)}
         case "early_stopping":
             return {name: values.choice(name, value, _EARLY_STOPPING)}
+        case "task":
+            return {name: values.choice(name, value, _ENUMS[name])}
+        case "bad_words":
+            words = enumerate(values.sequence(name, value, "a list of words"))
+            return {name: [values.text(f"{name}[{i}]", word) for i, word in words]}
         case "target_prefix":
             return _text_or_ids(name, value, "target_prefix", "target_prefix_ids")
         case "bad_words_ids":
@@ -209,7 +241,13 @@ def _pair(pair: object) -> Input:
     if len(sides) != 2:
         raise values.invalid(f"each pair must be (source, target), not {len(sides)} items")
     text, fields = _source(sides[0])
-    return Input(text, fields | _text_or_ids("target", sides[1], "target_text", "target_token_ids"))
+    if isinstance(sides[1], list | tuple) and sides[1] and isinstance(sides[1][0], str):
+        raise values.invalid("target must be one text or its ids; to score several texts, use rank")
+    return Input(text, fields | _target("target", sides[1]))
+
+
+def _target(name: str, value: object) -> dict[str, Any]:
+    return _text_or_ids(name, value, "target_text", "target_token_ids")
 
 
 def _text_or_ids(name: str, value: object, text_field: str, ids_field: str) -> dict[str, Any]:

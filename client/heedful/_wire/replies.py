@@ -9,13 +9,17 @@ import numpy as np
 from google.protobuf.message import Message
 
 from heedful._lazy import Readers, lazily
+from heedful._wire.values import short_names
 from heedful.attention import Attention, Axes, Link, Span, Weights
 from heedful.results import (
+    Citation,
     Document,
     Hypothesis,
     Limits,
     Model,
+    Repair,
     Result,
+    ResultWarning,
     Sentence,
     Timings,
 )
@@ -26,6 +30,8 @@ Chunks: TypeAlias = Mapping[tuple[int, int], bytearray]
 R = TypeVar("R", bound=Result)
 
 _ORIGIN = ("model", "revision", "precision")
+_TASKS: dict[int, Any] = {number: name for name, number in short_names(pb.Task).items()}
+_WARNING_KINDS = {number: name for name, number in short_names(pb.WarningKind).items()}
 _DTYPES = {pb.DATA_TYPE_FLOAT32: "<f4", pb.DATA_TYPE_FLOAT16: "<f2"}
 
 
@@ -56,6 +62,12 @@ _RESULT: Readers = {
     "source_spans": lambda m: _token_spans(m.source_spans),
     "unknown_spans": lambda m: [_span(span) for span in m.unknown_spans],
     "timings": lambda m: Timings(**_same_fields(Timings, m.timings)),
+    "warnings": lambda m: list(map(_warning, m.warnings)),
+    "risk": lambda m: m.risk if m.HasField("risk") else None,
+    "repair": lambda m: Repair(**_same_fields(Repair, m.repair)) if m.HasField("repair") else None,
+    "citations": lambda m: list(map(_citation, m.citations)) or None,
+    "task": lambda m: _TASKS.get(m.task),
+    "caveat": lambda m: m.caveat or None,
 }
 
 
@@ -67,6 +79,10 @@ def batch_result(source: str | None, item: pb.BatchItem) -> Result:
     return result(Result, item.result, {}, detach=True, source_text=source)
 
 
+def ranking(source: str | None, reply: pb.RankResponse) -> list[Result]:
+    return [result(Result, one, {}, source_text=source) for one in reply.results]
+
+
 def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
     sentences = []
     for sentence in reply.sentences:
@@ -75,7 +91,8 @@ def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
             "target_span": _span(sentence.target),
         }
         sentences.append(result(Sentence, sentence.result, {}, source_text=source, **spans))
-    return Document(reply.text, sentences, reply.request_id)
+    warnings, task = list(map(_warning, reply.warnings)), _TASKS.get(reply.task)
+    return Document(reply.text, sentences, reply.request_id, warnings, task)
 
 
 def result(
@@ -110,6 +127,15 @@ def _links(message: pb.Alignment) -> list[Link]:
     return [Link(_span(link.source), _span(link.target), link.weight) for link in message.links]
 
 
+def _warning(message: pb.Warning) -> ResultWarning:
+    kind = _WARNING_KINDS.get(message.kind, "other")  # A newer server may have more.
+    return ResultWarning(kind, message.message, *_token_spans([message.source, message.target]))
+
+
+def _citation(message: pb.Citation) -> Citation:
+    return Citation(_span(message.target), list(map(_span, message.sources)))
+
+
 def _span(message: pb.Span) -> Span:
     return message.start, message.end
 
@@ -133,6 +159,7 @@ def _map(message: pb.AttentionMap, data: bytearray | None) -> tuple[Weights | No
 def model(message: pb.Model) -> Model:
     limits = Limits(**_same_fields(Limits, message.limits))
     nested: dict[str, Any] = {"languages": list(message.languages), "limits": limits}
+    nested["language_pairs"] = [(pair.source, pair.target) for pair in message.language_pairs]
     return Model(**_same_fields(Model, message) | nested)
 
 

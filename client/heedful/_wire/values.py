@@ -6,6 +6,7 @@ Whether the value makes sense for a model is for the server to say.
 import math
 import numbers
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -90,3 +91,15 @@ def choice(name: str, value: object, choices: Mapping[Any, T]) -> T:
     if isinstance(value, str | bool | np.bool_) and value in choices:
         return choices[value]
     raise invalid(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+
+def short_names(enum: Any) -> dict[str, int]:
+    """A proto enum's values by the SDK's names: "low" for PRIORITY_LOW."""
+    prefix = enum.Name(0).removesuffix("UNSPECIFIED")
+    return {name.removeprefix(prefix).lower(): number for name, number in enum.items() if number}
+
+
+def header(name: str, value: object) -> str:
+    if not re.fullmatch("[!-~]{1,128}", checked := text(name, value)):
+        raise invalid(f"{name} must be 1 to 128 printable ASCII characters, with no spaces")
+    return checked

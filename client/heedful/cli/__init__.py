@@ -9,8 +9,10 @@ from heedful._display.terminal import printable
 from heedful.cli import flags
 from heedful.cli.align import align
 from heedful.cli.calibrate import calibrate
+from heedful.cli.check import check
 from heedful.cli.generate import generate
 from heedful.cli.models import models
+from heedful.cli.rank import rank
 from heedful.cli.stdio import prepare_standard_streams
 from heedful.cli.view import view
 from heedful.cli.writing import note
@@ -38,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[generate, align, calibrate, models, view],
+    commands=[generate, check, rank, align, calibrate, models, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @flags.connection_flags

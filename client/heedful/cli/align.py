@@ -11,17 +11,15 @@ from typing import Any
 
 import click
 
-from heedful._wire.values import invalid
 from heedful.attention import Link, Span
 from heedful.cli import flags, reading
 from heedful.cli.lines import run_lines
+from heedful.cli.pairs import parse_pair
 from heedful.cli.report import Report, warn
 from heedful.cli.writing import Output, open_output
 from heedful.client import Client
-from heedful.errors import HeedfulError
 from heedful.results import Result
 
-_SEPARATOR = re.compile(r"(?<!\S)\|\|\|(?!\S)")
 # Other tools count words between ASCII spaces, so a no-break space stays inside its word.
 _WORD = re.compile(r"\S+", re.ASCII)
 
@@ -52,7 +50,7 @@ def align(
             file,
             encoding,
             Report(output, as_json=False),
-            parse=_parse,
+            parse=parse_pair,
             send=lambda pairs: client.score_many(pairs, align=True, return_errors=True, **options),
             write=partial(_write, output),
         )
@@ -74,18 +72,7 @@ class _WordIndex:
         return range(bisect_right(self._ends, span[0]), bisect_left(self._starts, span[1]))
 
 
-def _parse(line: str) -> tuple[str, str] | HeedfulError | None:
-    sides = _SEPARATOR.split(line)
-    if len(sides) == 1:  # Also accept `a|||b`, or the first two columns of tab-separated text.
-        sides = line.split("|||") if "|||" in line else line.split("\t")[:2]
-    if len(sides) != 2 and line.strip():
-        return invalid(f"expected `source ||| target`, but found {len(sides)} parts")
-    if not all(map(str.strip, sides)):
-        return None
-    return sides[0].strip(" \t"), sides[1].strip(" \t")
-
-
 def _write(output: Output, pair: tuple[str, str], result: Result, number: int) -> None:
     output.results += 1
     output.write(" ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ())))
-    warn(pair[0], result, number, target=pair[1])
+    warn(result, number)

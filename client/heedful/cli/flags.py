@@ -82,8 +82,9 @@ connection_flags = _together(
 source_flags = _together(
     _flag("--model", str, "NAME", "One of `heedful models`; by default the first."),
     _flag("--prefix", str, "TEXT", "A task prefix, such as 'translate English to German: '."),
-    _flag("--source-language", str, "CODE", "For multilingual models."),
-    _flag("--target-language", str, "CODE", "For multilingual models."),
+    _flag("--source-language", str, "CODE", "Such as en; see `heedful models`."),
+    _flag("--target-language", str, "CODE", "Such as de. It also chooses the model."),
+    _flag("--request-id", str, "ID", "Your own name for the calls, in the server's log."),
     _switch("--truncate", "Shorten a source that passes the limit instead of failing."),
     click.option(
         "--priority",
@@ -120,6 +121,19 @@ def input_file(help: str) -> Callable[[F], F]:
     return click.option("--input", "file", type=click.File("rb"), metavar="FILE", help=help)
 
 
+json_output = click.option(
+    "--json", "as_json", is_flag=True, help="Write whole results, one to a line."
+)
+
+review_flags = _together(
+    _switch("--cite", "Find the source's sentences behind each of the output's."),
+    click.option(
+        "--task",
+        type=click.Choice(["translate", "summarize", "other"]),
+        help="What an output is held to. By default it is inferred.",
+    ),
+)
+
 concurrency = click.option(
     "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
 )
@@ -134,6 +148,13 @@ decoding_flags = _together(
     _flag("--no-repeat-ngram-size", int, "N", "No run of N tokens may occur twice."),
     _flag("--repetition-penalty", float, "X", "Above 1, discourages tokens already used."),
     _flag("--bad-words-ids", _id_lists, "JSON", "Banned runs of ids, such as '[[5], [7, 8]]'."),
+    click.option(
+        "--bad-words",
+        multiple=True,
+        callback=lambda _, __, words: list(words) or None,
+        metavar="WORD",
+        help="A banned word or phrase. Repeat the flag for more.",
+    ),
     _flag("--forced-bos-token-id", int, "ID", "The first token of the output."),
     _flag("--forced-eos-token-id", int, "ID", "The last token, at the length limit."),
     _flag("--target-prefix", str, "TEXT", "How the output begins."),
@@ -142,4 +163,8 @@ decoding_flags = _together(
     _flag("--top-k", int, "N", "Sampling: draw from the N likeliest tokens."),
     _flag("--top-p", float, "X", "Sampling: draw from this much probability."),
     _flag("--seed", int, "N", "Sampling: the same seed draws the same output."),
+    _switch(
+        "--skip-special-tokens/--no-skip-special-tokens", "Leave them out of the text, as usual."
+    ),
+    _switch("--repair/--no-repair", "Try again where an output looks wrong. Usual for --document."),
 )

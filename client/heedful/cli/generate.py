@@ -13,6 +13,11 @@ from heedful.cli.writing import note, open_output
 from heedful.client import Client
 from heedful.options import AttentionSpec
 
+_BY_SENTENCE = (
+    "Warning: each sentence was summarised by itself, which is likely a mistake. To summarise the"
+    " whole text, add --split parts."
+)
+
 
 @click.command()
 @click.argument("text", required=False)
@@ -21,7 +26,14 @@ from heedful.options import AttentionSpec
 @flags.file_flags
 @flags.concurrency
 @click.option("--document", is_flag=True, help="Split into sentences, and keep the layout.")
-@click.option("--json", "as_json", is_flag=True, help="Write whole results, one to a line.")
+@click.option(
+    "--split",
+    type=click.Choice(["sentences", "parts"]),
+    help="With --document: parts, as long as the model reads, are for summaries.",
+)
+@click.option("--check", is_flag=True, default=None, help="Warn of outputs that look wrong.")
+@flags.review_flags
+@flags.json_output
 @click.option("--logprobs", is_flag=True, help="With --json, include log-probabilities.")
 @click.option("--align", is_flag=True, help="With --json, include the word alignment.")
 @click.option("--attention", is_flag=True, help="Draw cross-attention; with --json, include it.")
@@ -38,6 +50,7 @@ def generate(
     encoding: str | None,
     concurrency: int,
     document: bool,
+    split: Any,
     as_json: bool,
     attention: bool,
     layers: list[int] | None,
@@ -50,7 +63,7 @@ def generate(
 
     Decoding options that are left out take the checkpoint's values.
     """
-    for name in ("logprobs", "align"):
+    for name in ("logprobs", "align", "cite"):
         if options[name] and not as_json:
             raise click.UsageError(f"--{name} needs --json.")
     if attention:
@@ -61,17 +74,22 @@ def generate(
     elif layers or heads:
         raise click.UsageError("--layers and --heads need --attention.")
 
+    if split and not document:
+        raise click.UsageError("--split needs --document.")
+
     source = reading.text_or_file(text, file, path)
     flags.default_priority(options, source)
     one_text = isinstance(source, str) and not document
     if (options["num_return_sequences"] or 1) > 1 and not (one_text or as_json):
         raise click.UsageError("Several outputs for each line or sentence need --json.")
 
-    with open_output(path) as output:
-        report = Report(output, as_json)
+    with open_output(path) as output, Report(output, as_json) as report:
         if document:
             text = _document(source, encoding)
-            report.document(text, client.generate_document(text, **options))
+            answer = client.generate_document(text, split=split, **options)
+            report.document(text, answer)
+            if not split and len(answer.sentences) > 1 and answer.task == "summarize":
+                note(_BY_SENTENCE)
         elif isinstance(source, str):
             _one_text(client, source, report, options)
         else:
@@ -89,7 +107,7 @@ def _document(source: str | io.BufferedReader, encoding: str | None) -> str:
 def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]) -> None:
     output = report.output
     if report.as_json or not output.is_terminal:
-        report.result(text, client.generate(text, **options))
+        report.result(client.generate(text, **options))
         return
     begun = False
     try:
@@ -102,7 +120,7 @@ def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]
             output.write("")
     for runner_up in stream.result.hypotheses[1:]:
         output.write(runner_up.text)
-    report.remarks(text, stream.result)
+    report.remarks(stream.result)
 
 
 def _each_line(
@@ -116,6 +134,6 @@ def _each_line(
         report,
         parse=lambda line: line if line.strip() else None,
         send=lambda sources: client.generate_many(sources, return_errors=True, **options),
-        write=report.result,
+        write=lambda _, result, line: report.result(result, line),
         show_bar="attention" not in options or report.as_json,  # Heatmaps go to standard error.
     )

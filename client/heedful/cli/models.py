@@ -35,6 +35,7 @@ def _describe(model: Model) -> str:
         f"{limits.max_beams} beams, {limits.max_attention_bytes / 2**20:g} MiB of maps",
         "alignment": "calibrated" if model.calibrated else "default heads; see `heedful calibrate`",
         "languages": " ".join(model.languages),
+        "translates": ", ".join(f"{a or 'any'} to {b}" for a, b in model.language_pairs),
     }
     lines = [model.name, *(f"  {name:<10} {fact}" for name, fact in facts.items() if fact)]
     return "\n".join(map(printable, lines))

@@ -3,9 +3,10 @@
 import json
 import re
 from bisect import bisect
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from rich.console import Console
@@ -16,7 +17,8 @@ from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
 from heedful.results import Document, Result
 
-_MOST_UNKNOWNS = 5
+_MOST_WARNINGS = 5  # that are shown for one output
+_ADVICE = {"length": "; see --max-new-tokens"}
 
 
 class Report:
@@ -25,16 +27,31 @@ class Report:
     def __init__(self, output: Output, as_json: bool) -> None:
         self.output = output
         self.as_json = as_json
+        self._kinds, self._caveats = Counter[str](), set[str]()
+        self._outputs = self._warned = self._repaired = 0
 
-    def result(self, source: str, result: Result, line: int | None = None) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Counts the warnings of several outputs."""
+        if self._outputs > 1 and (self._kinds or self._repaired) and not failure:
+            kinds = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
+            counted = f"{self._warned} of {self._outputs} outputs have warnings" + (
+                kinds and f": {kinds}"
+            )
+            note(counted + (f". {self._repaired} repaired." if self._repaired else "."))
+
+    def result(self, result: Result, line: int | None = None, texts: Sequence[str] = ()) -> None:
+        """`texts` are the lines to write, if not the hypotheses."""
         # Counted first, so that an interruption cannot find a line written but not counted.
         self.output.results += 1
         if self.as_json:
             self._write_json(line, _record(result))
         else:
-            for hypothesis in result.hypotheses:
-                self.output.write(hypothesis.text)
-        self.remarks(source, result, line)
+            for text in texts or [hypothesis.text for hypothesis in result.hypotheses]:
+                self.output.write(text)
+        self.remarks(result, line)
 
     def document(self, source: str, document: Document) -> None:
         self.output.results += 1
@@ -45,11 +62,18 @@ class Report:
             self.output.write_document(document.text)
         line_ends = [match.end() for match in re.finditer(r"\r\n?|\n", source)]
         for sentence in document.sentences:
-            self.remarks(source, sentence, bisect(line_ends, sentence.source_span[0]) + 1)
+            self.remarks(sentence, bisect(line_ends, sentence.source_span[0]) + 1)
 
-    def remarks(self, source: str, result: Result, line: int | None = None) -> None:
+    def remarks(self, result: Result, line: int | None = None) -> None:
         """What goes with an output: warnings, and its heatmap if it has a map."""
-        warn(source, result, line)
+        if result.caveat and result.caveat not in self._caveats:
+            self._caveats.add(result.caveat)
+            note(f"Note: {result.caveat}")
+        warn(result, line)
+        self._kinds.update(warning.kind for warning in result.warnings)
+        self._outputs += 1
+        self._warned += bool(result.warnings)
+        self._repaired += bool(result.repair)
         if result.attention and not self.as_json:
             # Among lines, standard output is kept line for line with the input.
             console = Console(stderr=line is not None)
@@ -77,27 +101,15 @@ class Report:
         self.output.write(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
-def warn(source: str, result: Result, line: int | None = None, target: str = "") -> None:
-    """`target` is the text that was scored, if it was aligned too."""
-    for warning in _warnings(source, target, result):
-        note(f"Warning: line {line}: {warning}" if line else f"Warning: {warning}")
+def warn(result: Result, line: int | None = None) -> None:
+    for warning in result.warnings[:_MOST_WARNINGS]:
+        _warn(warning.message + _ADVICE.get(warning.kind, ""), line)
+    if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
+        _warn(f"and {more} more; --json has them all", line)
 
 
-def _warnings(source: str, target: str, result: Result) -> Iterator[str]:
-    unknown = [source[start:end] for start, end in result.unknown_spans]
-    if target and result.spans:
-        places = zip(result.tokens, result.spans, strict=True)
-        unknown += (target[slice(*span)] for token, span in places if span and token == "<unk>")
-    if unknown := list(dict.fromkeys(unknown)):
-        shown = ", ".join(map(repr, unknown[:_MOST_UNKNOWNS]))
-        if len(unknown) > _MOST_UNKNOWNS:
-            shown += f" and {len(unknown) - _MOST_UNKNOWNS} more"
-        yield f"the model's vocabulary lacks {shown}"
-    if result.truncated:
-        yield f"the source was cut to its first {len(result.source_token_ids)} tokens"
-    if cut := [output for output in result.hypotheses if output.finish_reason == "length"]:
-        length = len(cut[0].token_ids)
-        yield f"the output stopped at the limit of {length} tokens; see --max-new-tokens"
+def _warn(message: str, line: int | None) -> None:
+    note(f"Warning: line {line}: {message}" if line else f"Warning: {message}")
 
 
 def _record(result: Result) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def view(
         text = source if isinstance(source, str) else reading.whole(source, encoding).strip()
         result = _examine(client, text, options)
         output.write_document(result.to_html())
-    warn(text, result)
+    warn(result)
 
 
 def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:

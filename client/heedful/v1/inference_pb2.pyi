@@ -19,6 +19,30 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _Split:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _SplitEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Split.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    SPLIT_UNSPECIFIED: _Split.ValueType  # 0
+    """The same as SPLIT_SENTENCES."""
+    SPLIT_SENTENCES: _Split.ValueType  # 1
+    """For translating."""
+    SPLIT_PARTS: _Split.ValueType  # 2
+    """For summarising: as many whole sentences as the model reads at once."""
+
+class Split(_Split, metaclass=_SplitEnumTypeWrapper):
+    """What the model is given of a document at a time."""
+
+SPLIT_UNSPECIFIED: Split.ValueType  # 0
+"""The same as SPLIT_SENTENCES."""
+SPLIT_SENTENCES: Split.ValueType  # 1
+"""For translating."""
+SPLIT_PARTS: Split.ValueType  # 2
+"""For summarising: as many whole sentences as the model reads at once."""
+global___Split = Split
+
 class _Priority:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -46,6 +70,32 @@ PRIORITY_NORMAL: Priority.ValueType  # 2
 PRIORITY_HIGH: Priority.ValueType  # 3
 """Ahead of normal requests."""
 global___Priority = Priority
+
+class _Task:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _TaskEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Task.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    TASK_UNSPECIFIED: _Task.ValueType  # 0
+    TASK_TRANSLATE: _Task.ValueType  # 1
+    """It says all that the source says, and no more, in another language."""
+    TASK_SUMMARIZE: _Task.ValueType  # 2
+    """It may leave things out, but may add nothing."""
+    TASK_OTHER: _Task.ValueType  # 3
+    """Such as a label or an answer, whose words need not come from the source."""
+
+class Task(_Task, metaclass=_TaskEnumTypeWrapper):
+    """What an output is meant to be."""
+
+TASK_UNSPECIFIED: Task.ValueType  # 0
+TASK_TRANSLATE: Task.ValueType  # 1
+"""It says all that the source says, and no more, in another language."""
+TASK_SUMMARIZE: Task.ValueType  # 2
+"""It may leave things out, but may add nothing."""
+TASK_OTHER: Task.ValueType  # 3
+"""Such as a label or an answer, whose words need not come from the source."""
+global___Task = Task
 
 class _EarlyStopping:
     ValueType = typing.NewType("ValueType", builtins.int)
@@ -134,6 +184,64 @@ FINISH_REASON_EOS: FinishReason.ValueType  # 1
 FINISH_REASON_LENGTH: FinishReason.ValueType  # 2
 """The length limit ended it, with or without a forced end token."""
 global___FinishReason = FinishReason
+
+class _WarningKind:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _WarningKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_WarningKind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    WARNING_KIND_UNSPECIFIED: _WarningKind.ValueType  # 0
+    WARNING_KIND_UNKNOWN_SOURCE: _WarningKind.ValueType  # 1
+    """The vocabulary lacks some of the source, so the model did not see it."""
+    WARNING_KIND_UNKNOWN_OUTPUT: _WarningKind.ValueType  # 2
+    """The output has the unknown token, which leaves a hole in its text."""
+    WARNING_KIND_TRUNCATED: _WarningKind.ValueType  # 3
+    """Some of the source was cut off."""
+    WARNING_KIND_LENGTH: _WarningKind.ValueType  # 4
+    """The length limit ended the output."""
+    WARNING_KIND_OMISSION: _WarningKind.ValueType  # 5
+    """With `check`: nothing in the output comes from this part of the source."""
+    WARNING_KIND_ADDITION: _WarningKind.ValueType  # 6
+    """With `check`: this part of the output comes from nothing in the source."""
+    WARNING_KIND_NUMBER: _WarningKind.ValueType  # 7
+    """With `check`: a number was changed, lost or invented."""
+    WARNING_KIND_REPETITION: _WarningKind.ValueType  # 8
+    """With `check`: the output repeats itself, and the source does not."""
+    WARNING_KIND_UNTRANSLATED: _WarningKind.ValueType  # 9
+    """With `check`: the source was copied instead of translated."""
+    WARNING_KIND_MARKUP: _WarningKind.ValueType  # 10
+    """A tag or a placeholder of a document could not be placed with confidence."""
+    WARNING_KIND_GLOSSARY: _WarningKind.ValueType  # 11
+    """A glossary's term was not used."""
+
+class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
+    """What may be wrong with an output."""
+
+WARNING_KIND_UNSPECIFIED: WarningKind.ValueType  # 0
+WARNING_KIND_UNKNOWN_SOURCE: WarningKind.ValueType  # 1
+"""The vocabulary lacks some of the source, so the model did not see it."""
+WARNING_KIND_UNKNOWN_OUTPUT: WarningKind.ValueType  # 2
+"""The output has the unknown token, which leaves a hole in its text."""
+WARNING_KIND_TRUNCATED: WarningKind.ValueType  # 3
+"""Some of the source was cut off."""
+WARNING_KIND_LENGTH: WarningKind.ValueType  # 4
+"""The length limit ended the output."""
+WARNING_KIND_OMISSION: WarningKind.ValueType  # 5
+"""With `check`: nothing in the output comes from this part of the source."""
+WARNING_KIND_ADDITION: WarningKind.ValueType  # 6
+"""With `check`: this part of the output comes from nothing in the source."""
+WARNING_KIND_NUMBER: WarningKind.ValueType  # 7
+"""With `check`: a number was changed, lost or invented."""
+WARNING_KIND_REPETITION: WarningKind.ValueType  # 8
+"""With `check`: the output repeats itself, and the source does not."""
+WARNING_KIND_UNTRANSLATED: WarningKind.ValueType  # 9
+"""With `check`: the source was copied instead of translated."""
+WARNING_KIND_MARKUP: WarningKind.ValueType  # 10
+"""A tag or a placeholder of a document could not be placed with confidence."""
+WARNING_KIND_GLOSSARY: WarningKind.ValueType  # 11
+"""A glossary's term was not used."""
+global___WarningKind = WarningKind
 
 @typing.final
 class GenerateRequest(google.protobuf.message.Message):
@@ -699,6 +807,101 @@ class ItemError(google.protobuf.message.Message):
 global___ItemError = ItemError
 
 @typing.final
+class RankRequest(google.protobuf.message.Message):
+    """A source, and the outputs to choose from."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    TOKEN_IDS_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    CANDIDATES_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    text: builtins.str
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
+    @property
+    def token_ids(self) -> global___TokenIds: ...
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read the source and the candidates."""
+
+    @property
+    def output(self) -> global___OutputOptions:
+        """What to return for each candidate. Log-probabilities always are."""
+
+    @property
+    def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Candidate]:
+        """At least one, and at most 1,024."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        text: builtins.str = ...,
+        token_ids: global___TokenIds | None = ...,
+        input: global___InputOptions | None = ...,
+        output: global___OutputOptions | None = ...,
+        candidates: collections.abc.Iterable[global___Candidate] | None = ...,
+        priority: global___Priority.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "output", b"output", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidates", b"candidates", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
+
+global___RankRequest = RankRequest
+
+@typing.final
+class Candidate(google.protobuf.message.Message):
+    """An output to score. The fields have the names and numbers of ScoreRequest's."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TARGET_TEXT_FIELD_NUMBER: builtins.int
+    TARGET_TOKEN_IDS_FIELD_NUMBER: builtins.int
+    target_text: builtins.str
+    """Tokenized as Transformers tokenizes labels."""
+    @property
+    def target_token_ids(self) -> global___TokenIds:
+        """Used exactly as given: without the decoder's start token, with the end token."""
+
+    def __init__(
+        self,
+        *,
+        target_text: builtins.str = ...,
+        target_token_ids: global___TokenIds | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["target", b"target", "target_text", b"target_text", "target_token_ids", b"target_token_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["target", b"target"]) -> typing.Literal["target_text", "target_token_ids"] | None: ...
+
+global___Candidate = Candidate
+
+@typing.final
+class RankResponse(google.protobuf.message.Message):
+    """The answer to Rank."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: builtins.int
+    @property
+    def results(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Result]:
+        """For each candidate, in the order given, what Score would return."""
+
+    def __init__(
+        self,
+        *,
+        results: collections.abc.Iterable[global___Result] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["results", b"results"]) -> None: ...
+
+global___RankResponse = RankResponse
+
+@typing.final
 class GenerateDocumentRequest(google.protobuf.message.Message):
     """A text of any number of sentences. The options apply to each sentence."""
 
@@ -710,12 +913,15 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
     OUTPUT_FIELD_NUMBER: builtins.int
     DECODING_FIELD_NUMBER: builtins.int
     PRIORITY_FIELD_NUMBER: builtins.int
+    SPLIT_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
     text: builtins.str
     """Plain text. It may be empty."""
     priority: global___Priority.ValueType
     """How urgent this is beside other requests."""
+    split: global___Split.ValueType
+    """What the model is given at a time."""
     @property
     def input(self) -> global___InputOptions:
         """How to read each sentence. One that passes the limit is split further, never truncated."""
@@ -737,9 +943,10 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
         output: global___OutputOptions | None = ...,
         decoding: global___DecodingOptions | None = ...,
         priority: global___Priority.ValueType = ...,
+        split: global___Split.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "split", b"split", "text", b"text"]) -> None: ...
 
 global___GenerateDocumentRequest = GenerateDocumentRequest
 
@@ -752,13 +959,21 @@ class GenerateDocumentResponse(google.protobuf.message.Message):
     TEXT_FIELD_NUMBER: builtins.int
     SENTENCES_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
     text: builtins.str
     """The document, with the best output in the place of each sentence."""
     request_id: builtins.str
     """Names this call in the server's log."""
+    task: global___Task.ValueType
+    """As given, or else as inferred."""
     @property
     def sentences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Sentence]:
         """In order. Text with nothing to generate from is copied, and is not listed here."""
+
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Warning]:
+        """All of the sentences' warnings, and any about the document itself."""
 
     def __init__(
         self,
@@ -766,14 +981,16 @@ class GenerateDocumentResponse(google.protobuf.message.Message):
         text: builtins.str = ...,
         sentences: collections.abc.Iterable[global___Sentence] | None = ...,
         request_id: builtins.str = ...,
+        warnings: collections.abc.Iterable[global___Warning] | None = ...,
+        task: global___Task.ValueType = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "sentences", b"sentences", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "sentences", b"sentences", "task", b"task", "text", b"text", "warnings", b"warnings"]) -> None: ...
 
 global___GenerateDocumentResponse = GenerateDocumentResponse
 
 @typing.final
 class Sentence(google.protobuf.message.Message):
-    """One sentence of a document."""
+    """One sentence of a document or, with SPLIT_PARTS, one part."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -869,8 +1086,11 @@ class DetokenizeRequest(google.protobuf.message.Message):
 
     MODEL_FIELD_NUMBER: builtins.int
     TOKEN_IDS_FIELD_NUMBER: builtins.int
+    SKIP_SPECIAL_TOKENS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
+    skip_special_tokens: builtins.bool
+    """As in OutputOptions."""
     @property
     def token_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The ids."""
@@ -880,8 +1100,11 @@ class DetokenizeRequest(google.protobuf.message.Message):
         *,
         model: builtins.str = ...,
         token_ids: collections.abc.Iterable[builtins.int] | None = ...,
+        skip_special_tokens: builtins.bool | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["model", b"model", "token_ids", b"token_ids"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "skip_special_tokens", b"skip_special_tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "model", b"model", "skip_special_tokens", b"skip_special_tokens", "token_ids", b"token_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]) -> typing.Literal["skip_special_tokens"] | None: ...
 
 global___DetokenizeRequest = DetokenizeRequest
 
@@ -1002,9 +1225,11 @@ class InputOptions(google.protobuf.message.Message):
     prefix: builtins.str
     """A task prefix to put before a text, such as "translate English to German: "."""
     source_language: builtins.str
-    """For multilingual models: the source's code, one of Model.languages."""
+    """The source's code, from Model.languages or Model.language_pairs."""
     target_language: builtins.str
-    """For multilingual models: the output's code, one of Model.languages."""
+    """The output's code, from Model.languages or Model.language_pairs. If no model is named, the
+    first that offers it answers.
+    """
     truncate: builtins.bool
     """Shorten a source that passes the limit, keeping its end token, instead of refusing it."""
     def __init__(
@@ -1028,10 +1253,24 @@ class OutputOptions(google.protobuf.message.Message):
     LOGPROBS_FIELD_NUMBER: builtins.int
     ATTENTION_FIELD_NUMBER: builtins.int
     ALIGN_FIELD_NUMBER: builtins.int
+    SKIP_SPECIAL_TOKENS_FIELD_NUMBER: builtins.int
+    CHECK_FIELD_NUMBER: builtins.int
+    CITE_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
     logprobs: builtins.bool
     """Return each token's log-probability."""
     align: builtins.bool
     """Return which source word became which output word. The source must be a text."""
+    skip_special_tokens: builtins.bool
+    """Leave special tokens, such as T5's <extra_id_0>, out of the text. Left out, true."""
+    check: builtins.bool
+    """Fill in Result.risk, and add the warnings that need attention. It never changes the output.
+    The source must be a text.
+    """
+    cite: builtins.bool
+    """Fill in Result.citations. The source must be a text."""
+    task: global___Task.ValueType
+    """What `check` and `repair` hold the output to. Left out, it is inferred."""
     @property
     def attention(self) -> global___AttentionSpec:
         """Return these attention maps."""
@@ -1042,9 +1281,14 @@ class OutputOptions(google.protobuf.message.Message):
         logprobs: builtins.bool = ...,
         attention: global___AttentionSpec | None = ...,
         align: builtins.bool = ...,
+        skip_special_tokens: builtins.bool | None = ...,
+        check: builtins.bool = ...,
+        cite: builtins.bool = ...,
+        task: global___Task.ValueType = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["attention", b"attention"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["align", b"align", "attention", b"attention", "logprobs", b"logprobs"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "attention", b"attention", "skip_special_tokens", b"skip_special_tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "align", b"align", "attention", b"attention", "check", b"check", "cite", b"cite", "logprobs", b"logprobs", "skip_special_tokens", b"skip_special_tokens", "task", b"task"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]) -> typing.Literal["skip_special_tokens"] | None: ...
 
 global___OutputOptions = OutputOptions
 
@@ -1074,6 +1318,8 @@ class DecodingOptions(google.protobuf.message.Message):
     SEED_FIELD_NUMBER: builtins.int
     TARGET_PREFIX_FIELD_NUMBER: builtins.int
     TARGET_PREFIX_IDS_FIELD_NUMBER: builtins.int
+    BAD_WORDS_FIELD_NUMBER: builtins.int
+    REPAIR_FIELD_NUMBER: builtins.int
     max_new_tokens: builtins.int
     """The most tokens to generate. 512 where the checkpoint sets no length."""
     min_new_tokens: builtins.int
@@ -1105,12 +1351,22 @@ class DecodingOptions(google.protobuf.message.Message):
     seed: builtins.int
     """Sampling: the same seed draws the same output. Left out, each call differs."""
     target_prefix: builtins.str
+    repair: builtins.bool
+    """Check, try again where the output looks wrong, and keep the best. Left out, it is on only in a
+    document that is being translated.
+    """
     @property
     def bad_words_ids(self) -> global___TokenSequences:
         """Runs of tokens that may not occur. An empty list lifts the checkpoint's bans."""
 
     @property
     def target_prefix_ids(self) -> global___TokenIds: ...
+    @property
+    def bad_words(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Words or phrases that may not occur, with or without a space before them. They add to
+        bad_words_ids, or to the checkpoint's bans.
+        """
+
     def __init__(
         self,
         *,
@@ -1132,9 +1388,11 @@ class DecodingOptions(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         target_prefix: builtins.str = ...,
         target_prefix_ids: global___TokenIds | None = ...,
+        bad_words: collections.abc.Iterable[builtins.str] | None = ...,
+        repair: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words", b"bad_words", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_do_sample", b"_do_sample"]) -> typing.Literal["do_sample"] | None: ...
     @typing.overload
@@ -1153,6 +1411,8 @@ class DecodingOptions(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_num_beams", b"_num_beams"]) -> typing.Literal["num_beams"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_num_return_sequences", b"_num_return_sequences"]) -> typing.Literal["num_return_sequences"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_repair", b"_repair"]) -> typing.Literal["repair"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_repetition_penalty", b"_repetition_penalty"]) -> typing.Literal["repetition_penalty"] | None: ...
     @typing.overload
@@ -1437,7 +1697,7 @@ class Hypothesis(google.protobuf.message.Message):
     ALIGNMENT_FIELD_NUMBER: builtins.int
     SPANS_FIELD_NUMBER: builtins.int
     text: builtins.str
-    """The text, without special tokens. With `align`, Score repeats target_text exactly."""
+    """The text. With `align`, `check` or `cite`, Score repeats target_text exactly."""
     finish_reason: global___FinishReason.ValueType
     """Why it ended."""
     score: builtins.float
@@ -1491,6 +1751,89 @@ class Hypothesis(google.protobuf.message.Message):
 global___Hypothesis = Hypothesis
 
 @typing.final
+class Warning(google.protobuf.message.Message):
+    """One thing that may be wrong with the best output."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    MESSAGE_FIELD_NUMBER: builtins.int
+    SOURCE_FIELD_NUMBER: builtins.int
+    TARGET_FIELD_NUMBER: builtins.int
+    kind: global___WarningKind.ValueType
+    message: builtins.str
+    """For people. It may quote the texts, and its wording may change."""
+    @property
+    def source(self) -> global___Span:
+        """Where in the source, if anywhere. A hole has a span of no length."""
+
+    @property
+    def target(self) -> global___Span:
+        """Where in the output, if anywhere."""
+
+    def __init__(
+        self,
+        *,
+        kind: global___WarningKind.ValueType = ...,
+        message: builtins.str = ...,
+        source: global___Span | None = ...,
+        target: global___Span | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["source", b"source", "target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "message", b"message", "source", b"source", "target", b"target"]) -> None: ...
+
+global___Warning = Warning
+
+@typing.final
+class Repair(google.protobuf.message.Message):
+    """How an output that looked wrong was replaced."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    METHOD_FIELD_NUMBER: builtins.int
+    FIRST_TEXT_FIELD_NUMBER: builtins.int
+    method: builtins.str
+    """What was changed for the try that was kept, such as "beams". See docs/review.md."""
+    first_text: builtins.str
+    """The output that it replaced."""
+    def __init__(
+        self,
+        *,
+        method: builtins.str = ...,
+        first_text: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["first_text", b"first_text", "method", b"method"]) -> None: ...
+
+global___Repair = Repair
+
+@typing.final
+class Citation(google.protobuf.message.Message):
+    """Where one sentence of the output came from."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TARGET_FIELD_NUMBER: builtins.int
+    SOURCES_FIELD_NUMBER: builtins.int
+    @property
+    def target(self) -> global___Span:
+        """The sentence, in the output."""
+
+    @property
+    def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]:
+        """The source's sentences that it drew on, strongest first."""
+
+    def __init__(
+        self,
+        *,
+        target: global___Span | None = ...,
+        sources: collections.abc.Iterable[global___Span] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["target", b"target"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["sources", b"sources", "target", b"target"]) -> None: ...
+
+global___Citation = Citation
+
+@typing.final
 class Timings(google.protobuf.message.Message):
     """Seconds on the server, each counted from the request's arrival."""
 
@@ -1534,16 +1877,28 @@ class Result(google.protobuf.message.Message):
     PRECISION_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     TIMINGS_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
+    RISK_FIELD_NUMBER: builtins.int
+    REPAIR_FIELD_NUMBER: builtins.int
+    CITATIONS_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    CAVEAT_FIELD_NUMBER: builtins.int
     truncated: builtins.bool
     """Whether the end of the source was cut off."""
     model: builtins.str
     """The model's name."""
     revision: builtins.str
-    """The checkpoint's commit on the hub. Empty for a folder."""
+    """Which weights: the checkpoint's commit on the hub, or a digest of a folder's files."""
     precision: builtins.str
     """"int8", "float32", "bfloat16" or "float16"."""
     request_id: builtins.str
     """Names this call in the server's log."""
+    risk: builtins.float
+    """If checked: from 0 to 1, higher when the output is likelier to be invented or incomplete."""
+    task: global___Task.ValueType
+    """If checked: what the output was held to."""
+    caveat: builtins.str
+    """If the check or the citations deserve less trust than usual: why, and how far."""
     @property
     def hypotheses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hypothesis]:
         """Best first."""
@@ -1572,6 +1927,18 @@ class Result(google.protobuf.message.Message):
     def timings(self) -> global___Timings:
         """How long it took."""
 
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Warning]:
+        """What may be wrong with the first hypothesis."""
+
+    @property
+    def repair(self) -> global___Repair:
+        """Set if `repair` replaced the first output."""
+
+    @property
+    def citations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Citation]:
+        """If asked for: one for each sentence of the first hypothesis."""
+
     def __init__(
         self,
         *,
@@ -1587,9 +1954,16 @@ class Result(google.protobuf.message.Message):
         precision: builtins.str = ...,
         request_id: builtins.str = ...,
         timings: global___Timings | None = ...,
+        warnings: collections.abc.Iterable[global___Warning] | None = ...,
+        risk: builtins.float | None = ...,
+        repair: global___Repair | None = ...,
+        citations: collections.abc.Iterable[global___Citation] | None = ...,
+        task: global___Task.ValueType = ...,
+        caveat: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["encoder_attention", b"encoder_attention", "timings", b"timings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["encoder_attention", b"encoder_attention", "hypotheses", b"hypotheses", "model", b"model", "precision", b"precision", "request_id", b"request_id", "revision", b"revision", "source_spans", b"source_spans", "source_token_ids", b"source_token_ids", "source_tokens", b"source_tokens", "timings", b"timings", "truncated", b"truncated", "unknown_spans", b"unknown_spans"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_risk", b"_risk", "encoder_attention", b"encoder_attention", "repair", b"repair", "risk", b"risk", "timings", b"timings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_risk", b"_risk", "caveat", b"caveat", "citations", b"citations", "encoder_attention", b"encoder_attention", "hypotheses", b"hypotheses", "model", b"model", "precision", b"precision", "repair", b"repair", "request_id", b"request_id", "revision", b"revision", "risk", b"risk", "source_spans", b"source_spans", "source_token_ids", b"source_token_ids", "source_tokens", b"source_tokens", "task", b"task", "timings", b"timings", "truncated", b"truncated", "unknown_spans", b"unknown_spans", "warnings", b"warnings"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_risk", b"_risk"]) -> typing.Literal["risk"] | None: ...
 
 global___Result = Result
 
@@ -1615,10 +1989,11 @@ class Model(google.protobuf.message.Message):
     LANGUAGES_FIELD_NUMBER: builtins.int
     LIMITS_FIELD_NUMBER: builtins.int
     CALIBRATED_FIELD_NUMBER: builtins.int
+    LANGUAGE_PAIRS_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What to put in a request's `model`."""
     revision: builtins.str
-    """The checkpoint's commit on the hub. Empty for a folder."""
+    """Which weights: the checkpoint's commit on the hub, or a digest of a folder's files."""
     family: builtins.str
     """The checkpoint's model_type, such as "t5" or "marian"."""
     device: builtins.str
@@ -1643,11 +2018,17 @@ class Model(google.protobuf.message.Message):
     """Whether `align` uses heads that were chosen for this model, or else a much rougher default."""
     @property
     def languages(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The codes that source_language and target_language take. Empty for most models."""
+        """The codes that a multilingual model's tokenizer has. Empty for most models."""
 
     @property
     def limits(self) -> global___Limits:
         """What one request may ask for."""
+
+    @property
+    def language_pairs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LanguagePair]:
+        """For a model of a few directions, such as T5 or Marian: those directions. Other multilingual
+        models go from any of `languages` to any other.
+        """
 
     def __init__(
         self,
@@ -1668,11 +2049,33 @@ class Model(google.protobuf.message.Message):
         languages: collections.abc.Iterable[builtins.str] | None = ...,
         limits: global___Limits | None = ...,
         calibrated: builtins.bool = ...,
+        language_pairs: collections.abc.Iterable[global___LanguagePair] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["backend", b"backend", "calibrated", b"calibrated", "d_model", b"d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["backend", b"backend", "calibrated", b"calibrated", "d_model", b"d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "language_pairs", b"language_pairs", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
 
 global___Model = Model
+
+@typing.final
+class LanguagePair(google.protobuf.message.Message):
+    """A direction of translation, as source_language and target_language name it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: builtins.int
+    TARGET_FIELD_NUMBER: builtins.int
+    source: builtins.str
+    """Empty if the checkpoint does not say."""
+    target: builtins.str
+    def __init__(
+        self,
+        *,
+        source: builtins.str = ...,
+        target: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["source", b"source", "target", b"target"]) -> None: ...
+
+global___LanguagePair = LanguagePair
 
 @typing.final
 class Limits(google.protobuf.message.Message):

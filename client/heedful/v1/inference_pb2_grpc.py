@@ -68,6 +68,11 @@ class InferenceServiceStub(object):
                 request_serializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.SerializeToString,
                 response_deserializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.FromString,
                 _registered_method=True)
+        self.Rank = channel.unary_unary(
+                '/heedful.v1.InferenceService/Rank',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.RankRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.RankResponse.FromString,
+                _registered_method=True)
         self.GenerateDocument = channel.unary_unary(
                 '/heedful.v1.InferenceService/GenerateDocument',
                 request_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
@@ -142,6 +147,13 @@ class InferenceServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Rank(self, request, context):
+        """Scores many candidate outputs of one source, which is encoded once for all of them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GenerateDocument(self, request, context):
         """Splits a text into sentences, generates from each, and joins the outputs in the text's layout.
         """
@@ -157,7 +169,7 @@ class InferenceServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Detokenize(self, request, context):
-        """Turns output ids into text, leaving out special tokens.
+        """Turns output ids into text.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -202,6 +214,11 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.ScoreBatch,
                     request_deserializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.FromString,
                     response_serializer=heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.SerializeToString,
+            ),
+            'Rank': grpc.unary_unary_rpc_method_handler(
+                    servicer.Rank,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.RankRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.RankResponse.SerializeToString,
             ),
             'GenerateDocument': grpc.unary_unary_rpc_method_handler(
                     servicer.GenerateDocument,
@@ -390,6 +407,33 @@ class InferenceService(object):
             '/heedful.v1.InferenceService/ScoreBatch',
             heedful_dot_v1_dot_inference__pb2.ScoreBatchRequest.SerializeToString,
             heedful_dot_v1_dot_inference__pb2.ScoreBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rank(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/heedful.v1.InferenceService/Rank',
+            heedful_dot_v1_dot_inference__pb2.RankRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.RankResponse.FromString,
             options,
             channel_credentials,
             insecure,

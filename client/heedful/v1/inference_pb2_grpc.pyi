@@ -66,6 +66,12 @@ class InferenceServiceStub:
     ]
     """Scores many pairs with one set of options, and answers as GenerateBatch does."""
 
+    Rank: grpc.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.RankRequest,
+        heedful.v1.inference_pb2.RankResponse,
+    ]
+    """Scores many candidate outputs of one source, which is encoded once for all of them."""
+
     GenerateDocument: grpc.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.GenerateDocumentRequest,
         heedful.v1.inference_pb2.GenerateDocumentResponse,
@@ -82,7 +88,7 @@ class InferenceServiceStub:
         heedful.v1.inference_pb2.DetokenizeRequest,
         heedful.v1.inference_pb2.DetokenizeResponse,
     ]
-    """Turns output ids into text, leaving out special tokens."""
+    """Turns output ids into text."""
 
     ListModels: grpc.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.ListModelsRequest,
@@ -138,6 +144,12 @@ class InferenceServiceAsyncStub:
     ]
     """Scores many pairs with one set of options, and answers as GenerateBatch does."""
 
+    Rank: grpc.aio.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.RankRequest,
+        heedful.v1.inference_pb2.RankResponse,
+    ]
+    """Scores many candidate outputs of one source, which is encoded once for all of them."""
+
     GenerateDocument: grpc.aio.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.GenerateDocumentRequest,
         heedful.v1.inference_pb2.GenerateDocumentResponse,
@@ -154,7 +166,7 @@ class InferenceServiceAsyncStub:
         heedful.v1.inference_pb2.DetokenizeRequest,
         heedful.v1.inference_pb2.DetokenizeResponse,
     ]
-    """Turns output ids into text, leaving out special tokens."""
+    """Turns output ids into text."""
 
     ListModels: grpc.aio.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.ListModelsRequest,
@@ -223,6 +235,14 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         """Scores many pairs with one set of options, and answers as GenerateBatch does."""
 
     @abc.abstractmethod
+    def Rank(
+        self,
+        request: heedful.v1.inference_pb2.RankRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[heedful.v1.inference_pb2.RankResponse, collections.abc.Awaitable[heedful.v1.inference_pb2.RankResponse]]:
+        """Scores many candidate outputs of one source, which is encoded once for all of them."""
+
+    @abc.abstractmethod
     def GenerateDocument(
         self,
         request: heedful.v1.inference_pb2.GenerateDocumentRequest,
@@ -244,7 +264,7 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         request: heedful.v1.inference_pb2.DetokenizeRequest,
         context: _ServicerContext,
     ) -> typing.Union[heedful.v1.inference_pb2.DetokenizeResponse, collections.abc.Awaitable[heedful.v1.inference_pb2.DetokenizeResponse]]:
-        """Turns output ids into text, leaving out special tokens."""
+        """Turns output ids into text."""
 
     @abc.abstractmethod
     def ListModels(

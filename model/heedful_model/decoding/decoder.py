@@ -197,7 +197,11 @@ class Decoder(Generic[G]):
                 self._end(generation, done, error())
 
     def _collect_chunk(self, chunk: Chunk, found: Candidates, done: Collected[G]) -> None:
-        table, generation, (_, start, stop) = self.table, self.running[chunk.owner], chunk.part
+        table, generation, (row, start, stop, base) = (
+            self.table,
+            self.running[chunk.owner],
+            chunk.part,
+        )
         if chunk.first_query is not None:
             logprobs = found.logprobs[chunk.first_query :, 0][: stop - start]
             if np.isnan(logprobs).any():
@@ -210,10 +214,15 @@ class Decoder(Generic[G]):
                 )
                 for row in generation.rows:
                     table.maps[row] = steps
-        if generation.backlog or not generation.task.decoding.is_given:
-            return self._carry_on(generation)
-        generation.finish(self._search.hypothesis(generation.rows.item(0)))
-        return self._end(generation, done)
+        decoding = generation.task.decoding
+        if decoding.is_given and chunk.is_last:
+            generation.finished.append(self._search.hypothesis(row, start=base, end=stop + 1))
+            table.maps[row] = None
+            if stop + 1 == len(decoding.prompt):
+                return self._end(generation, done)
+        if generation.backlog or not decoding.is_given:
+            self._carry_on(generation)
+        return None
 
     def _carry_on(self, generation: G) -> None:
         if generation.backlog:

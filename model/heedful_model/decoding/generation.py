@@ -31,6 +31,7 @@ class Backlog(NamedTuple):
     row: int
     start: int
     stop: int
+    base: int = 0  # the column of the start token that they follow
 
 
 class Generation:
@@ -42,7 +43,7 @@ class Generation:
     def __init__(self, task: Task) -> None:
         self.task = task
         self.paused: list[Hypothesis] = []  # empty until it has generated a token
-        self.finished: list[Hypothesis] = []  # best first
+        self.finished: list[Hypothesis] = []  # best first, or else in the order given
         self.recorder = MapRecorder(task) if task.maps or task.align else None
         self.owner = 0  # its number in the table, while it runs
         self.rows = self.live = NO_ROWS  # all that it holds, and those that have not finished
@@ -66,6 +67,11 @@ class Generation:
             past = sum(len(pasts[0]) - shared for _, shared in shared_beginnings(pasts))
         return len(self.task.source) + past + (0 if self.task.decoding.is_given else self.width)
 
+    def next_backlog(self) -> int:
+        """The tokens that one pass may feed. A beam's past may rest on another's, and waits."""
+        parts = [self.backlog[0]] if self.paused else self.backlog
+        return sum(part.stop - part.start for part in parts)
+
     def finish(self, hypothesis: Hypothesis) -> None:
         self.finished.append(hypothesis)
         self.finished.sort(key=_SCORE, reverse=True)
@@ -73,7 +79,8 @@ class Generation:
 
     def outcome(self, end_tokens: frozenset[int]) -> Outcome:
         """Raises InputError if there is nothing to return, or too much."""
-        if not (results := self.finished[: self.task.decoding.results]):
+        decoding = self.task.decoding
+        if not (results := self.finished[: decoding.results + len(decoding.cuts)]):
             raise all_banned()
         outputs = [self._output(result, end_tokens) for result in results]
         return Outcome(outputs, self.recorder.close(outputs) if self.recorder else ())

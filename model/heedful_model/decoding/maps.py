@@ -102,7 +102,10 @@ class MapRequest:
         return self.items(source, outputs) * self.item_bytes
 
     def check_size(self, source: int, outputs: Sequence[int]) -> None:
-        if (size := self.size(source, outputs)) > self.max_bytes:
+        self.check_bytes(self.size(source, outputs))
+
+    def check_bytes(self, size: int) -> None:
+        if size > self.max_bytes:
             raise InputError(
                 "ATTENTION_TOO_LARGE",
                 f"the attention maps need at least {size / 2**20:.2f} MiB, but the limit is"

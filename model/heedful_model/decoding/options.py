@@ -48,6 +48,11 @@ class Options:
 
     def check(self, vocab_size: int) -> None:
         """Checks each option by itself."""
+        if self.temperature == 0:
+            raise invalid_option(
+                "temperature is 0, but must be above it; for the likeliest tokens, leave it out"
+                " and set do_sample=False"
+            )
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not least <= value <= most:  # NaN fails too
@@ -63,9 +68,9 @@ class Options:
             check_ids(f"bad_words_ids[{index}]", word, vocab_size)
 
 
-def check_bad_word_count(count: int, what: str) -> None:
+def check_bad_word_count(count: int, what: str, option: str = "bad_words_ids") -> None:
     if count > _MAX_BAD_WORD_IDS:
-        raise invalid_option(f"bad_words_ids has {count} {what}; the limit is {_MAX_BAD_WORD_IDS}")
+        raise invalid_option(f"{option} has {count} {what}; the limit is {_MAX_BAD_WORD_IDS}")
 
 
 def check_ids(field: str, ids: Sequence[int], vocab_size: int) -> None:

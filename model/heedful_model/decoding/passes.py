@@ -29,6 +29,7 @@ class Chunk(NamedTuple):
     generation: Generation
     owner: int
     part: Backlog
+    is_last: bool  # of that backlog
     first_query: int | None
     captures: Captures | None
 
@@ -68,13 +69,19 @@ class Pass:
 
     def add_backlog(self, generation: Generation, most: int) -> None:
         """Feeds up to `most` tokens of the request's backlog."""
-        table, (row, start, end) = self._table, generation.backlog.popleft()
-        if (stop := min(end, start + most)) < end:
-            generation.backlog.appendleft(Backlog(row, stop, end))
+        while most and generation.backlog:
+            whole = generation.backlog.popleft()
+            if (stop := min(whole.stop, whole.start + most)) < whole.stop:
+                generation.backlog.appendleft(whole._replace(start=stop))
+            self._add_chunk(generation, whole._replace(stop=stop), is_last=stop == whole.stop)
+            most -= stop - whole.start
+
+    def _add_chunk(self, generation: Generation, part: Backlog, *, is_last: bool) -> None:
+        table, (row, start, stop, base) = self._table, part
         count, stride = stop - start, table.slots.shape[1]
         source_key = generation.rows.item(0) * stride + table.source_column
         self._tokens.append(table.tokens[row, start:stop])
-        self._runs.append(np.array([[count, row * stride, stop]]))
+        self._runs.append(np.array([[count, row * stride + base, stop - base]]))
         self._source_runs.append(np.array([[count, source_key, len(generation.task.source)]]))
 
         first_query = captures = None
@@ -86,9 +93,10 @@ class Pass:
             first_query, self._query_count = self._query_count, self._query_count + count
             if generation.recorder:
                 run = len(self.lineup.rows) + len(self.chunks)
-                captures = self._capture(generation, 1, count, stop, run, self._source_count)
-        part = Backlog(row, start, stop)
-        self.chunks.append(Chunk(generation, generation.owner, part, first_query, captures))
+                captures = self._capture(generation, 1, count, stop - base, run, self._source_count)
+        self.chunks.append(
+            Chunk(generation, generation.owner, part, is_last, first_query, captures)
+        )
         self.size, self._source_count = self.size + count, self._source_count + 1
 
     def batch(self) -> Batch:

@@ -1,6 +1,7 @@
 """Writes a request into rows of the table, with slots for all that is known of it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,11 +13,8 @@ from heedful_model.decoding.table import HypothesisTable
 
 def place(table: HypothesisTable, generation: Generation, owner: int, k: int) -> None:
     """`k` is how many candidates each of its rows asks for."""
-    task, decoding, rules = (
-        generation.task,
-        generation.task.decoding,
-        generation.task.decoding.rules,
-    )
+    task, decoding = generation.task, generation.task.decoding
+    rules = decoding.rules
     rows = table.take_rows(generation.width, rules.max_length, len(task.source))
     generation.owner, generation.rows, generation.live = owner, rows, rows
     leader = rows.item(0)
@@ -25,14 +23,8 @@ def place(table: HypothesisTable, generation: Generation, owner: int, k: int) ->
     captures = bool(generation.recorder and generation.recorder.captures_steps)
     reads_tokens = rules.read_tokens
     table.request[where] = (
-        *(
-            owner,
-            leader,
-            len(task.source),
-            len(decoding.prompt),
-            rules.min_length,
-            rules.max_length,
-        ),
+        *(owner, leader, len(task.source), len(decoding.prompt)),
+        *(rules.min_length, rules.max_length),
         -1 if rules.forced_first is None else rules.forced_first,
         -1 if rules.forced_last is None else rules.forced_last,
         *(min(rules.no_repeat_ngram_size, rules.max_length), decoding.beams),
@@ -58,7 +50,9 @@ def place(table: HypothesisTable, generation: Generation, owner: int, k: int) ->
         table.length[where], table.cached[where] = past + 1, past
         if past:
             table.slots[where, :past] = np.sort(table.pool.take(past))
-            generation.backlog.append(Backlog(leader, 0, past))
+            for start, end in pairwise((0, *decoding.cuts, past + 1)):
+                generation.backlog.append(Backlog(leader, start, end - 1, base=start))
+        generation.finished.clear()
 
     # In ascending order, which is the kindest to the hardware's prefetcher.
     source = np.sort(table.pool.take(len(task.source)))

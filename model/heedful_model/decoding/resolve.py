@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from heedful_model.decoding.defaults import Defaults
@@ -30,6 +31,7 @@ class Decoding(NamedTuple):
     length_penalty: float = 1.0
     early_stopping: EarlyStopping = False
     sampling: Sampling | None = None
+    cuts: tuple[int, ...] = ()  # where the prompt starts anew, if it has several outputs to score
 
     @property
     def width(self) -> int:
@@ -52,6 +54,13 @@ def given(defaults: Defaults, target: Sequence[int], start: int | None = None) -
     """Scoring is decoding with nothing left to choose."""
     prompt = (defaults.start if start is None else start, *target)
     return Decoding(prompt, Rules(max_length=len(prompt)))
+
+
+def given_together(decodings: Sequence[Decoding]) -> Decoding:
+    """Outputs to score for one source. They lie end to end, and none attends to another."""
+    prompt = tuple(chain.from_iterable(one.prompt for one in decodings))
+    cuts = tuple(accumulate(len(one.prompt) for one in decodings[:-1]))
+    return Decoding(prompt, Rules(max_length=len(prompt)), cuts=cuts)
 
 
 def resolve_options(

@@ -47,13 +47,15 @@ class Search:
             over += self.advance(lineup.part(same), lengths[same], found.of_queries(same))
         return over
 
-    def hypothesis(self, row: int, score: float | None = None) -> Hypothesis:
-        """A copy of a row. Its score is its log-probability, unless one is given."""
-        table, length = self._table, self._table.length[row]
-        logprobs = table.logprobs[row, 1:length].tolist()
+    def hypothesis(
+        self, row: int, score: float | None = None, start: int = 0, end: int | None = None
+    ) -> Hypothesis:
+        """A copy of a row, or of a part. Its score is its log-probability, unless one is given."""
+        table, end = self._table, end or self._table.length.item(row)
+        logprobs = table.logprobs[row, start + 1 : end].tolist()
         score = math.fsum(logprobs) if score is None else score
         return Hypothesis(
-            table.tokens[row, :length].tolist(), logprobs, score, table.maps[row] or ()
+            table.tokens[row, start:end].tolist(), logprobs, score, table.maps[row] or ()
         )
 
     def deal(self, generation: Generation) -> None:

@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-import langcodes
 import sentencex
 
 from heedful_model.tokenizer.codec import Span
+from heedful_model.tokenizer.language_codes import short_code
 
 _WINDOW = 4096  # characters. The segmenter holds the GIL, so it gets a little at a time.
 
@@ -27,7 +27,7 @@ def sentences(text: str, language: str) -> Iterator[Span]:
     `language` picks the abbreviations. It is any family's code: de, de_DE, deu_Latn, or empty.
     """
     start = 0
-    for end in _ends(_ENCLOSING.sub(" ", text), _short_code(language)):
+    for end in _ends(_ENCLOSING.sub(" ", text), short_code(language) or "en"):
         trailing = _TRAILING.match(text, end)
         assert trailing
         following = _GOES_ON.match(text, trailing.end())
@@ -51,14 +51,6 @@ def halves(text: str, start: int, end: int) -> list[Span]:
         while middle < end - margin - 1 and unicodedata.category(text[middle]).startswith("M"):
             middle += 1
     return [*_trimmed(text, start, middle), *_trimmed(text, middle, end)]
-
-
-def _short_code(language: str) -> str:
-    """The segmenter knows a language by its two-letter code, where it has one."""
-    code = language.partition("_")[0]
-    if re.fullmatch("[a-z]{3}", code):  # such as NLLB's "arb", whose macrolanguage is "ar"
-        return langcodes.get(code).prefer_macrolanguage().language or code
-    return code or "en"
 
 
 def _ends(text: str, language: str) -> Iterator[int]:

@@ -11,7 +11,7 @@ from dataclasses import replace
 import tokenizers
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers
 
-from heedful_model.checkpoint.files import blaming
+from heedful_model.checkpoint.files import blaming, read_json
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import language_codes, vocabularies
 from heedful_model.tokenizer.byte_codec import ByteCodec
@@ -24,6 +24,7 @@ from heedful_model.tokenizer.vocabularies import Pieces
 
 Recipe = Callable[[TokenizerConfig], tuple[Codec, Framing]]
 
+_CODE = r"(?!mul$)[a-z]{2,3}(_[A-Za-z]+)*"  # "mul" stands for many languages
 _BASIC = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 _FAIRSEQ = _BASIC | {"bos": "<s>", "sep": "</s>"}
 _MASKED = _FAIRSEQ | {"cls": "<s>", "mask": "<mask>"}
@@ -39,7 +40,7 @@ def t5(config: TokenizerConfig) -> tuple[Codec, Framing]:
     model = models.Unigram(vocabulary.pieces, ids.get(config.named(_BASIC).get("unk", ""), 2))
     pipeline = _metaspace_pipeline(model, vocabulary.normalizers, split_at_whitespace=True)
     codec = PipelineCodec(pipeline, config, _BASIC, [*config.older_extras, *sentinels])
-    return codec, _ending(codec)
+    return codec, replace(_ending(codec), pairs=_translation_prefixes(config), has_tasks=True)
 
 
 def byt5(config: TokenizerConfig) -> tuple[Codec, Framing]:
@@ -131,7 +132,18 @@ def marian(config: TokenizerConfig) -> tuple[Codec, Framing]:
         target_file="target.spm",
     )
     tags = {t[2:-2]: i for t, i in codec.ids.items() if t.startswith(">>") and t.endswith("<<")}
-    return codec, Framing(after=(codec.ids[named["eos"]],), languages=tags, language_place="tag")
+    # A model of several languages joins their codes with "+", or has a name for the group.
+    sources, targets = (
+        [
+            code if re.fullmatch(_CODE, code) else ""
+            for code in str(config.options.get(key, "")).split("+")
+        ]
+        for key in ("source_lang", "target_lang")
+    )
+    asking = {tag: f">>{tag}<< " for tag in tags} or dict.fromkeys(filter(None, targets[:1]), "")
+    pairs = {(source, target): asking[target] for source in sources for target in asking}
+    end = codec.ids[named["eos"]]
+    return codec, Framing(after=(end,), languages=tags, language_place="tag", pairs=pairs)
 
 
 def m2m_100(config: TokenizerConfig) -> tuple[Codec, Framing]:
@@ -167,6 +179,15 @@ def as_saved(config: TokenizerConfig) -> tuple[Codec, Framing]:
     probe = pipeline.encode("a")
     own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
     return codec, Framing(before=tuple(probe.ids[: own[0]]), after=tuple(probe.ids[own[-1] + 1 :]))
+
+
+def _translation_prefixes(config: TokenizerConfig) -> dict[tuple[str, str], str]:
+    tasks = read_json(config.folder / "config.json", optional=True).get("task_specific_params")
+    return {
+        (found[1], found[2]): task["prefix"]
+        for name, task in (tasks or {}).items()
+        if (found := re.fullmatch(r"translation_(\w+?)_to_(\w+)", name)) and task.get("prefix")
+    }
 
 
 def _metaspace_pipeline(

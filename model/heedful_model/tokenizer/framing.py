@@ -1,12 +1,17 @@
 """The special tokens that a family puts around a text, which is where it names languages."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from heedful_model.errors import InputError
 
 _MAX_LISTING = 2400  # bytes; gRPC sends a status in a header, and those are limited
+# How people word a task for T5 and its kin.
+_TASK = re.compile(
+    r"(?:translate (?:[a-z]+ ){0,4}(?:to|into) [a-z]+|summari[sz]e(?: [a-z]+){0,3}):", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,13 @@ class Framing:
     decoder_role: Literal["start", "first"] = "first"
     default_source: str = ""
     default_target: str = ""
+    # By source and target language, what to write before a text. A source of "" may be any.
+    pairs: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    has_tasks: bool = False  # whether the model is told its task in words, as T5 is
 
     def around_source(self, language: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        if self.pairs:
+            return self.before, self.after
         if language and self.language_place == "tag":
             raise InputError(
                 "UNKNOWN_LANGUAGE",
@@ -30,30 +40,49 @@ class Framing:
         return self._around("source_language", language or self.default_source)
 
     def around_target(self, language: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        if self.pairs:
+            self.instruction_for("", language, "")
+            return self.before, self.after
         return self._around("target_language", language or self.default_target)
 
-    def source_tag(self, target_language: str, source: str) -> str:
-        """What to write in front of the source to ask for the target language."""
-        if not target_language:
+    def instruction_for(self, source_language: str, target_language: str, source: str) -> str:
+        """What to write in front of the source to ask for these languages."""
+        if not (self.pairs and (source_language or target_language)):
+            if target_language:
+                self.language_id("target_language", target_language)
             return ""
-        self.language_id("target_language", target_language)
-        if self.language_place != "tag":
-            return ""
-        written = leading_tag(source)[2:-2]
-        if written not in self.languages:
-            return f">>{target_language}<< "
-        if written != target_language:
+        if not (found := self.pairs_for(source_language, target_language)):
+            raise self._unknown_pair(source_language, target_language)
+        wanted, written = self.pairs[found[0]], self.instruction_in(source)
+        if not (target_language and written):
+            return wanted if target_language else ""
+        if written.casefold() != wanted.strip().casefold():
             raise InputError(
                 "CONFLICTING_OPTIONS",
-                f"target_language is {target_language!r}, but the source starts with the tag of "
-                "another language; leave out one of them",
+                f"target_language is {target_language!r}, but the source starts with the tag or"
+                " prefix of another language or task; leave out one of them",
             )
         return ""
+
+    def instruction_in(self, text: str) -> str:
+        """The `>>fr<<` or `summarize:` that the text starts with, if this model reads such."""
+        if self.has_tasks:
+            return found[0] if (found := _TASK.match(text)) else ""
+        tag = leading_tag(text) if self.language_place == "tag" else ""
+        return tag if tag[2:-2] in self.languages else ""
+
+    def pairs_for(self, source: str, target: str) -> list[tuple[str, str]]:
+        """Those that fit. An empty code fits any."""
+        return [
+            pair
+            for pair in self.pairs
+            if (not source or pair[0] in ("", source)) and target in ("", pair[1])
+        ]
 
     def language_id(self, option: str, code: str) -> int:
         if code in self.languages:
             return self.languages[code]
-        known = f"this model knows {self._listing()}"
+        known = f"this model knows {listing(self.languages)}"
         if not self.languages:
             known = "this model takes no language codes"
         raise InputError("UNKNOWN_LANGUAGE", f"{option} is {_quote(code)}, but {known}")
@@ -67,18 +96,29 @@ class Framing:
                 return self.before, (*self.after, token)
         return self.before, self.after
 
-    def _listing(self) -> str:
-        listing = ", ".join(sorted(self.languages)).encode()
-        if len(listing) <= _MAX_LISTING:
-            return listing.decode()
-        shown = listing[:_MAX_LISTING].rpartition(b", ")[0].decode()
-        return f"{shown} and more, {len(self.languages)} in all"
+    def _unknown_pair(self, source: str, target: str) -> InputError:
+        option, code = "target_language", target
+        if self.pairs_for("", target):
+            option, code = "source_language", source
+        known = listing([f"{one or 'any'} to {other}" for one, other in self.pairs])
+        return InputError(
+            "UNKNOWN_LANGUAGE", f"{option} is {_quote(code)}, but this model translates {known}"
+        )
 
 
 def leading_tag(text: str) -> str:
     """The `>>fr<<` that the text starts with, if any."""
     end = text.find("<<") if text.startswith(">>") else -1
     return text[: end + 2] if end >= 0 else ""
+
+
+def listing(names: Collection[str]) -> str:
+    """As many as fit in an error's message."""
+    joined = ", ".join(sorted(names)).encode()
+    if len(joined) <= _MAX_LISTING:
+        return joined.decode()
+    shown = joined[:_MAX_LISTING].rpartition(b", ")[0].decode()
+    return f"{shown} and more, {len(names)} in all"
 
 
 def _quote(code: str) -> str:

@@ -1,6 +1,11 @@
-"""The language codes of the multilingual families, in the order of their ids."""
+"""The language codes of the multilingual families, in the order of their ids, and their aliases."""
 
 # ruff: noqa: SIM905
+
+import re
+from collections.abc import Iterable
+
+import langcodes
 
 MBART = tuple(
     """
@@ -28,3 +33,31 @@ M2M_100 = {
     ),
     "wmt21": ("en", "ha", "is", "ja", "cs", "ru", "zh", "de"),
 }
+
+
+def short_code(code: str) -> str:
+    """Any family's code as two letters, where its language has such a code."""
+    language = code.partition("_")[0]
+    if re.fullmatch("[a-z]{3}", language):  # such as NLLB's "arb", whose macrolanguage is "ar"
+        return langcodes.get(language).prefer_macrolanguage().language or language
+    return language
+
+
+def aliases(codes: Iterable[str]) -> dict[str, str]:
+    """From other spellings, in lower case and with hyphens, to a model's own codes.
+
+    Of several codes for a language, the bare one means the one in its usual script.
+    """
+
+    def is_unusual(code: str) -> bool:
+        script = re.search("_([A-Z][a-z]{3})$", code)
+        if not (script and langcodes.tag_is_valid(short_code(code))):
+            return code != short_code(code)
+        return script[1] != langcodes.get(short_code(code)).maximize().script
+
+    found: dict[str, str] = {}
+    for code in sorted(codes, key=is_unusual):
+        short, variety = short_code(code), code.partition("_")[2]
+        for alias in (code, short, f"{short}-{variety}"):
+            found.setdefault(alias.lower().replace("_", "-"), code)
+    return found

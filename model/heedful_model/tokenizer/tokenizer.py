@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
 from heedful_model.tokenizer.codec import Codec, Span
-from heedful_model.tokenizer.framing import Framing, leading_tag
+from heedful_model.tokenizer.framing import Framing
 
 # A text of up to this many characters, plus 16 for each token allowed, is always read whole.
 _FIRST_WINDOW = 16384
@@ -25,6 +25,8 @@ class Source:
     unknown_spans: list[tuple[int, int]]
     truncated: bool
     text: str = ""  # empty where ids were given
+    prefix: str = ""  # as the caller gave it
+    start: int = 0  # of what the model is to work on, after any instruction that the text has
 
 
 class _Tokens(NamedTuple):
@@ -41,7 +43,10 @@ class Tokenizer:
     ) -> None:
         self.size = codec.size
         self.languages = tuple(framing.languages)
+        self.pairs, self.pairs_for = tuple(framing.pairs), framing.pairs_for
+        self.has_tasks, self.instruction_in = framing.has_tasks, framing.instruction_in
         self.default_source_language = framing.default_source  # empty if the model takes none
+        self.unknown_id = codec.unknown_id
         self._codec = codec
         self._label = cache(lambda index: codec.token(index) or f"<unused_{index}>")
         self._framing = framing
@@ -64,7 +69,11 @@ class Tokenizer:
     ) -> Source:
         """Tokenize `prefix + text`, and frame it with the family's special tokens."""
         before, after = self._framing.around_source(source_language)
-        prefix = self._framing.source_tag(target_language, prefix + text) + prefix
+        own = prefix
+        inline = 0 if prefix else len(self.instruction_in(text))
+        prefix = (
+            self._framing.instruction_for(source_language, target_language, prefix + text) + prefix
+        )
         added = len(before) + len(after)
         ids, places, complete = self._read(
             prefix + text, limit, target=False, from_end=self._truncates_left
@@ -82,6 +91,8 @@ class Tokenizer:
             unknown_spans=self._unknown_spans(ids, spans),
             truncated=truncated,
             text=text,
+            prefix=own,
+            start=inline,
         )
 
     def source_from_ids(self, ids: Sequence[int], *, limit: int, truncate: bool) -> Source:
@@ -120,15 +131,11 @@ class Tokenizer:
 
     def target_language_token(self, code: str) -> tuple[Literal["start", "first"], int] | None:
         """The token that tells the decoder its language: its start token, or its first output."""
-        if not code:
+        if not code or self.pairs:
+            self._framing.instruction_for("", code, "")
             return None
         token = self._framing.language_id("target_language", code)
         return (self._framing.decoder_role, token) if token in self._language_ids else None
-
-    def language_tag(self, text: str) -> str:
-        """The `>>fr<<` with which a text asks this model for a language, if it does."""
-        tag = leading_tag(text) if self._framing.language_place == "tag" else ""
-        return tag if tag[2:-2] in self._framing.languages else ""
 
     def word_runs(self, word: str) -> list[list[int]]:
         """The runs of ids that write a word in an output, after a space and with none before it.

@@ -1,19 +1,19 @@
 """Cuts a document into sentences, and parses a request for each."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding.options import check_ids
+from heedful_model.decoding.options import check_ids, invalid_option
 from heedful_model.errors import InputError
 from heedful_model.segmentation.layout import Passage, has_words, passages_in_steps
 from heedful_model.segmentation.sentences import halves, sentences
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MIB
-from heedful_server.documents.strays import DASH, figures
+from heedful_server.documents.parts import parts
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.validation import ParsedRequest, parse_text, source_parser
 from heedful_server.frontend.workers import Workers
@@ -26,13 +26,14 @@ _SLICE_SECONDS = 0.002
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 
+_Piece: TypeAlias = tuple[Span, Source] | None
+
 
 class Sentence(NamedTuple):
     passage: Passage
     start: int  # in the passage
     end: int
     parsed: ParsedRequest
-    dashed: Source | None  # for a second try, should the output lose the sentence's figures
 
     def locate(self, start: int, end: int) -> Span:
         """From a place in the sentence to its place in the document."""
@@ -70,7 +71,7 @@ def _sentences(
     served: ServedModel, request: pb.GenerateDocumentRequest
 ) -> Iterator[Sentence | None]:
     """None marks a place to pause at, in work that has found no sentence yet."""
-    parse, splitter = source_parser(served, request), _Splitter(served, request.input)
+    parse, splitter = source_parser(served, request), _Splitter(served, request)
     language = request.input.source_language or served.tokenizer.default_source_language
     found: list[tuple[Passage, Span]] = []
     for passage in passages_in_steps(request.text):
@@ -82,35 +83,38 @@ def _sentences(
                 yield None
 
     count = map_bytes = 0
-    parts = ((x, part) for x, span in found for part in splitter.fit(x.text, *span))
-    for passage, part in parts:
+    pieces = ((x, part) for x, span in found for part in splitter.fit(x.text, *span))
+    is_grouped = request.split == pb.SPLIT_PARTS
+    for passage, part in splitter.group(request.text, pieces) if is_grouped else pieces:
         if not part:
             yield None
             continue
-        (start, end), source, dashed = part
+        (start, end), source = part
         _check_count(count := count + 1)
         check_ids("the tokenized text", source.ids, served.limits.vocab_size)
         parsed = parse(source)
         if maps := parsed.task.maps:
             map_bytes += maps.size(len(source.ids), [1] * parsed.task.decoding.results)
             check_size(served, map_bytes, has_maps=True)
-        yield Sentence(passage, start, end, parsed, dashed)
+        yield Sentence(passage, start, end, parsed)
 
 
 class _Splitter:
-    def __init__(self, served: ServedModel, how: pb.InputOptions) -> None:
-        self._tokenizer, self._how = served.tokenizer, how
-        self._tag = ""  # Marian's >>fr<<, which holds until the next
+    def __init__(self, served: ServedModel, request: pb.GenerateDocumentRequest) -> None:
+        if request.split not in pb.Split.values():
+            raise invalid_option(f"split is {request.split}, which is not a value of Split")
+        self._tokenizer, self._how = served.tokenizer, (how := request.input)
+        self._tag = ""  # an instruction in the text, such as >>fr<<. It holds until the next.
         frame = parse_text(served, "", how, served.max_source_tokens)
         self._limit = min(served.max_source_tokens, len(frame.ids) + _SENTENCE_TOKENS)
+        if request.split == pb.SPLIT_PARTS:
+            self._limit = served.max_source_tokens
 
-    def fit(
-        self, text: str, start: int, end: int
-    ) -> Iterator[tuple[Span, Source, Source | None] | None]:
+    def fit(self, text: str, start: int, end: int) -> Iterator[_Piece]:
         """The sentence, or else its parts, each within the limit, with None before each."""
         yield None
         sentence = text[start:end]
-        tag = self._tokenizer.language_tag(sentence)
+        tag = "" if self._how.prefix else self._tokenizer.instruction_in(sentence)
         self._tag = f"{tag} " if tag else self._tag
         if not has_words(sentence[len(tag) :]):
             return
@@ -120,8 +124,21 @@ class _Splitter:
             for half in halves(text, start, end):
                 yield from self.fit(text, *half)
         elif any(source.spans):
-            may_stray = figures(sentence) and not tag  # nothing may come before a tag
-            yield (start, end), source, self._read(sentence, prefix + DASH) if may_stray else None
+            yield (start, end), source
+
+    def group(
+        self, text: str, pieces: Iterable[tuple[Passage, _Piece]]
+    ) -> Iterator[tuple[Passage, _Piece]]:
+        """Joins sentences into parts, which are read as they stand in the document."""
+        whole, spans = Passage(text, [(0, 0)]), []
+        for passage, piece in pieces:
+            if piece:
+                start, end = piece[0]
+                spans.append(passage.locate(start + piece[1].start, end))
+            yield whole, None
+        prefix = self._how.prefix or self._tag
+        for part in parts(spans, lambda span: self._read(text[slice(*span)], prefix)):
+            yield whole, part
 
     def _read(self, sentence: str, prefix: str) -> Source | None:
         """None if it is too long, and can be split."""

@@ -81,11 +81,11 @@ class StepBudget:
         for level in running:
             own = [request for request in behind if request.origin.priority == level.priority]
             for index, request in enumerate(own):
-                credit, (_, start, stop) = self.credit[level.priority], request.backlog[0]
+                credit = self.credit[level.priority]
                 if credit <= 0 and (chosen or level is not running[0]):
                     break
                 share = int(credit / (len(own) - index) / request.cost.row)
-                chosen[request] = tokens = min(stop - start, max(share, _LEAST_BACKLOG))
+                chosen[request] = tokens = min(request.next_backlog(), max(share, _LEAST_BACKLOG))
                 self.spend(level, tokens * request.cost.row)
         return chosen
 

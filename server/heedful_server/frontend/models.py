@@ -1,12 +1,15 @@
 """A model as the front end offers it: with its tokenizer, its limits and its queue."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.alignment.calibration import Calibration, read_calibration, usual_calibration
 from heedful_model.decoding.resolve import Limits
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import Tokenizer, load_tokenizer
+from heedful_model.tokenizer.language_codes import aliases
 from heedful_server.config import MAX_REQUEST_BYTES, MIB, Config
 from heedful_server.frontend.admission import Queue
 from heedful_server.messages import ModelInfo
@@ -19,6 +22,7 @@ _SOURCE_TOKENS, _NEW_TOKENS = 4096, 1024
 class ServedModel:
     info: ModelInfo
     tokenizer: Tokenizer
+    language_aliases: Mapping[str, str]
     calibration: Calibration
     queue: Queue
     limits: Limits
@@ -41,6 +45,7 @@ def serve_model(info: ModelInfo, config: Config, running: list[int]) -> ServedMo
     return ServedModel(
         info=info,
         tokenizer=tokenizer,
+        language_aliases=aliases(filter(None, chain(tokenizer.languages, *tokenizer.pairs))),
         calibration=_calibration(info, config),
         queue=Queue(config.max_queue, config.max_queue_mib * MIB // config.front_ends, running),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),
@@ -76,6 +81,7 @@ def describe(served: ServedModel) -> pb.Model:
         encoder_heads=architecture.encoder.heads,
         decoder_heads=architecture.decoder.heads,
         languages=served.tokenizer.languages,
+        language_pairs=[pb.LanguagePair(source=a, target=b) for a, b in served.tokenizer.pairs],
         calibrated=served.calibration.calibrated,
         limits=pb.Limits(
             max_source_tokens=served.max_source_tokens,

@@ -23,6 +23,11 @@ from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.validation import ParsedRequest
 
 _FINISH_REASONS = {"eos": pb.FINISH_REASON_EOS, "length": pb.FINISH_REASON_LENGTH}
+_MAP_FIELDS = {
+    pb.ATTENTION_KIND_ENCODER: "encoder_attention",
+    pb.ATTENTION_KIND_DECODER: "decoder_attention",
+    pb.ATTENTION_KIND_CROSS: "cross_attention",
+}
 _QUICK_TO_ALIGN = 200  # tokens
 _DTYPES = {4: (pb.DATA_TYPE_FLOAT32, "<f4"), 2: (pb.DATA_TYPE_FLOAT16, "<f2")}
 
@@ -51,6 +56,15 @@ class Reply:
             one = self.maps.pop()
             one.message.data = one.data.tobytes()
         return self.message
+
+    def move_to(self, result: pb.Result) -> None:
+        """For the reply of one result: copies that into another message, where the maps now go."""
+        result.ParseFromString(self.message.SerializeToString())
+        self.message = result
+        for index, one in enumerate(self.maps):
+            is_shared = one.kind == pb.ATTENTION_KIND_ENCODER
+            owner = result if is_shared else result.hypotheses[one.hypothesis]
+            self.maps[index] = one._replace(message=getattr(owner, _MAP_FIELDS[one.kind]).weights)
 
     def chunks(self) -> Iterator[pb.AttentionChunk]:
         for kind, hypothesis, _, data in self.maps:
@@ -84,7 +98,7 @@ def write_result(
     is_scored = parsed.logprobs or parsed.task.decoding.beams > 1
     for output in outcome.outputs:
         result.hypotheses.add(
-            text=tokenizer.decode(output.token_ids),
+            text=tokenizer.decode(output.token_ids, parsed.skip_special_tokens),
             token_ids=output.token_ids,
             tokens=tokenizer.tokens(output.token_ids),
             finish_reason=_FINISH_REASONS[output.finish_reason],
@@ -120,15 +134,16 @@ def _write_alignments(
     result: pb.Result, tokenizer: Tokenizer, parsed: ParsedRequest, outcome: Outcome
 ) -> None:
     source, heads = parsed.source, parsed.task.align
-    tag = len(tokenizer.language_tag(source.text))  # an instruction, like the prefix
-    spans = [span if span and span[1] > tag else None for span in source.spans]
+    spans = [span if span and span[1] > source.start else None for span in source.spans]
     source_words = find_words(source.text, spans)
     for message, output in zip(result.hypotheses, outcome.outputs, strict=True):
         assert heads
         if parsed.target:
             message.text, spans = parsed.target
         else:
-            spans = tokenizer.output_spans(output.token_ids, message.text)
+            spans = tokenizer.output_spans(
+                output.token_ids, message.text, parsed.skip_special_tokens
+            )
         _write_spans(message.spans, spans)
         message.alignment.SetInParent()
         words = find_words(message.text, spans)

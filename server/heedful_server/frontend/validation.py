@@ -21,6 +21,7 @@ from heedful_model.decoding.task import Task
 from heedful_model.errors import InputError
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.languages import use_own_codes
 from heedful_server.frontend.models import ServedModel
 
 GenerateRequest: TypeAlias = pb.GenerateRequest | pb.StreamGenerateRequest | pb.GenerateBatchRequest
@@ -32,6 +33,7 @@ _EARLY_STOPPING: dict[int, EarlyStopping] = {
     pb.EARLY_STOPPING_TRUE: True,
     pb.EARLY_STOPPING_NEVER: "never",
 }
+_LONGEST_BAD_WORD = 256
 _ITEM_BYTES = {pb.DATA_TYPE_UNSPECIFIED: 4, pb.DATA_TYPE_FLOAT32: 4, pb.DATA_TYPE_FLOAT16: 2}
 
 
@@ -47,6 +49,7 @@ class ParsedRequest(NamedTuple):
     source: Source
     logprobs: bool
     generates: bool  # or else it only scores
+    skip_special_tokens: bool = True
     target: Target | None = None  # to align with, where the caller gave a text
 
 
@@ -64,8 +67,10 @@ def source_parser(
     served: ServedModel, request: GenerateRequest | pb.GenerateDocumentRequest
 ) -> Callable[[Source], ParsedRequest]:
     """As `generate_parser`, for sources that are tokenized already."""
+    use_own_codes(served, request.input)
     decoding, output = _decoding(served, request), request.output
     maps = _maps(served, output.attention) if output.HasField("attention") else None
+    skips = skips_special_tokens(output)
     sampling = None if request.decoding.HasField("seed") else decoding.sampling
 
     def parse(source: Source) -> ParsedRequest:
@@ -73,7 +78,7 @@ def source_parser(
         if sampling:  # Without a seed, each source gets its own draws.
             own = decoding._replace(sampling=sampling._replace(seed=secrets.randbits(64)))
         task = _task(served, source, own, maps, output.align)
-        return ParsedRequest(task, source, output.logprobs, generates=True)
+        return ParsedRequest(task, source, output.logprobs, True, skips)
 
     return parse
 
@@ -93,17 +98,46 @@ def _decoding(
                 )
             options = replace(options, forced_bos_token_id=token)
     prefix = _target_prefix(served, request.decoding)
-    return resolve_options(options, served.info.defaults, served.limits, prefix, start)
+    decoding = resolve_options(options, served.info.defaults, served.limits, prefix, start)
+    if runs := _bad_word_runs(served, request.decoding.bad_words):
+        rules = decoding.rules._replace(bad_words=(*decoding.rules.bad_words, *runs))
+        return decoding._replace(rules=rules)
+    return decoding
+
+
+def _bad_word_runs(served: ServedModel, words: Sequence[str]) -> list[tuple[int, ...]]:
+    """A word that the vocabulary cannot write needs no ban."""
+    check_bad_word_count(len(words), "words", "bad_words")
+    runs: list[tuple[int, ...]] = []
+    ids = 0
+    for index, word in enumerate(words):
+        if not word.strip() or len(word) > _LONGEST_BAD_WORD:
+            raise invalid_option(
+                f"bad_words[{index}] is blank, or has over {_LONGEST_BAD_WORD} characters"
+            )
+        own = list(map(tuple, served.tokenizer.word_runs(word)))
+        check_bad_word_count(ids := ids + sum(map(len, own)), "tokens or more", "bad_words")
+        runs += own
+    return runs
 
 
 def score_parser(served: ServedModel, request: ScoreRequest) -> Parser:
+    read_source, parse = target_parser(served, request)
+    return lambda item: parse(read_source(item), item)
+
+
+def target_parser(
+    served: ServedModel, request: ScoreRequest | pb.RankRequest
+) -> tuple[Callable[[Any], Source], Callable[[Source, Any], ParsedRequest]]:
+    """As `score_parser` in two steps, so that one source can have many targets."""
     tokenizer, limits, output = served.tokenizer, served.limits, request.output
-    language = request.input.target_language
+    use_own_codes(served, request.input)
+    language, skips = request.input.target_language, skips_special_tokens(output)
     role = tokenizer.target_language_token(language)
     maps = _maps(served, output.attention) if output.HasField("attention") else None
 
-    def parse(item: pb.ScoreRequest | pb.StreamScoreRequest | pb.Pair) -> ParsedRequest:
-        source, written = _source(served, item, request.input), None
+    def parse(source: Source, item: pb.Pair | pb.Candidate) -> ParsedRequest:
+        written = None
         start = role[1] if role and role[0] == "start" else None
         match item.WhichOneof("target"):
             case "target_text":
@@ -121,9 +155,13 @@ def score_parser(served: ServedModel, request: ScoreRequest) -> Parser:
                 raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
         check_ids("the target", target, limits.vocab_size)
         task = _task(served, source, given(served.info.defaults, target, start), maps, output.align)
-        return ParsedRequest(task, source, logprobs=True, generates=False, target=written)
+        return ParsedRequest(task, source, True, False, skips, written)
 
-    return parse
+    return lambda item: _source(served, item, request.input), parse
+
+
+def skips_special_tokens(options: pb.OutputOptions | pb.DetokenizeRequest) -> bool:
+    return options.skip_special_tokens or not options.HasField("skip_special_tokens")
 
 
 def parse_text(served: ServedModel, text: str, how: pb.InputOptions, limit: int | None) -> Source:
@@ -148,7 +186,8 @@ def _source(served: ServedModel, request: Any, how: pb.InputOptions) -> Source:
             check_ids("the tokenized text", source.ids, vocab_size)
             return source
         case "token_ids":
-            for name in ("prefix", "source_language"):
+            is_told = how.target_language and served.tokenizer.has_tasks
+            for name in ("prefix", "source_language", *["target_language"] * bool(is_told)):
                 if getattr(how, name):
                     raise invalid_option(
                         f"{name} needs a text: token_ids are used exactly as given"
@@ -204,7 +243,10 @@ def _task(
     if maps:
         maps.check_size(len(source.ids), [shortest] * decoding.results)
     if align and not source.text:
-        raise invalid_option("align needs a text, since its links are places in one; give no ids")
+        raise invalid_option(
+            "align needs a text, since its links are places in one; give no ids."
+            " So do check, cite and repair, which read the links"
+        )
     return Task(source.ids, decoding, maps, served.calibration if align else None)
 
 

@@ -27,6 +27,11 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120
 _SHORT_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS)
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _PRIORITIES = ("high", "normal", "low")
+WARNING_KINDS = (
+    *("unknown_source", "unknown_output", "truncated", "length"),
+    *("omission", "addition", "number", "repetition", "untranslated", "markup", "glossary"),
+)
+REPAIR_METHODS = ("case", "beams", "dash", "quotes", "pieces", "letters")
 
 M = TypeVar("M", Counter, Histogram)
 
@@ -77,6 +82,8 @@ class Metrics:
         self.key_tokens = Counter(
             "key_tokens", "Source and generated tokens, by the key's name.", ("key",), **whole
         )
+        self.warnings = Counter("warnings", "Warnings that results were given.", **by("kind"))
+        self.repairs = Counter("repairs", "Outputs that repair replaced.", **by("method"))
         self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **by())
         self.generated_tokens = Counter(
             "generated_tokens", "Tokens of the hypotheses that were returned.", **by()
@@ -131,6 +138,10 @@ class Metrics:
         for labels in product(models, _PRIORITIES, _CODES):
             self.priority_requests.labels(*labels)
             self.priority_duration.labels(*labels[:2])
+        for model, kind in product(models, WARNING_KINDS):
+            self.warnings.labels(model, kind)
+        for model, method in product(models, REPAIR_METHODS):
+            self.repairs.labels(model, method)
         for key in keys:
             self.key_requests.labels(key, "OK")
             self.key_tokens.labels(key)

@@ -6,7 +6,7 @@ from heedful_server.frontend.gateway import Route
 from heedful_server.frontend.models import describe
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.frontend.results import Reply
-from heedful_server.routes import batch, single, tokens
+from heedful_server.routes import batch, rank, single, tokens
 
 
 async def list_models(pipeline: Pipeline, *_: object) -> Reply:
@@ -20,6 +20,7 @@ ROUTES: dict[str, Route] = {
     "StreamScore": single.stream_score,
     "GenerateBatch": batch.generate_batch,
     "ScoreBatch": batch.score_batch,
+    "Rank": rank.rank,
     "GenerateDocument": generate_document,
     "Tokenize": tokens.tokenize,
     "Detokenize": tokens.detokenize,

@@ -15,6 +15,7 @@ from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.validation import Parser, generate_parser, score_parser
+from heedful_server.review.reviewer import Reviewer
 
 MAX_ITEMS = 1024
 _SLICE = 32  # items that are parsed in one turn of the event loop
@@ -25,19 +26,22 @@ _MESSAGE_BYTES = MIB  # A message is closed when it passes this. A larger item g
 async def generate_batch(
     pipeline: Pipeline, call: Call, served: ServedModel, request: pb.GenerateBatchRequest
 ) -> None:
-    batch = _Batch(pipeline, call, served, pb.GenerateBatchResponse)
+    batch = _Batch(pipeline, call, served, request, pb.GenerateBatchResponse)
     await batch.answer(request.sources, lambda: generate_parser(served, request))
 
 
 async def score_batch(
     pipeline: Pipeline, call: Call, served: ServedModel, request: pb.ScoreBatchRequest
 ) -> None:
-    batch = _Batch(pipeline, call, served, pb.ScoreBatchResponse)
+    batch = _Batch(pipeline, call, served, request, pb.ScoreBatchResponse)
     await batch.answer(request.pairs, lambda: score_parser(served, request))
 
 
 class _Batch:
-    def __init__(self, pipeline: Pipeline, call: Call, served: ServedModel, response: Any) -> None:
+    def __init__(
+        self, pipeline: Pipeline, call: Call, served: ServedModel, request: Any, response: Any
+    ) -> None:
+        self._reviewer = Reviewer(pipeline, call, served, request)
         self._pipeline, self._call, self._served, self._response = pipeline, call, served, response
         self._ended = deque[Reply]()  # each with one item
         self._running, self._is_due = 0, asyncio.Event()
@@ -71,7 +75,7 @@ class _Batch:
         try:
             with self._served.queue.place(call.origin):
                 parsed = await pipeline.parse(call, item.ByteSize(), lambda: parse(item))
-                reply = await pipeline.run(call, self._served, parsed, answer.result)
+                reply = await self._reviewer.run(parsed, answer.result)
             reply.message = response
             pipeline.journal.request_ended(call)
         except Exception as error:

@@ -1,6 +1,7 @@
 """Generate and Score, whole or streamed."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from heedful.v1 import inference_pb2 as pb
@@ -9,7 +10,13 @@ from heedful_server.frontend.call import Call
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.pipeline import OnProgress, Pipeline
 from heedful_server.frontend.results import Reply
-from heedful_server.frontend.validation import Parser, generate_parser, score_parser
+from heedful_server.frontend.validation import (
+    Parser,
+    generate_parser,
+    score_parser,
+    skips_special_tokens,
+)
+from heedful_server.review.reviewer import Reviewer
 
 
 async def generate(
@@ -27,11 +34,9 @@ async def score(
 async def stream_generate(
     pipeline: Pipeline, call: Call, served: ServedModel, request: pb.StreamGenerateRequest
 ) -> None:
-    stream, characters, tokens = (
-        TextStream(served.tokenizer.stable_text),
-        0,
-        0,
-    )  # that have been sent
+    skips = skips_special_tokens(request.output)
+    stream = TextStream(partial(served.tokenizer.stable_text, skip_special_tokens=skips))
+    characters = tokens = 0  # that have been sent
 
     async def send(text: str, ids: Sequence[int]) -> None:
         nonlocal characters, tokens
@@ -68,10 +73,10 @@ async def _answer(
     on_progress: OnProgress | None = None,
 ) -> Reply:
     """Fills in the response's `result`."""
-    size = call.exchange.size
+    size, reviewer = call.exchange.size, Reviewer(pipeline, call, served, request)
     with served.queue.place(call.origin, size):
         parsed = await pipeline.parse(call, size, lambda: parser(served, request)(request))
-        reply = await pipeline.run(call, served, parsed, response.result, on_progress)
+        reply = await reviewer.run(parsed, response.result, on_progress)
     reply.message = response
     return reply
 

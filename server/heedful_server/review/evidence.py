@@ -1,0 +1,120 @@
+"""What the checks read of a result, and what they make of it."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.alignment.links import Link
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
+
+# A run with no spaces is cut, so that a loop inside one word, or in Chinese, shows as well.
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\w{1,24}|([^\w\s])\1{2}")
+_LONGEST_QUOTE = 60
+
+
+class Finding(NamedTuple):
+    kind: pb.WarningKind.ValueType
+    message: str
+    source: Span | None = None
+    target: Span | None = None
+    is_vague: bool = False  # a doubt of the whole output, and no fault that can be pointed at
+
+
+class Word(NamedTuple):
+    text: str  # in lower case
+    span: Span
+    support: float  # the weight of its strongest link, or 0
+
+    @property
+    def letters(self) -> int:
+        return self.span[1] - self.span[0]
+
+
+class Side:
+    """One of the two texts. `extent` is the part that the model worked on."""
+
+    def __init__(self, text: str, extent: Span, links: list[tuple[Span, float]]) -> None:
+        self.text, self.extent = text, extent
+        support = [0.0] * len(text)
+        for (start, end), weight in sorted(links, key=lambda link: link[1]):
+            support[start:end] = [weight] * (end - start)
+        self.words = [
+            Word(found[0].lower(), found.span(), max(support[found.start() : found.end()]))
+            for found in _WORD.finditer(text, *extent)
+        ]
+        self.letters = sum(word.letters for word in self.words)
+
+    @cached_property
+    def vocabulary(self) -> set[str]:
+        return {word.text for word in self.words}
+
+    @cached_property
+    def support(self) -> float:
+        """The mean over its letters. Good translations have about 0.63."""
+        return sum(word.support * word.letters for word in self.words) / max(1, self.letters)
+
+    @cached_property
+    def repeats(self) -> list[int]:
+        """The words that, with the one before, make a pair that has occurred already."""
+        firsts: dict[tuple[str, str], int] = {}
+        pairs = enumerate(zip(self.words, self.words[1:], strict=False), 1)
+        return [at for at, (a, b) in pairs if firsts.setdefault((a.text, b.text), at) != at]
+
+    def quote(self, span: Span) -> str:
+        return quote(self.text[span[0] : span[1]])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    source: Side
+    target: Side
+    links: list[Link]
+    surprise: list[float]  # minus the log-probability, of the end token and those in the text
+    token_spans: list[Span | None]
+    task: pb.Task.ValueType
+    is_own: bool  # whether this model chose the output, and did not only score it
+    is_cut: bool  # by the length limit
+
+    @classmethod
+    def of(
+        cls, source: Source, output: pb.Hypothesis, task: pb.Task.ValueType, *, is_own: bool
+    ) -> Self:
+        """The output must have its alignment and its log-probabilities."""
+        links = [
+            Link(span_of(x.source), span_of(x.target), x.weight) for x in output.alignment.links
+        ]
+        read = source.start, len(source.text)
+        if source.truncated and (seen := [span for span in source.spans if span]):
+            read = max(source.start, seen[0][0]), seen[-1][1]
+        spans = [span_of(span) if span.HasField("end") else None for span in output.spans]
+        kept = [i for i, span in enumerate(spans) if span or i == len(spans) - 1]
+        logprobs = output.logprobs[:]
+        return cls(
+            Side(source.text, read, [(link.source, link.weight) for link in links]),
+            Side(
+                output.text, (0, len(output.text)), [(link.target, link.weight) for link in links]
+            ),
+            links,
+            [max(0, -logprobs[i]) for i in kept],
+            [spans[i] for i in kept],
+            task,
+            is_own,
+            is_own and output.finish_reason == pb.FINISH_REASON_LENGTH,
+        )
+
+    def surprise_at(self, span: Span) -> list[float]:
+        """Of the tokens that write this part of the output."""
+        places = enumerate(self.token_spans)
+        return [self.surprise[i] for i, at in places if at and span[0] <= at[0] < span[1]]
+
+
+def span_of(message: pb.Span) -> Span:
+    return message.start, message.end
+
+
+def quote(text: str) -> str:
+    """For a message. Control characters are escaped."""
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…")

@@ -1,0 +1,58 @@
+"""The warnings that cost nothing, and that every result gets."""
+
+from collections.abc import Iterator
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.tokenizer import Source, Tokenizer
+from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.validation import ParsedRequest
+from heedful_server.review.evidence import Finding, quote, span_of
+
+
+def plain_findings(
+    tokenizer: Tokenizer, parsed: ParsedRequest, output: pb.Hypothesis
+) -> Iterator[Finding]:
+    source = parsed.source
+    for start, end in source.unknown_spans:
+        message = f"the model's vocabulary lacks {quote(source.text[start:end])}"
+        yield Finding(pb.WARNING_KIND_UNKNOWN_SOURCE, message, source=(start, end))
+    if not source.text and tokenizer.unknown_id in source.ids:
+        yield Finding(pb.WARNING_KIND_UNKNOWN_SOURCE, "the source has the unknown token")
+    for _, (start, end) in holes(tokenizer, parsed, output):
+        before, after = output.text[max(0, start - 12) : start], output.text[end : end + 12]
+        message = "the model cannot write what is missing in " + quote(f"{before}[?]{after}")
+        if parsed.target and end > start:
+            message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
+        yield Finding(pb.WARNING_KIND_UNKNOWN_OUTPUT, message, target=(start, end))
+    if source.truncated:
+        message = f"the source was cut to {len(source.ids)} tokens"
+        yield Finding(pb.WARNING_KIND_TRUNCATED, message, source=_unread(source))
+    if parsed.generates and output.finish_reason == pb.FINISH_REASON_LENGTH:
+        message = f"the output stopped at the limit of {len(output.token_ids)} tokens"
+        yield Finding(pb.WARNING_KIND_LENGTH, message, target=(len(output.text),) * 2)
+
+
+def holes(
+    tokenizer: Tokenizer, parsed: ParsedRequest, output: pb.Hypothesis
+) -> list[tuple[int, Span]]:
+    """The output's unknown tokens, and their places. One that decoding dropped has no length."""
+    if tokenizer.unknown_id not in (ids := output.token_ids[:]):
+        return []
+    spans = [span_of(span) if span.HasField("end") else None for span in output.spans]
+    spans = spans or tokenizer.output_spans(ids, output.text, parsed.skip_special_tokens)
+    found, reached = dict[Span, int](), 0
+    for index, (token, span) in enumerate(zip(ids, spans, strict=True)):
+        is_filled = span and parsed.generates and parsed.skip_special_tokens  # by repair
+        if token == tokenizer.unknown_id and not is_filled:
+            found.setdefault(span or (reached, reached), index)
+        reached = span[1] if span else reached
+    return [(index, span) for span, index in found.items()]
+
+
+def _unread(source: Source) -> Span | None:
+    """Most tokenizers cut off the end, and a few the beginning."""
+    if not (read := [span for span in source.spans if span]):
+        return None
+    after = source.text[read[-1][1] :]
+    start = len(source.text) - len(after.lstrip())
+    return (start, len(source.text)) if after.strip() else (0, read[0][0])
