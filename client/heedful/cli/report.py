@@ -17,7 +17,7 @@ from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
 from heedful.results import Document, Result
 
-_MOST_WARNINGS = 5  # that are shown for one output
+_MOST_SHOWN = 5  # for one output
 _ADVICE = {"length": "; see --max-new-tokens"}
 
 
@@ -102,10 +102,23 @@ class Report:
 
 
 def warn(result: Result, line: int | None = None) -> None:
-    for warning in result.warnings[:_MOST_WARNINGS]:
-        _warn(warning.message + _ADVICE.get(warning.kind, ""), line)
-    if (more := len(result.warnings) - _MOST_WARNINGS) > 0:
-        _warn(f"and {more} more; --json has them all", line)
+    unknown, others = dict[str, None](), list[str]()
+    for warning in result.warnings:
+        is_source = warning.kind == "unknown_source"
+        text, span = (
+            (result.source_text, warning.source) if is_source else (result.text, warning.target)
+        )
+        if warning.kind.startswith("unknown_") and text and span and span[0] < span[1] <= len(text):
+            unknown[repr(text[span[0] : span[1]])] = None
+        else:
+            others.append(warning.message + _ADVICE.get(warning.kind, ""))
+    if unknown:
+        more = f" and {len(unknown) - _MOST_SHOWN} more" * (len(unknown) > _MOST_SHOWN)
+        _warn(f"the model's vocabulary lacks {', '.join([*unknown][:_MOST_SHOWN])}{more}", line)
+    for message in others[:_MOST_SHOWN]:
+        _warn(message, line)
+    if len(others) > _MOST_SHOWN:
+        _warn(f"and {len(others) - _MOST_SHOWN} more; --json has them all", line)
 
 
 def _warn(message: str, line: int | None) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 from heedful_model.errors import InputError
 
 _MAX_LISTING = 2400  # bytes; gRPC sends a status in a header, and those are limited
+_CODE = re.compile(r"[a-z]{2,3}([_-]\w{2,8})*")
 # How people word a task for T5 and its kin.
 _TASK = re.compile(
     r"(?:translate (?:[a-z]+ ){0,4}(?:to|into) [a-z]+|summari[sz]e(?: [a-z]+){0,3}):", re.IGNORECASE
@@ -73,11 +74,8 @@ class Framing:
 
     def pairs_for(self, source: str, target: str) -> list[tuple[str, str]]:
         """Those that fit. An empty code fits any."""
-        return [
-            pair
-            for pair in self.pairs
-            if (not source or pair[0] in ("", source)) and target in ("", pair[1])
-        ]
+        sources = ("", source) if _CODE.fullmatch(source) else ()
+        return [x for x in self.pairs if (not source or x[0] in sources) and target in ("", x[1])]
 
     def language_id(self, option: str, code: str) -> int:
         if code in self.languages:

@@ -12,6 +12,7 @@ from heedful_server.review.evidence import Evidence, Finding, Side, Word
 _LONG_GAP, _MIDDLING_GAP, _SHORT_GAP = 26, 12, 5
 _MIDDLING_SHARE, _LARGE_SHARE = 0.25, 0.4
 _STRAY_LETTERS = 4  # of a linked word that does not end a gap: small words link by chance
+_CHANCE = 0.35  # A link below this weight is often a word's second, and ends no gap.
 _PLACES = 5  # the most gaps that are reported for one text
 # The median token's surprise, in nats, from which the model was guessing. It finds the words that
 # another system chose much less likely than its own.
@@ -64,7 +65,7 @@ def _unlinked_runs(side: Side, other: Side) -> Iterator[list[Word]]:
         if not word.support and not (word.letters > 3 and word.text in other.vocabulary):
             run.append(word)
             strays = 0
-        elif run and (strays := strays + word.letters) > _STRAY_LETTERS:
+        elif run and word.support >= _CHANCE and (strays := strays + word.letters) > _STRAY_LETTERS:
             yield run
             run = []
     if run:

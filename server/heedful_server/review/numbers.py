@@ -12,6 +12,7 @@ from heedful_server.review.evidence import Evidence, Finding, Side
 
 _SPACE = " \u00a0\u2009\u202f'’"  # between thousands
 _FIGURE = re.compile(rf"\d{{1,3}}(?:[{_SPACE}]\d{{3}}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,:/٫٬]\d+)*")
+_MINUS = re.compile(r"(?<![^\s(])(?<!\d\s)[-−–]")  # and no hyphen or range
 _GROUPED = re.compile(r"[1-9]\d{0,2}(\D)(?:\d{2,3}\1)*\d{3}")  # India groups by two as well
 _DECIMAL = re.compile(r"(.+)[.,٫](\d+)")
 _COMPOUND = re.compile(r".*[:/].*|\d+(?:\.\d+){2,}")  # a time, a date, a fraction or a version
@@ -62,7 +63,7 @@ def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _figures(side: Side, has_clock: bool) -> list[_Figure]:
-    figures = []
+    figures: list[_Figure] = []
     for found in _FIGURE.finditer(side.text, *side.extent):
         text = "".join(str(unicodedata.decimal(x, x)) for x in found[0])
         is_time = has_clock and re.fullmatch(r"\d\d?[.:][0-5]\d", text)
@@ -81,7 +82,11 @@ def _figures(side: Side, has_clock: bool) -> list[_Figure]:
                         )
                     )
         after = side.text[found.end() : found.end() + 12]
-        figures.append(_Figure(found.span(), _readings(text, after, has_clock), tuple(parts)))
+        figure = _Figure(found.span(), _readings(text, after, has_clock), tuple(parts))
+        if found.start() and _MINUS.match(side.text, found.start() - 1):
+            negative = frozenset(("minus", reading) for reading in figure.readings)
+            figure = _Figure((found.start() - 1, found.end()), negative)
+        figures.append(figure)
     return figures
 
 

@@ -25,7 +25,7 @@ def plain_findings(
             message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
         yield Finding(pb.WARNING_KIND_UNKNOWN_OUTPUT, message, target=(start, end))
     if source.truncated:
-        message = f"the source was cut to {len(source.ids)} tokens"
+        message = f"the source was cut to its first {len(source.ids)} tokens"
         yield Finding(pb.WARNING_KIND_TRUNCATED, message, source=_unread(source))
     if parsed.generates and output.finish_reason == pb.FINISH_REASON_LENGTH:
         message = f"the output stopped at the limit of {len(output.token_ids)} tokens"

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import product
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
@@ -21,12 +22,14 @@ _BEAMS = 4
 _MARGIN = 0.3  # of doubt, by which a later attempt must be better
 _SHORT, _DOUBTFUL = 12, -1  # words; and doubt, which is a risk of 0.27
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
-_DASHES, _QUOTES = "-–—", "\"„“”«»'"
+_DASH = re.compile(r"^[-–—](?!\d)\s*")  # not a minus sign
+_OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”«»](?=[.!?]?$)')
 
 
 async def repair(trial: Trial, first: Attempt) -> tuple[Attempt, str]:
     """The best attempt, and the method that gave it. That is empty for the first."""
-    best, method, text = first, "", _work_of(trial)
+    source = trial.parsed.source
+    best, method, text = first, "", source.text[source.start :]
     if trial.task == pb.TASK_TRANSLATE and (ordinary := in_ordinary_case(text)):
         text = ordinary
         with suppress(InputError):
@@ -80,28 +83,26 @@ async def _more_beams(trial: Trial, text: str) -> Attempt | None:
 
 async def _after_a_dash(trial: Trial, text: str) -> Attempt | None:
     """A small model may answer a short sentence from its training data, but not dialogue."""
-    return await _framed(trial, "- ", text, "", _DASHES)
+    return await _framed(trial, "- ", text, "", [_DASH])
 
 
 async def _in_quotes(trial: Trial, text: str) -> Attempt | None:
-    return await _framed(trial, '- "', text, '"', _DASHES + _QUOTES)
+    return await _framed(trial, '- "', text, '"', [_DASH, _OPENING, _CLOSING])
 
 
-async def _framed(trial: Trial, before: str, text: str, after: str, echoes: str) -> Attempt | None:
-    if text.lstrip()[0] in echoes or (after and text.rstrip()[-1] in echoes):
+async def _framed(
+    trial: Trial, before: str, text: str, after: str, echoes: list[re.Pattern[str]]
+) -> Attempt | None:
+    """`echoes` find the frame in an output, from which it is taken off."""
+    if any(echo.search(text.strip()) for echo in echoes):
         return None  # Its own marks could not be told from the frame's.
     result, reply = await trial.run(trial.read(before + text + after))
     start = trial.parsed.source.start
     edits.move_source(result, edits.within(len(before), len(before) + len(text), to=start))
-    for output in result.hypotheses:
-        _take_off(output, echoes, from_end=bool(after))
-    return Attempt(result, reply, await trial.compute(lambda: trial.judge(result.hypotheses[0])))
-
-
-def _take_off(output: pb.Hypothesis, echoes: str, *, from_end: bool) -> None:
-    if from_end and (closing := re.search(rf"\s?[{echoes}](?=[.!?]?$)", output.text)):
-        edits.remove(output, *closing.span())
-    edits.remove(output, 0, len(output.text) - len(output.text.lstrip(echoes + " ")))
+    for output, echo in product(result.hypotheses, echoes):
+        if found := echo.search(output.text):
+            edits.remove(output, *found.span())
+    return await _judged(trial, result, reply)
 
 
 async def _in_pieces(trial: Trial, text: str) -> Attempt | None:
@@ -125,8 +126,7 @@ async def _in_pieces(trial: Trial, text: str) -> Attempt | None:
         _append(joined, result)
     if len(joined.hypotheses[0].token_ids) >= task.decoding.rules.max_length:
         return None
-    verdict = await trial.compute(lambda: trial.judge(joined.hypotheses[0]))
-    return Attempt(joined, Reply(joined), verdict)
+    return await _judged(trial, joined, Reply(joined))
 
 
 async def _piece(trial: Trial, parsed: ParsedRequest) -> pb.Result | None:
@@ -149,11 +149,11 @@ def _append(joined: pb.Result, piece: pb.Result) -> None:
 async def _attempt(trial: Trial, parsed: ParsedRequest) -> Attempt:
     result, reply = await trial.run(parsed)
     edits.move_source(result, edits.shifted(trial.parsed.source.start))
+    return await _judged(trial, result, reply)
+
+
+async def _judged(trial: Trial, result: pb.Result, reply: Reply) -> Attempt:
     return Attempt(result, reply, await trial.compute(lambda: trial.judge(result.hypotheses[0])))
-
-
-def _work_of(trial: Trial) -> str:
-    return trial.parsed.source.text[trial.parsed.source.start :]
 
 
 _METHODS: dict[str, Callable[[Trial, str], Awaitable[Attempt | None]]] = {

@@ -9,7 +9,7 @@ from heedful_server.review.evidence import Evidence, Finding, Word
 
 _LEAST_REPEATS, _REPEATED_SHARE = 3, 0.2  # of the output's words, beyond what the source explains
 _EXPLAINED = 1.5  # repeats in the output for each in the source, whose words may become several
-_COPIED_RUN, _COPIED_SHARE = 5, 0.6  # words in a row; of the output's letters
+_COPIED_RUN, _COPIED_SHARE = 5, 0.5  # words in a row; of the output's letters
 _LEAST_PLAIN_WORDS = 2  # in lower case, since names and titles are rightly copied
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.server import eventually
-from heedful import GenerateOptions
+from heedful import GenerateOptions, ResultWarning
 from heedful.cli import main
 from heedful.cli.report import Report
 from heedful.cli.writing import Output
@@ -174,8 +174,9 @@ def test_unknown_text_and_an_unfinished_output_are_warned_of(generate):
 
 def test_truncation_is_warned_of(client, capsys):
     # A source that really is cut has 4,096 tokens, and takes seconds to encode.
-    result = replace(client.generate(DE + STUDENT), truncated=True)
-    Report(Output(io.StringIO()), as_json=False).result(STUDENT, result)
+    cut = ResultWarning("truncated", "the source was cut to its first 12 tokens", (9, 15), None)
+    result = replace(client.generate(DE + STUDENT), warnings=[cut])
+    Report(Output(io.StringIO()), as_json=False).result(result)
     assert capsys.readouterr().err == "Warning: the source was cut to its first 12 tokens\n"
 
 

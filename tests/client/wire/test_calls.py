@@ -21,6 +21,7 @@ def test_every_field_of_the_contract_is_an_option():
         "model",
         "priority",
         "timeout",
+        "request_id",
         "target_prefix_ids",
     }
 
@@ -96,7 +97,9 @@ def test_a_value_that_the_wire_cannot_carry_is_named(arguments, message):
 def test_an_unknown_option_gets_a_suggestion_or_the_known_ones():
     with pytest.raises(TypeError, match="'temprature'; did you mean 'temperature'"):
         wire(temprature=1.0)
-    with pytest.raises(TypeError, match="'num_beams'; this call takes timeout, model, prefix"):
+    with pytest.raises(
+        TypeError, match="'num_beams'; this call takes timeout, request_id, model, prefix"
+    ):
         calls.score({"num_beams": 2})
 
 

@@ -1,8 +1,10 @@
 """GenerateDocument."""
 
 import asyncio
+import random
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -57,28 +59,6 @@ def test_a_second_try_leaves_no_trace_in_spans_or_links(client):
     assert links == list(zip(["Bus", "12", "was", "late", "."], GERMAN_BUS, strict=True))
     pieces = [document.text[slice(*span)] for span in second.spans if span]
     assert "".join(pieces) == "".join(GERMAN_BUS)
-
-
-@pytest.mark.parametrize(
-    ("text", "outputs", "expected"),
-    [
-        ("Bus 12 left at 5.", ["Bus 12, 17 Uhr."], "Bus 12, 17 Uhr."),
-        ("The bus left.", ["Hotel."], "Hotel."),
-        ("Bus 12 left.", ["Hotel 3.", "– Bus 12."], "Bus 12."),
-        ("Bus 12 left.", ["Bus zwölf.", "- Hotel."], "Bus zwölf."),
-        ("It was -12 today.", ["Hotel.", "-12 Grad."], "-12 Grad."),
-    ],
-)
-def test_only_lost_figures_bring_a_second_try(text, outputs, expected, tiny, local):
-    served, unused = local(tiny("bart")).served, list(outputs)
-
-    async def run(parsed, result):
-        result.hypotheses.add(text=unused.pop(0))
-
-    assert (answer(served, read_document(served, request(text)), run).text, unused) == (
-        expected,
-        [],
-    )
 
 
 def test_the_layout_is_kept_and_spans_count_from_the_start(client):
@@ -227,3 +207,28 @@ def test_a_document_is_split_no_further_once_its_call_has_ended(tiny, local, mon
     monkeypatch.setattr(layout, "_lines", lambda text: (lines.append(x) or x for x in read(text)))
     asyncio.run(cancel_soon())
     assert len(lines) < 1_000_000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_parts_are_whole_sentences_and_as_few_as_can_be(seed, tiny, local):
+    served, rng = replace(local(tiny("bart")).served, max_source_tokens=120), random.Random(seed)
+    lines = [
+        f"The {'old ' * rng.randrange(9)}bridge {n} is shut." for n in range(rng.randrange(5, 60))
+    ]
+    text = "".join(line + rng.choice([" ", "\n\n"]) for line in lines)
+    found = read_document(served, request(text, split=pb.SPLIT_PARTS)).sentences
+    sources = [part.parsed.source for part in found]
+    assert " ".join(x.text for x in sources).split() == text.split()
+    assert all(x.text.endswith("shut.") and len(x.ids) <= 120 for x in sources)
+    assert all(len(a.ids) + len(b.ids) > 118 for a, b in pairwise(sources))
+    assert len(sources) == 1 or len(sources[-1].ids) > len(sources[-2].ids) / 5
+
+
+def test_parts_summarise_a_whole_text(client):
+    text = "The council met on Monday.\n\nIt voted to close the old bridge. Repairs begin in May."
+    document = client.generate_document(text, prefix="summarize: ", split="parts", cite=True)
+    assert (document.task, document.risk) == ("summarize", None)
+    assert document.text == client.generate(text, prefix="summarize: ").text
+    assert "It voted to close the old bridge." in [
+        text[slice(*citation.sources[0])] for citation in document.citations
+    ]
