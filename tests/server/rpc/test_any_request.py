@@ -35,6 +35,7 @@ VALUES = {  # ordinary ones, and odd ones
 }
 # Most requests need these to get anywhere, and go nowhere with those.
 USUAL = {"sources", "pairs", "text", "target_text", "decoding", "output", "cross", "ids", "values"}
+USUAL |= {"candidates"}
 RARE = {"source_language", "target_language", "temperature", "top_k", "top_p"}
 
 
@@ -102,6 +103,8 @@ def test_any_message_gets_a_sound_reply_or_a_documented_status(method, stub):
             continue
         ends["OK"] += 1
         for event in events:
+            for result in getattr(event, "results", ()):
+                check(result)
             for part in getattr(event, "sentences", getattr(event, "items", [event])):
                 if hasattr(part, "result") and part.HasField("result"):
                     check(part.result)
