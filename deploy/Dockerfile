@@ -64,5 +64,5 @@ RUN --mount=type=bind,from=build,source=/stub,target=/stub \
         python -c "from triton.backends.nvidia.driver import CudaUtils; CudaUtils()" \
       && rm -r /tmp/triton; fi
 
-EXPOSE 50051 9464
+EXPOSE 50051 8080 9464
 ENTRYPOINT ["heedful-server"]

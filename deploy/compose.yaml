@@ -12,9 +12,9 @@ services:
     environment: # passed on, where they are set
       - HEEDFUL_MODEL
       - HF_TOKEN
-    command: [--drain-seconds=10]
+    command: [--http-port=8080, --drain-seconds=10]
     stop_grace_period: 15s
-    ports: ["127.0.0.1:50051:50051"]
+    ports: ["127.0.0.1:50051:50051", "127.0.0.1:8080:8080"]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -189,6 +189,7 @@ def test_the_services_reach_the_pods_and_only_one_is_scraped(full):
 
     expected = {
         ("heedful", "grpc", 50051),
+        ("heedful", "http", 8080),
         ("heedful-headless", "grpc", 50051),
         ("heedful-headless", "metrics", 9464),
     }

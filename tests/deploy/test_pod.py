@@ -13,7 +13,7 @@ from heedful import Client, HeedfulError
 from heedful_server.cli import command
 from tests.deploy.manifests import COMPONENTS, OVERLAYS, render, render_own
 from tests.deploy.pod import pod_address, start_pod, write_secret
-from tests.programs import ROOT
+from tests.programs import ROOT, answers
 
 pytestmark = pytest.mark.deploy
 
@@ -34,6 +34,7 @@ def test_the_cpu_overlay_starts_passes_its_probes_serves_and_drains(tmp_path):
     with start_pod(render("cpu"), pod_address(), tmp_path) as pod, Client(pod.at("grpc")) as client:
         assert all(map(pod.passes, PROBES))
         assert client.generate(SOURCE).text == TARGET
+        assert answers(f"http://{pod.at('http')}/v1/models")
 
         stream = client.stream(SOURCE, min_new_tokens=400, max_new_tokens=400)
         pieces = iter(stream)

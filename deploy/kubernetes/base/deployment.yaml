@@ -51,6 +51,7 @@ spec:
           # Flags that must agree with this file. They win over the ConfigMap's.
           args:
             - --port=50051
+            - --http-port=8080
             - --metrics-port=9464
             - --drain-seconds=45
             - --require-fast-backend
@@ -67,6 +68,8 @@ spec:
           ports:
             - name: grpc
               containerPort: 50051
+            - name: http
+              containerPort: 8080
             - name: metrics
               containerPort: 9464
           # Over HTTP, since the kubelet's gRPC probes cannot speak TLS.

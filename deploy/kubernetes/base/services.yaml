@@ -9,6 +9,10 @@ spec:
       port: 50051
       targetPort: grpc
       appProtocol: grpc
+    - name: http
+      port: 8080
+      targetPort: http
+      appProtocol: http
 ---
 # An address for each ready pod: for clients that spread their calls, and for Prometheus.
 apiVersion: v1

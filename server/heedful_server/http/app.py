@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from heedful_server.config import MIB, Config
 from heedful_server.frontend.gateway import Gateway
-from heedful_server.http import api, openapi
+from heedful_server.http import api, libretranslate, openai, openapi
 from heedful_server.http.errors import HttpRefusal
 from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.origins import check_origin, is_listed, pattern_of
@@ -35,6 +35,11 @@ _READ, _POST = ("GET", "HEAD"), ("POST",)
 _ENDPOINTS = {
     path: _Endpoint(_POST if rpc.input_type.fields else _POST + _READ, api.Rpc)
     for path, rpc in api.RPCS.items()
+} | {
+    "/v1/completions": _Endpoint(_POST, openai.Completions),
+    "/v1/models": _Endpoint(_READ, openai.Models),
+    "/translate": _Endpoint(_POST, libretranslate.Translate),
+    "/languages": _Endpoint(_POST + _READ, libretranslate.Languages),
 }
 
 
@@ -81,4 +86,6 @@ class App:
 
 def _shape(path: str) -> Callable[[Wire], HttpExchange]:
     """For a path that is no endpoint: the API whose errors its caller expects."""
-    return api.Rpc
+    if path.startswith("/v1/"):
+        return openai.Models
+    return api.Rpc if path.startswith("/api") or path == "/" else libretranslate.Languages

@@ -30,14 +30,6 @@ class HttpRefusal(Refusal):
         self.code = _OWN[reason][0]
 
 
-class FieldError(InputError):
-    """`field` is a path such as decoding.num_beams, and the message begins with it."""
-
-    def __init__(self, field: str, fault: str, reason: str = "MALFORMED_REQUEST") -> None:
-        super().__init__(reason, f"{field} {fault}")
-        self.field = field
-
-
 def malformed(message: str) -> InputError:
     return InputError("MALFORMED_REQUEST", message)
 

@@ -22,7 +22,6 @@ _PARSING = ThreadPoolExecutor(1, "json")  # Parsed, a body can take thirty times
 
 class HttpExchange(ABC):
     method: str  # the RPC that it counts as
-    route: Route | None = None  # what answers it, if that RPC's route does not
     key_may_be_in_body = False
 
     def __init__(self, wire: Wire) -> None:
@@ -34,11 +33,16 @@ class HttpExchange(ABC):
         """The RPC's request, or else raises InputError."""
 
     @abstractmethod
-    async def encode(self, reply: Reply) -> bytes: ...
+    async def encode(self, reply: Reply) -> bytes:
+        """A reply, in this API's shape."""
 
     @abstractmethod
     def error(self, status: Status) -> object:
         """A failure, in this API's shape."""
+
+    def route(self) -> Route | None:
+        """What answers it, unless that is its method's own route."""
+        return None
 
     async def write(self, reply: Reply) -> None:
         await self.wire.event(await self.encode(reply))
@@ -69,7 +73,7 @@ class HttpExchange(ABC):
             answer = await gateway.serve(self)
         else:
             with self.wire.cancelling_if_left():
-                answer = await gateway.serve(self, self.route)
+                answer = await gateway.serve(self, self.route())
         if isinstance(answer, Status):
             await self.fail(answer)
         elif answer is None:
@@ -80,7 +84,7 @@ class HttpExchange(ABC):
     async def fail(self, status: Status, **headers: str) -> None:
         body = to_json(self.error(status))
         if self.wire.is_streaming:
-            await self.wire.end_events(body, "error")
+            await self.wire.end_events(body, name="error")
         else:
             await self.wire.respond(http_status(status), body, advice(status) | headers)
 

@@ -15,7 +15,8 @@ from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescript
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from heedful_server.http.errors import FieldError, malformed
+from heedful_model.errors import InputError
+from heedful_server.http.errors import malformed
 
 RANGES = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -57,21 +58,30 @@ def field_value(field: FieldDescriptor, value: Any, path: str) -> Any:
     if not is_list(field):
         return _one(field, value, path)
     if len(of_type(list, "a list", value, path)) > _MAX_ITEMS:
-        raise FieldError(path, f"has {len(value)} items, which is too many")
+        raise malformed(f"{path} has {len(value)} items, which is too many")
     return [_one(field, item, f"{path}[{index}]") for index, item in enumerate(value)]
 
 
 def of_type(kind: type, words: str, value: Any, path: str) -> Any:
     if type(value) is not kind:
-        raise FieldError(path, f"must be {words}")
+        raise malformed(f"{path} must be {words}")
     return value
 
 
-def unknown_field(name: str, known: Collection[str], within: str = "") -> FieldError:
+def text_of(value: Any, path: str) -> str:
+    text: str = of_type(str, "a string", value, path)
+    try:
+        text.encode()
+    except UnicodeError:
+        raise malformed(f"{path} has half of a surrogate pair") from None
+    return text
+
+
+def unknown_field(name: str, known: Collection[str], within: str = "") -> InputError:
     name = ascii(name[:40])[1:-1]
     close = get_close_matches(name, known, 1, 0.8)
     hint = f"did you mean {close[0]}?" if close else f"the fields are {', '.join(known) or 'none'}"
-    return FieldError(within + name, f"is not a field; {hint}")
+    return malformed(f"{within}{name} is not a field; {hint}")
 
 
 def map_entry(field: FieldDescriptor) -> Descriptor | None:
@@ -103,7 +113,7 @@ def _fields(kind: Descriptor, value: Any, within: str) -> dict[str, Any]:
         if item is None:
             continue
         if (other := given.setdefault(field.containing_oneof or field, name)) != name:
-            raise FieldError(within + name, f"and {other} are both given; give only one")
+            raise malformed(f"{within}{name} and {other} are both given; give only one")
         fields[field.name] = field_value(field, item, within + name)
     return fields
 
@@ -113,11 +123,11 @@ def _by_name(kind: Descriptor) -> dict[str, FieldDescriptor]:
     return {name: field for field in kind.fields for name in (field.name, field.json_name)}
 
 
-def _misplaced(kind: Descriptor, name: str, within: str) -> FieldError:
+def _misplaced(kind: Descriptor, name: str, within: str) -> InputError:
     """The SDK takes options as plain keywords, so people will try that here."""
     for field in kind.fields:
         if field.message_type and not is_list(field) and name in _by_name(field.message_type):
-            return FieldError(within + name, f'is not a field; it goes inside "{field.name}"')
+            return malformed(f'{within}{name} is not a field; it goes inside "{field.name}"')
     return unknown_field(name, [field.name for field in kind.fields], within)
 
 
@@ -128,18 +138,14 @@ def _one(field: FieldDescriptor, value: Any, path: str) -> Any:
         return _enum(field.enum_type, value, path)
     match field.cpp_type:
         case field.CPPTYPE_STRING:
-            try:
-                of_type(str, "a string", value, path).encode()
-            except UnicodeError:
-                raise FieldError(path, "has half of a surrogate pair") from None
-            return value
+            return text_of(value, path)
         case field.CPPTYPE_BOOL:
             return of_type(bool, "true or false", value, path)
         case field.CPPTYPE_DOUBLE | field.CPPTYPE_FLOAT:
             if type(value) in (int, float, str):
                 with suppress(ValueError, OverflowError):
                     return float(value)
-            raise FieldError(path, "must be a number")
+            raise malformed(f"{path} must be a number")
     return whole_number(value, RANGES[field.cpp_type], path)
 
 
@@ -148,7 +154,7 @@ def whole_number(value: Any, allowed: range, path: str) -> int:
         with suppress(ValueError):
             if (number := int(value)) in allowed:
                 return number
-    raise FieldError(path, f"must be a whole number from {allowed.start} to {allowed.stop - 1}")
+    raise malformed(f"{path} must be a whole number from {allowed.start} to {allowed.stop - 1}")
 
 
 def _enum(kind: EnumDescriptor, value: Any, path: str) -> int:
@@ -158,4 +164,4 @@ def _enum(kind: EnumDescriptor, value: Any, path: str) -> int:
     name = json.dumps(value) if type(value) is bool else value  # as early_stopping has
     if type(name) is str and name in names:
         return names[name]
-    raise FieldError(path, f"must be one of {', '.join(filter(str.islower, names))}")
+    raise malformed(f"{path} must be one of {', '.join(filter(str.islower, names))}")

@@ -107,12 +107,12 @@ class Wire:
             data = data.replace(character, escape)
         await self._write(b"%bdata: %b\n\n" % (f"event: {name}\n".encode() if name else b"", data))
 
-    async def end_events(self, last: bytes = b"", name: str = "") -> None:
+    async def end_events(self, *last: bytes, name: str = "") -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(min(self._seconds, _LINGER_SECONDS)):
-                if last:
-                    await self.event(last, name)
-                elif not self.is_streaming:
+                for data in last:
+                    await self.event(data, name)
+                if not self.is_streaming:
                     await self._start(200, _EVENT_STREAM)
                 await self._write(b"", more=False)
 

@@ -82,6 +82,14 @@ def test_keys_overload_crowds_and_the_drain(tiny, tmp_path):
         assert stranger.refusal == (401, "MISSING_KEY")
         assert stranger.headers["www-authenticate"] == "Bearer"
 
+        assert send(server, "/v1/models").json["error"]["type"] == "authentication_error"
+        assert send(server, "/languages").json == {"error": "send an API key as api_key"}
+        assert send(server, "/translate", {"q": 5, "api_key": "hsuh"}).status == 401
+        assert send(server, "/languages", b"api_key=hush", method="GET").status == 200
+        several = {"prompt": ["a", "b", "c"], "max_tokens": 50, "min_new_tokens": 50}
+        answer = send(server, "/v1/completions", several, authorization="Bearer hush").json
+        assert len(answer["choices"]) == 3  # though the key allows one at a time
+
         [front_end] = server.processes()[1:]
         front_end.rlimit(resource.RLIMIT_NOFILE, (100, 100))
         crowd = [stack.enter_context(connect(server)) for _ in range(70)]
@@ -93,6 +101,7 @@ def test_keys_overload_crowds_and_the_drain(tiny, tmp_path):
         assert eventually(lambda: server.metric("heedful_requests_running"))
         refused = send(server, "/api/generate", SHORT, authorization="Bearer hush")
         assert (refused.refusal, refused.headers["retry-after"]) == ((429, "KEY_LIMIT"), "1")
+        assert send(server, "/v1/completions", several, authorization="Bearer hush").status == 429
 
         server.process.send_signal(signal.SIGTERM)
         assert eventually(lambda: server.probe("/readyz") == 503)

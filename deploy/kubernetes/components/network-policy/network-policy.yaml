@@ -12,6 +12,7 @@ spec:
   ingress:
     - ports:
         - port: grpc
+        - port: http
       from:
         - podSelector: {} # this namespace
         - namespaceSelector:

@@ -34,3 +34,10 @@ patches:
       - op: replace
         path: /spec/ports/0/appProtocol
         value: tls
+  - target:
+      kind: Service
+      name: heedful
+    patch: |-
+      - op: replace
+        path: /spec/ports/1/appProtocol
+        value: https

@@ -1,0 +1,73 @@
+"""LibreTranslate's API, by its own Python client and by curl."""
+
+import json
+
+import pytest
+from libretranslatepy import LibreTranslateAPI
+
+from tests.programs import run
+from tests.server.http.web import send
+
+HOUSE, HAUS = "The house is green.", "Das Haus ist grün."
+ASKING = {"q": HOUSE, "source": "en", "target": "de"}
+
+
+def test_its_own_client_lists_languages_and_translates(server):
+    api = LibreTranslateAPI(server.url)
+    assert api.languages() == [
+        {"code": "de", "name": "German", "targets": []},
+        {"code": "en", "name": "English", "targets": ["de", "fr", "ro"]},
+        {"code": "fr", "name": "French", "targets": []},
+        {"code": "ro", "name": "Romanian", "targets": []},
+    ]
+    assert api.translate(f"{HOUSE}\n\n{HOUSE}", "en", "de") == f"{HAUS}\n\n{HAUS}"
+    assert api.translate(HOUSE, "auto", "fr") == "La maison est verte."
+
+
+@pytest.mark.parametrize("flag", ["--data", "--data-urlencode", "--form", "--url-query"])
+def test_any_kind_of_form_is_read(flag, server, client):
+    asking = ASKING | {"q": "Zoë is here."}
+    fields = [part for pair in asking.items() for part in (flag, "=".join(pair))]
+    answer = run("curl", "-sS", "-X", "POST", *fields, f"{server.url}/translate")
+    expected = client.generate_document(asking["q"], target_language="de").text
+    assert json.loads(answer) == {"translatedText": expected}
+
+
+def test_a_list_is_answered_in_order_as_one_call(server):
+    before = server.metric("heedful_requests_total", method="GenerateDocument")
+    asking = ASKING | {"q": [HOUSE, "", "12"] * 15, "source": "auto", "alternatives": 3}
+    assert send(server, "/translate", asking | {"api_key": "", "format": "text"}).json == {
+        "translatedText": [HAUS, "", "12"] * 15,
+        "detectedLanguage": [{"confidence": 0, "language": "en"}] * 45,
+        "alternatives": [[]] * 45,
+    }
+    assert server.metric("heedful_requests_total", method="GenerateDocument") == before + 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"q": None}, "q is missing"),
+        ({"q": [HOUSE, 5]}, "q[1] must be a string"),
+        ({"q": ["x"] * 1025}, "the limit is 1024"),
+        ({"target": "ja"}, "target is 'ja', but this model translates en to de"),
+        ({"source": "fr"}, "source is 'fr'"),
+        ({"format": "pdf"}, "format must be"),
+        ({"fromat": "html"}, "did you mean format?"),
+    ],
+)
+def test_a_mistake_is_named_in_its_error_shape(change, message, server):
+    response = send(server, "/translate", ASKING | change)
+    assert (response.status, message in response.json["error"]) == (400, True), response.body
+
+
+def test_a_broken_body_is_named_in_its_error_shape(server):
+    for body, kind, message in (
+        (b"{", "application/json", "not JSON"),
+        (b"q=%ff", "application/x-www-form-urlencoded", "not UTF-8"),
+        (b"q=a&" * 3000, "application/x-www-form-urlencoded", "more than 2048 fields"),
+        (b"--a\r\n\0", "multipart/form-data; boundary=a", "cannot be read"),
+        (b"q=" + b"a" * (5 << 20), "application/x-www-form-urlencoded", "4 MiB"),
+    ):
+        assert message in send(server, "/translate", body, content_type=kind).json["error"]
+    assert "/detect" in send(server, "/detect", b"q=a").json["error"]
