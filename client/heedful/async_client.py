@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT, Endpoint
+from heedful._transport.launch import Launching, Models, PrivateServer
 from heedful._transport.many import Many
 from heedful._transport.retries import Attempts
 from heedful._wire import calls
@@ -40,6 +42,19 @@ class AsyncClient:
         self, target: str | Sequence[str] = DEFAULT_TARGET, **options: Unpack[ClientOptions]
     ) -> None:
         self._endpoint = Endpoint(grpc.aio, target, **options)
+
+    @classmethod
+    def launch(
+        cls,
+        model: Models,
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        retry: bool = True,
+        **server_flags: object,
+    ) -> Launching[Self]:
+        """Await it, or use it in `async with`."""
+        connect = partial(cls, timeout=timeout, retry=retry)
+        return Launching(lambda: PrivateServer(model, server_flags), connect)
 
     async def generate(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Result:
         return await self._send(calls.generate(options)(source))
@@ -110,6 +125,8 @@ class AsyncClient:
     async def close(self) -> None:
         for channel in self._endpoint.close():
             await channel.close()
+        if self._endpoint.server:
+            await asyncio.to_thread(self._endpoint.server.stop)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,11 +1,13 @@
 """The blocking client."""
 
 from collections.abc import Generator, Iterable, Sequence
+from functools import partial
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import grpc
 
-from heedful._transport.endpoint import DEFAULT_TARGET, Endpoint
+from heedful._transport.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT, Endpoint
+from heedful._transport.launch import Models, PrivateServer
 from heedful._transport.many import Many
 from heedful._transport.retries import Attempts
 from heedful._wire import calls
@@ -41,6 +43,22 @@ class Client:
         self, target: str | Sequence[str] = DEFAULT_TARGET, **options: Unpack[ClientOptions]
     ) -> None:
         self._endpoint = Endpoint(grpc, target, **options)
+
+    @classmethod
+    def launch(
+        cls,
+        model: Models,
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        retry: bool = True,
+        **server_flags: object,
+    ) -> Self:
+        """Starts a private server, and returns when it is ready. Closing the client stops it.
+
+        `model` is a value of its --model, or a list of them. `max_beams=4` is --max-beams=4.
+        """
+        connect = partial(cls, timeout=timeout, retry=retry)
+        return PrivateServer(model, server_flags).connect(connect)
 
     def generate(self, source: TextOrIds, **options: Unpack[GenerateOptions]) -> Result:
         """The output for a text, or for token ids, which are used exactly as given."""
@@ -122,6 +140,8 @@ class Client:
         """Closes the connections and cancels the calls that are outstanding."""
         for channel in self._endpoint.close():
             channel.close()
+        if self._endpoint.server:
+            self._endpoint.server.stop()
 
     def __enter__(self) -> Self:
         return self

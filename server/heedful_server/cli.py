@@ -15,6 +15,7 @@ import click
 from heedful_server.config import Config, ModelSource
 from heedful_server.cpu_quota import usable_cores
 from heedful_server.errors import ServerError, missing_extra
+from heedful_server.lifecycle.parent import exit_with_parent
 from heedful_server.monitoring.logs import start_log
 
 
@@ -198,6 +199,7 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     show_default="text on a terminal, otherwise json",
     help="How the log is written to standard error.",
 )
+@click.option("--private-socket", **_FILE, hidden=True)  # for the SDK's Client.launch
 @click.version_option(package_name="heedful")
 def command(**flags: Any) -> None:
     """Serve encoder-decoder Transformers, and their attention, over gRPC and HTTP.
@@ -207,6 +209,8 @@ def command(**flags: Any) -> None:
     config = config_of(flags)
     _check_together(config)
     start_log(config.log_format)
+    if config.private_socket:
+        exit_with_parent(config.private_socket)
     if config.log_format == "json":  # Whatever else writes to standard error would spoil it.
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -226,6 +230,8 @@ def config_of(flags: dict[str, Any]) -> Config:
     """A front end keeps up with about 16 cores' work. A GPU can need several."""
     has_gpu = flags["device"] != "cpu" and Path("/dev/nvidiactl").exists()
     usual = min(4, max(1, usable_cores() - 1)) if has_gpu else 1 + flags["threads"] // 16
+    if flags["private_socket"]:  # Its one caller is a Python process, which one keeps up with.
+        return replace(Config(**flags), front_ends=1, http_port=None, max_connection_seconds=0)
     return replace(Config(**flags), front_ends=flags["front_ends"] or usual)
 
 

@@ -45,6 +45,7 @@ class Config:
     max_send_seconds: float
     max_connection_seconds: int
     log_format: Literal["json", "text"]
+    private_socket: Path | None  # With it, the server opens no port, and exits with its parent.
     joins_port: bool = (
         False  # for a front end: whether another has checked the ports, and is on them
     )

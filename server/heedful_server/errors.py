@@ -11,7 +11,7 @@ class ServerError(Exception):
 
 
 def missing_extra(error: ModuleNotFoundError) -> str:
-    return f"{error.name} is missing; install Heedful with its server extra, '.[server]'"
+    return f"{error.name} is missing; in a clone of Heedful, run pip install '.[server]'"
 
 
 class Fault(Exception):

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from heedful._transport import access, proxy
+from heedful._transport.launch import PrivateServer
 from heedful._wire import values
 from heedful.errors import CancelledError
 from heedful.options import FilePath
@@ -78,6 +79,7 @@ class Endpoint:
         self.retry = values.flag("retry", retry)
         self.metadata = access.key_metadata(api_key)
         self.closed = threading.Event()
+        self.server: PrivateServer | None = None  # if the client launched it
         self.answers = False  # whether the last attempt reached a server
         self.takes_batches = True  # until a server answers that it has no batch RPCs
 

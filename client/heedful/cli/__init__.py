@@ -1,6 +1,7 @@
 """The `heedful` command."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -43,12 +44,39 @@ class _Commands(click.Group):
     commands=[generate, check, rank, align, calibrate, models, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+@click.option(
+    "--launch",
+    multiple=True,
+    metavar="MODEL",
+    help="Start a private server with this hub id or folder, and stop it afterwards.",
+)
 @flags.connection_flags
 @click.pass_context
-def main(ctx: click.Context, /, target: str, **options: Any) -> None:
-    """Talk to a Heedful server. Start one with `heedful-server`."""
+def main(ctx: click.Context, /, launch: tuple[str, ...], target: str, **options: Any) -> None:
+    """Talk to a Heedful server. Start one with `heedful-server`, or with --launch."""
     _note_waits(ctx)
-    ctx.obj = ctx.with_resource(Client(target, **options))
+    if not launch:
+        ctx.obj = ctx.with_resource(Client(target, **options))
+    elif ctx.get_parameter_source("target") is click.core.ParameterSource.COMMANDLINE:
+        raise click.UsageError("--launch and --target exclude each other; give only one")
+
+
+def _launching(run: Callable[..., None]) -> Callable[..., None]:
+    """The server starts after a command's flags are read, so --help and mistakes are quick."""
+
+    @click.pass_context
+    def launch_and_run(ctx: click.Context, /, **params: Any) -> None:
+        if models := (given := ctx.find_root().params)["launch"]:
+            client = Client.launch(models, timeout=given["timeout"], retry=given["retry"])
+            ctx.obj = ctx.with_resource(client)
+        run(**params)
+
+    return launch_and_run
+
+
+for _command in main.commands.values():
+    assert _command.callback
+    _command.callback = _launching(_command.callback)
 
 
 def _note_waits(ctx: click.Context) -> None:

@@ -57,7 +57,7 @@ class FrontEnd:
 
     async def _serve(self) -> None:
         config, number = await self._orders.get()
-        start_log(config.log_format)
+        start_log(config.log_format, each_call=not config.private_socket)
         self._engine = EngineClient(number, self._link.send)
         gateway = Gateway(ROUTES, config, self._metrics, number)
         transports = _transports(config, gateway)

@@ -54,17 +54,22 @@ class Supervisor:
 
     async def _start(self) -> None:
         config = self._config
-        with listening("--metrics-port", config.host, config.metrics_port):
-            where = config.host, config.metrics_port
-            probes = ProbeServer(*where, self._samples, self._liveness.is_alive, self._is_ready)
+        metrics_port = None if config.private_socket else self._start_probes()
         self._engine.start()
         port, http_port = await self._front_ends.listen()
-        ports = {"grpc": port, "metrics": probes.server_address[1], "http": http_port}
-        addresses = " ".join(f"{x}={address(config.host, at)}" for x, at in ports.items() if at)
+        ports = {"grpc": port, "metrics": metrics_port, "http": http_port}
+        named = (f"{name}={address(config.host, at)}" for name, at in ports.items() if at)
+        addresses = " ".join(named) or f"grpc=unix:{config.private_socket}"
         log.info("listening: %s", addresses)
         self._engine.may_load.set()
         await self._front_ends.open(await asyncio.shield(self._loaded))
         log.info("ready: %s", addresses)
+
+    def _start_probes(self) -> int:
+        where = self._config.host, self._config.metrics_port
+        with listening("--metrics-port", *where):
+            probes = ProbeServer(*where, self._samples, self._liveness.is_alive, self._is_ready)
+        return int(probes.server_address[1])
 
     async def _drain(self) -> None:
         if not self._failure.done():

@@ -41,12 +41,14 @@ def fault_fields(error: BaseException, private: Iterable[str] = ()) -> dict[str,
     return {"exception": kind, "error": message, "stack": stack}
 
 
-def start_log(style: Literal["json", "text"]) -> None:
+def start_log(style: Literal["json", "text"], *, each_call: bool = True) -> None:
     handler = _BoundedHandler()
     handler.setFormatter(_Formatter(style))
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("heedful_server").setLevel(logging.INFO)
+    if not each_call:
+        log.setLevel(logging.WARNING)
 
 
 def adopt_logger(name: str) -> None:

@@ -66,6 +66,9 @@ class RpcServer:
         await self._server.stop(grace=1)  # for replies in transit; a health Watch uses up any grace
 
     def _bind(self, config: Config) -> int:
+        if config.private_socket:
+            self._server.add_insecure_port(f"unix:{config.private_socket}")
+            return 0
         where = address(config.host, config.port)
         with listening("--port", config.host, config.port):
             if not config.joins_port:
