@@ -54,8 +54,8 @@ def _parameters(path, function):
     for signature in typing.get_overloads(function) or [function]:
         for place, parameter in enumerate(inspect.signature(signature).parameters.values()):
             if parameter.kind is parameter.VAR_KEYWORD:
-                [options] = typing.get_args(parameter.annotation)
-                yield from (f"{path}({key}=)" for key in options.__annotations__)
+                for options in typing.get_args(parameter.annotation):  # none, if any name will do
+                    yield from (f"{path}({key}=)" for key in options.__annotations__)
             elif parameter.kind is parameter.KEYWORD_ONLY:
                 yield f"{path}({parameter.name}=)"
             elif parameter.name != "self":
