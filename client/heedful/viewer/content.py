@@ -1,6 +1,7 @@
 """What a page shows of a result."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 from heedful.attention import Attention, Link, Span
 
@@ -14,6 +15,32 @@ class Side(NamedTuple):
     offset: int = 0  # where `text` starts in its document, from whose start all spans count
 
 
+# `heedful.results` imports this module, so its classes are described here and not imported.
+class WarningLike(Protocol):
+    @property
+    def kind(self) -> str: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def source(self) -> Span | None: ...
+    @property
+    def target(self) -> Span | None: ...
+
+
+class CitationLike(Protocol):
+    @property
+    def target(self) -> Span: ...
+    @property
+    def sources(self) -> Sequence[Span]: ...
+
+
+class RepairLike(Protocol):
+    @property
+    def method(self) -> str: ...
+    @property
+    def first_text(self) -> str: ...
+
+
 class Content(NamedTuple):
     source: Side
     output: Side
@@ -21,8 +48,10 @@ class Content(NamedTuple):
     alignment: list[Link] | None
     attention: Attention | None
     logprobs: list[float] | None
-    unknown_spans: list[Span]
-    truncated: bool
-    finish_reason: str
+    warnings: Sequence[WarningLike]
+    citations: Sequence[CitationLike] | None
+    risk: float | None
+    repair: RepairLike | None
+    caveat: str | None
     model: str
     precision: str

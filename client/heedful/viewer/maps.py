@@ -7,10 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful._display import spelling
 from heedful.attention import Attention, Axes, Weights
 
-Cells: TypeAlias = list[tuple[int, int]]  # (query, key)
+Cells: TypeAlias = NDArray[np.intp]  # a (query, key) in each row
 
 # Of each kind. It holds all 192 heads of BART's cross-attention, from 1,024 tokens to 142.
 MOST_WEIGHTS = 30_000_000
@@ -26,7 +25,7 @@ def describe(attention: Attention | None, linked: Cells) -> list[dict[str, Any]]
     """Cross-attention opens on the head that best shows the `linked` output and source tokens."""
     maps = attention.maps() if attention else {}
     kinds = [kind for kind in ("cross", "encoder", "decoder") if kind in maps]
-    return [_describe(kind, *maps[kind], linked if kind == "cross" else []) for kind in kinds]
+    return [_describe(x, *maps[x], linked if x == "cross" else linked[:0]) for x in kinds]
 
 
 def _describe(kind: str, weights: Weights, axes: Axes, linked: Cells) -> dict[str, Any]:
@@ -43,8 +42,8 @@ def _describe(kind: str, weights: Weights, axes: Axes, linked: Cells) -> dict[st
         "kind": kind,
         "layers": layers,
         "heads": [*heads, None] if add_mean else heads or [None],
-        "queries": spelling.labels(axes.queries),
-        "keys": spelling.labels(axes.keys),
+        "queries": axes.queries,
+        "keys": axes.keys,
         "note": _note(axes, weights.shape),
         "first": _heaviest(weights, linked),
         "tiles": [
@@ -86,7 +85,7 @@ def _shrunk(levels: NDArray[np.uint8], axis: int) -> NDArray[np.uint8]:
 
 def _heaviest(weights: Weights, cells: Cells) -> tuple[int, int]:
     """The layer and head with the most weight in these cells. With none, the first."""
-    rows, columns = np.array(cells, int).reshape(-1, 2).T
+    rows, columns = cells.T
     totals = weights[..., rows, columns].sum(-1, np.float32)
     return divmod(int(totals.argmax()), int(totals.shape[1]))
 

@@ -1,74 +1,23 @@
 """The page, in real Chromium."""
 
+import random
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from heedful import Client
+from heedful._display import spelling
 from heedful.cli import main
-from heedful.viewer import maps, words
+from heedful.results import Citation, Repair, ResultWarning
+from heedful.viewer import bundle, maps, texts
 from tests.client.made import made_result
 from tests.client.support import DE, GERMAN, SENTENCES, STUDENT
-from tests.programs import program
-
-QUIET = ["--disable-gpu", "--disable-quic"]  # Playwright turns off the background traffic.
-DESKTOP = {"width": 1280, "height": 900}
-STRANGE = (
-    "</script><script>window.ran=1</script> <img/src=x/onerror=window.ran=1> <!--<script> "
-    "\"quoted\" 'too' &amp; $script ${data} \\u003c 😀 출구"
-)
+from tests.client.viewer.browsing import DESKTOP, STRANGE, press, shown, with_script
 
 
-# Not for the session: while Playwright runs, this thread can start no event loop of its own.
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("google-chrome") or program("chromium", "install it with apt")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    return browser.new_page(viewport=DESKTOP, offline=True)
-
-
-@pytest.fixture
-def show(tab, tmp_path):
-    """Opens a result, or else page.html as it is. The page must load nothing and log nothing."""
-    path, requests, complaints = tmp_path / "page.html", [], []
-    listeners = {
-        "request": lambda request: requests.append(request.url),
-        "console": lambda message: complaints.append(message.text),
-        "pageerror": lambda error: complaints.append(error),
-    }
-
-    def open_page(result=None):
-        if result:
-            result.save_html(path)
-        tab.mouse.move(0, 0)
-        tab.goto(path.as_uri())
-        return tab
-
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    yield open_page
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert (set(requests), complaints) == ({path.as_uri()}, [])
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def brightest_cell(page):
-    """Moves the pointer to the first bright pixel of the heatmap, and gives the readout."""
+def brightest_pixel(page):
     x, y = page.evaluate("""() => {
         const canvas = document.getElementById("heatmap");
         const {width, height} = canvas;
@@ -78,7 +27,12 @@ def brightest_cell(page):
         const pixel = data.findIndex((red, i) => i % 4 == 0 && red > 240 && data[i + 1] > 180) / 4;
         return [pixel % width, Math.floor(pixel / width)];
     }""")
-    page.locator("#heatmap").hover(position={"x": x + 3, "y": y + 3})
+    return {"x": x + 3, "y": y + 3}
+
+
+def brightest_cell(page):
+    """Moves the pointer to the first bright pixel of the heatmap, and gives the readout."""
+    page.locator("#heatmap").hover(position=brightest_pixel(page))
     return page.locator("#cell-readout")
 
 
@@ -145,9 +99,11 @@ def test_the_page_fits_a_phone_and_outlives_being_collapsed(show):
 def test_the_keyboard_reaches_everything(show):
     page = show(made_result("a b c d e f", "u v w"))
     press(page, "Tab", "ArrowRight")
-    expect(page.locator("#word-readout")).to_have_text("b became v (0.50)")
+    expect(page.locator("#word-readout")).to_have_text("b became v (link strength 0.50)")
     press(page, "Tab", "End", "ArrowLeft")
-    expect(page.locator("#word-readout")).to_have_text("w came from c (0.50) · confidence 33%")
+    expect(page.locator("#word-readout")).to_have_text(
+        "w came from c (link strength 0.50) · confidence 33%"
+    )
     expect(page.locator(".word.linked")).to_have_text(["c"])
     press(page, "Tab", "ArrowRight", "ArrowRight")
     expect(page.get_by_role("radio", name="Decoder")).to_be_checked()
@@ -159,13 +115,14 @@ def test_the_keyboard_reaches_everything(show):
 
 def test_strange_text_is_shown_and_not_run_on_a_page_or_in_a_notebook(show, tmp_path):
     text = f"{STRANGE} \x1b[2J \u202eab\r\nend"
-    result = made_result(text, text, model=STRANGE)
+    warning = ResultWarning("number", STRANGE, (1, 30), (5, 60))
+    result = made_result(text, text, model=STRANGE, warnings=[warning], repair=Repair("x", STRANGE))
 
     def check(page):
         for side in ("#source", "#output"):
-            shown = page.locator(side).text_content()
-            assert shown == STRANGE + " \\x1b[2J \\u202eab\nend </s>"
+            assert page.locator(side).text_content() == STRANGE + " \\x1b[2J \\u202eab\nend </s>"
         expect(page.locator("#origin")).to_contain_text(STRANGE)
+        expect(page.locator("#findings li")).to_contain_text([STRANGE, STRANGE])
         page.locator("#output .word", has_text="출구").hover()
         expect(page.locator("#source .linked")).to_have_text(["출구"])
         page.locator("#viewport").press("ArrowDown")
@@ -189,7 +146,7 @@ def test_a_result_shows_what_it_has_and_says_what_it_lacks(show, client):
     assert bare._repr_html_() is None
     page = show(bare)
     expect(page.locator("#attention")).to_be_hidden()
-    expect(page.locator(".unknown")).to_have_text(["{sign}"])
+    expect(page.locator("#source [data-kind=unknown_source]")).to_have_text(["{", "}"])
 
     document = client.generate_document(f"Good night.\n\n{STUDENT}", prefix=DE, align=True)
     page = show(document.sentences[1])
@@ -235,16 +192,156 @@ def test_a_long_sources_map_is_averaged_before_it_travels(show, server, tmp_path
     expect(page.locator("#map-note")).to_have_text("Averaged over 8 heads, as the text is long.")
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
-@given(st.text("ab 출\n", max_size=12), st.data())
-def test_no_spans_can_lose_or_repeat_any_text(text, data):
-    place = st.integers(0, len(text))
-    span = st.tuples(place, place).map(lambda ends: tuple(sorted(ends)))
-    result = made_result(text, text)
-    count = len(result.tokens)
-    spans = data.draw(st.none() | st.lists(st.none() | span, min_size=count, max_size=count))
-    links = [replace(link, target=data.draw(span)) for link in result.alignment]
-    alignment = data.draw(st.sampled_from([None, links]))
-    output = words.describe(replace(result, spans=spans, alignment=alignment)._content())["output"]
-    parts = [part["text"] for word in output if not word["special"] for part in word["parts"]]
-    assert "".join("".join(parts).replace("\\n", "").split()) == "".join(text.split())
+def test_back_and_reload_return_to_the_map_that_was_left(show):
+    page = show(made_result("a b c d e f", "u v w"))
+    page.get_by_text("Encoder", exact=True).click()
+    page.get_by_role("button", name="Layer 1, head 1").click()
+    page.goto("about:blank")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("#head-title")).to_have_text("Layer 1, head 1")
+        expect(page.get_by_role("radio", name="Encoder")).to_be_checked()
+        expect(brightest_cell(page)).to_have_text("a gives 0.75 to c")
+
+
+def test_the_chosen_head_outlasts_a_change_of_kind_and_a_map_that_lacks_it(show, monkeypatch):
+    monkeypatch.setattr(maps, "MOST_WEIGHTS", 200)  # Only the encoder's heads are averaged.
+    page = show(made_result("a b c d e f", "u v w"))
+    page.get_by_role("button", name="Layer 1, head 2").click()
+    for kind, head in [
+        ("Decoder", "head 2"),
+        ("Encoder", "mean of the heads"),
+        ("Cross", "head 2"),
+    ]:
+        page.get_by_text(kind, exact=True).click()
+        expect(page.locator("#head-title")).to_have_text(f"Layer 1, {head}")
+        expect(page.get_by_role("button", pressed=True)).to_have_accessible_name(f"Layer 1, {head}")
+
+
+def test_a_tap_shows_a_cells_weight_and_a_words_link(browser, tmp_path):
+    made_result("a b c d e f", "u v w").save_html(tmp_path / "page.html")
+    with browser.new_page(viewport={"width": 390, "height": 800}, has_touch=True) as page:
+        page.goto((tmp_path / "page.html").as_uri())
+        expect(page.locator("#head-title")).not_to_be_empty()
+        page.locator("#heatmap").tap(position=brightest_pixel(page))
+        expect(page.locator("#cell-readout")).to_have_text("u gives 0.75 to a")
+        page.locator("#output .word", has_text="v").tap()
+        expect(page.locator("#word-readout")).to_contain_text("v came from b")
+
+
+def test_the_keys_move_from_the_cell_under_the_mouse_until_the_focus_goes_elsewhere(show):
+    page = show(made_result("a b c d e f", "u v w"))
+    page.get_by_role("button", name="Layer 0, head 1").click()
+    expect(page.locator("#head-title")).to_have_text("Layer 0, head 1")
+    readout = brightest_cell(page)
+    for key, row in [("ArrowDown", "v"), ("PageDown", "</s>"), ("ArrowUp", "w"), ("PageUp", "u")]:
+        press(page, key)
+        expect(readout).to_have_text(re.compile(f"^{row} gives .* to b$"))
+    expect(page.locator("#head-title")).to_have_text("Layer 0, head 1")
+    press(page, "Shift+Tab", "ArrowDown")
+    expect(page.locator("#head-title")).to_have_text("Layer 1, head 1")
+
+
+@pytest.mark.parametrize("length", [3, 17, 40, 200])
+def test_a_laptop_shows_the_readout_with_the_whole_map(show, length):
+    text = " ".join("abcdefgh"[i % 8] for i in range(length))
+    page = show(made_result(text, text, layers=6, heads=8))
+    expect(page.locator("#head-title")).not_to_be_empty()
+    for part in ("#word-readout", "#cell-readout"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    if length > 20:
+        page.locator("#viewport").evaluate("node => node.scrollIntoView({block: 'end'})")
+    for part in ("#cell-readout", "#viewport"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+
+def test_the_axes_the_special_tokens_and_a_links_number_are_explained(show):
+    page = show(made_result("a b c", "u v"))
+    expect(page.locator("#word-readout")).to_contain_text("A link's strength, from 0 to 1")
+    for kind, titles in [
+        ("Encoder", ["Source", "Source"]),
+        ("Cross", ["Source", "Output"]),
+        ("Decoder", ["Earlier output", "Output"]),
+    ]:
+        page.get_by_text(kind, exact=True).click()
+        expect(page.locator(".axis")).to_contain_text(titles)
+    expect(page.locator("#glossary")).to_contain_text("<pad> in the first column is the token")
+
+
+def test_an_unknown_token_in_the_output_shows_as_a_hole(show, client):
+    page = show(client.generate("Oil prices fell in Austria.", prefix=DE, align=True))
+    assert re.match(r"Die \[\]lpreise .*in \[\]sterreich", shown(page.locator("#output")))
+    expect(page.locator("#output mark").first).to_be_visible()
+    expect(page.locator("#findings b")).to_contain_text(["unknown output"])
+
+
+def test_warnings_and_citations_lead_to_their_text(show):
+    result = made_result(
+        "😀 One is 12. Two.",
+        "😀😀 Eins ist 13.",
+        warnings=[ResultWarning("number", "12 became 13", (9, 11), (12, 14))],
+        citations=[Citation((0, 15), [(13, 17), (0, 12)])],
+        risk=0.625,
+        repair=Repair("beams", "Nein."),
+        caveat="Trust this less.",
+    )
+    page = show(result)
+    page.get_by_text("12 became 13").hover()
+    expect(page.locator(".lit")).to_have_text(["12", "13"])
+    page.get_by_role("button", name="Source 2").hover()
+    expect(page.locator(".lit")).to_have_text(["Two."])
+    for text in ("Risk0.63", "“beams”. The first output was: Nein.", "Trust this less."):
+        expect(page.locator("#words")).to_contain_text(text)
+
+
+def test_no_spans_can_lose_or_repeat_any_text(show):
+    rng, cases = random.Random(0), []
+    for _ in range(300):
+        text = "".join(rng.choices(["a", "b", " ", "출", "😀", "\n", "\r\n"], k=rng.randrange(12)))
+
+        def span(text=text):
+            return tuple(sorted(rng.choices(range(len(text) + 1), k=2)))
+
+        result = made_result(text, text)
+        links = [replace(link, target=span()) for link in result.alignment]
+        result = replace(
+            result,
+            spans=[*(rng.choice([None, span()]) for _ in result.tokens[:-1]), None],
+            alignment=rng.choice([None, links]),
+            warnings=[ResultWarning("number", "", span(), span()) for _ in range(3)],
+            citations=[Citation(span(), [span(), span()])],
+        )
+        described = texts.in_full(result._content())[0]
+        assert text in described["output"]
+        cases.append(described)
+    draw = """(cases) => cases.map((texts) => {
+        new Words(texts);
+        return [byId("source").textContent, byId("output").textContent];
+    })"""
+    drawn = with_script(show(result), bundle.TEXTS + bundle.WORDS, draw, cases)
+    assert drawn == [[x[side].replace("\r", "") for side in ("source", "output")] for x in cases]
+
+
+def test_a_page_labels_tokens_as_the_terminal_does(show):
+    rng = random.Random(0)
+    tokens = [
+        "Ġthe",
+        "ì¶",
+        "ľ",
+        "ì",
+        "Ċ",
+        "ĉ",
+        "Ġ",
+        "Ã©",
+        "ðŁĺ",
+        "Ģ",
+        "<s>",
+        "▁a",
+        "▁",
+        "é",
+        "\u202e",
+    ]
+    cases = [rng.choices(tokens[: rng.choice([11, 15])], k=rng.randrange(5)) for _ in range(2000)]
+    page = show(made_result("a", "b"))
+    labels = with_script(page, ("shared.js", "labels.js"), "(cases) => cases.map(labels)", cases)
+    assert labels == [spelling.labels(case) for case in cases]

@@ -2,7 +2,10 @@
 
 const byId = (id) => document.getElementById(id);
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
-const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+
+/** What Python put in the page. */
+const DATA = JSON.parse(byId("data").textContent);
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -10,27 +13,32 @@ function element(tag, properties, ...children) {
   return node;
 }
 
+/** Spells out control codes and direction overrides, as the command does on a terminal. */
+function printable(text) {
+  return text.replace(/[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, (character) => {
+    const code = character.charCodeAt(0).toString(16).padStart(2, "0");
+    return { "\n": "\\n", "\r": "\\r" }[character] ?? (code.length > 2 ? "\\u" : "\\x") + code;
+  });
+}
+
+/** As `printable`, but line ends stay line ends. */
+const printableLines = (text) => text.split(/\r\n?|\n/).map(printable).join("\n");
+
 /** A user's text inside a sentence of ours, whose direction it cannot change. */
-const quoted = (text) => element("bdi", {}, text);
+const quoted = (text) => element("bdi", {}, printable(text));
 
-// Night blue, through magenta and orange, to pale yellow, as on the terminal.
-const STOPS = [[18, 18, 38], [78, 28, 112], [186, 54, 100], [246, 138, 48], [252, 244, 170]];
-const RAMP = new Uint32Array(
-  Uint8ClampedArray.from({ length: 256 * 4 }, (_, i) => {
-    const [place, channel] = [((i >> 2) / 255) * (STOPS.length - 1), i & 3];
-    const [from, to] = [STOPS[Math.floor(place)], STOPS[Math.ceil(place)]];
-    return channel === 3 ? 255 : from[channel] + (to[channel] - from[channel]) * (place % 1);
-  }).buffer,
-);
-
-/** Colours a canvas with one pixel for each level, from 0 to 255. */
-function paint(canvas, levels, width) {
-  Object.assign(canvas, { width, height: levels.length / width });
-  const image = new ImageData(canvas.width, canvas.height);
-  const pixels = new Uint32Array(image.data.buffer);
-  for (let i = 0; i < levels.length; i++) pixels[i] = RAMP[levels[i]];
-  canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
+/** Fills `box` with a radio button for each [value, ...label], and gives the buttons by value. */
+function choices(box, options, choose) {
+  const buttons = new Map();
+  const labels = options.map(([value, ...label]) => {
+    // Going Back, a browser would check the last one chosen again, and tell no script.
+    const input = element("input", { type: "radio", name: box.id, value, autocomplete: "off" });
+    input.onchange = () => choose(value);
+    buttons.set(value, input);
+    return element("label", {}, input, ...label);
+  });
+  box.replaceChildren(...labels);
+  return buttons;
 }
 
 /** Where a key leads from [row, column] in a table of this size. Null for any other key. */
@@ -46,6 +54,7 @@ function moved(event, [row, column], rows, columns) {
     End: [row, columns - 1],
   }[event.key];
   if (!next || event.altKey || event.ctrlKey || event.metaKey) return null;
+  if (rows === 1 && next[0] !== row) return null; // These keys are left to scroll.
   event.preventDefault();
   return [clamp(next[0], 0, rows - 1), clamp(next[1], 0, columns - 1)];
 }

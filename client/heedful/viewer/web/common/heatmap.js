@@ -1,7 +1,7 @@
 // One head, with a row for each query and a column for each key. The canvas is only as large as
 // its viewport and draws what is scrolled into it, so a million cells cost no more than a hundred.
 
-const TALLEST = 440; // pixels
+const HEIGHT = { least: 280, usual: 440, most: 640 }; // pixels
 const SMALLEST_CELL = 14; // room for a label
 const LARGEST_CELL = 44;
 const LONGEST_LABEL = 96;
@@ -55,19 +55,31 @@ class Heatmap {
     this.fit = byId("fit");
     paint(byId("scale"), RAMP.map((_, level) => level), RAMP.length);
 
-    this.canvas.onpointermove = (event) => this.point(this.cellAt(event));
-    this.canvas.onpointerleave = () => this.point(null);
-    this.canvas.onclick = (event) => this.zoom(this.cellAt(event));
-    this.viewport.onkeydown = (event) => this.press(event);
+    this.canvas.onpointermove = (event) => {
+      this.hovered = event.pointerType === "mouse"; // A finger leaves at once, and its cell must stay.
+      if (this.hovered) this.point(this.cellAt(event));
+    };
+    this.canvas.onpointerleave = () => {
+      if (this.hovered) this.point(null);
+      this.hovered = false;
+    };
+    this.canvas.onclick = (event) => {
+      this.point(this.cellAt(event));
+      this.zoom(this.cursor);
+    };
+    // The keys work with the focus here, and also under the mouse until the focus moves.
+    addEventListener("focusin", () => (this.hovered = false));
+    addEventListener("keydown", (event) => this.press(event), { capture: true });
     this.viewport.onscroll = this.fit.onchange = () => this.draw();
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
-    // The footer is as wide as the viewport, and drawing does not change its height.
-    new ResizeObserver(() => this.draw()).observe(this.viewport.nextElementSibling);
+    // The title is as wide as the viewport, and drawing does not change its height.
+    new ResizeObserver(() => this.draw()).observe(byId("keys-title").parentElement);
+    addEventListener("resize", () => this.draw());
   }
 
   /** Sets the labels, which all the heads of one kind share. */
   label(queries, keys) {
-    Object.assign(this, { queries, keys, levels: null, cursor: null });
+    Object.assign(this, { queries, keys, levels: null, cursor: null, wanted: null });
     this.context.font = this.font(600);
     const widest = (labels) =>
       Math.min(LONGEST_LABEL, Math.max(...labels.map((text) => this.context.measureText(text).width)));
@@ -80,10 +92,9 @@ class Heatmap {
   /** A head is unpacked only when it is opened. */
   async open(tile, name) {
     this.wanted = tile;
-    const packed = new Response(bytesOf(tile.levels)).body;
-    const buffer = await new Response(packed.pipeThrough(new DecompressionStream("deflate"))).arrayBuffer();
+    const levels = await tile.levels();
     if (this.wanted !== tile) return; // Another was chosen meanwhile.
-    Object.assign(this, { levels: new Uint8Array(buffer), peak: tile.peak, painted: null });
+    Object.assign(this, { levels, peak: tile.peak, painted: null });
     byId("head-title").textContent = name;
     byId("peak").textContent = tile.peak.toFixed(2);
     this.point(this.cursor);
@@ -108,19 +119,22 @@ class Heatmap {
       const share = weight.toFixed(weight < 0.1 ? 3 : 2);
       readout.replaceChildren(quoted(this.queries[row]), ` gives ${share} to `, quoted(this.keys[column]));
     } else {
-      readout.replaceChildren("Point at a cell for its weight.");
+      readout.replaceChildren("Point at a cell, or tap it, for its weight.");
     }
     this.draw();
   }
 
   press(event) {
-    if (!this.levels) return;
+    const typing = event.target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
+    if (!this.levels || !(event.target === this.viewport || (this.hovered && !typing))) return;
     const next = moved(event, this.cursor ?? [0, 0], this.queries.length, this.keys.length);
     if (next) {
-      const cell = this.cursor ? next : [0, 0];
+      const cell = this.cursor || !event.key.startsWith("Arrow") ? next : [0, 0];
+      event.stopPropagation();
+      this.viewport.focus({ preventScroll: true });
       this.viewport.scrollTo(this.columns.revealing(cell[1]), this.rows.revealing(cell[0]));
       this.point(cell);
-    } else if (event.key === "Enter") {
+    } else if (event.key === "Enter" && event.target === this.viewport) {
       this.zoom(this.cursor);
     }
   }
@@ -135,10 +149,19 @@ class Heatmap {
     this.draw();
   }
 
+  /** The map ends on the page's first screen if its labels allow, and always fits the window. */
+  tallest() {
+    const room = Math.floor(innerHeight - scrollY - this.viewport.getBoundingClientRect().top - 64);
+    const most = clamp(innerHeight - 160, HEIGHT.least, HEIGHT.most);
+    const labelled = this.top + 1 + SMALLEST_CELL * this.queries.length;
+    return clamp(room, labelled > most ? Math.min(HEIGHT.usual, most) : Math.max(labelled, HEIGHT.least), most);
+  }
+
   arrange() {
     const { viewport, queries, keys } = this;
+    const tallest = this.tallest();
     let width = (viewport.offsetWidth - this.left - this.right) / keys.length;
-    let height = (TALLEST - this.top - 1) / queries.length;
+    let height = (tallest - this.top - 1) / queries.length;
     const crowded = Math.min(width, height) < SMALLEST_CELL;
     byId("fit-label").hidden = !crowded;
     if (crowded && this.fit.checked) {
@@ -151,7 +174,7 @@ class Heatmap {
       width: `${Math.floor(this.left + width * keys.length + this.right)}px`,
       height: `${tall}px`,
     });
-    viewport.style.height = `${crowded && !this.fit.checked ? TALLEST : tall}px`;
+    viewport.style.height = `${crowded && !this.fit.checked ? tallest : tall}px`;
     // Hidden, the canvas cannot hold up scroll bars that the new extent does not need.
     this.canvas.hidden = true;
     const { clientWidth, clientHeight, scrollLeft, scrollTop } = viewport;
@@ -160,6 +183,8 @@ class Heatmap {
     this.canvas.hidden = false;
     this.columns = new Axis(keys.length, width, this.left, clientWidth, scrollLeft);
     this.rows = new Axis(queries.length, height, this.top, clientHeight, scrollTop);
+    byId("keys-title").style.cssText = `margin-left: ${this.left}px; width: ${this.columns.end - this.left}px`;
+    byId("queries-title").style.marginTop = `${this.top}px`;
   }
 
   draw() {
@@ -198,16 +223,7 @@ class Heatmap {
   visibleLevels() {
     const { rows, columns, levels } = this;
     const [height, width] = [rows, columns].map((axis) => Math.ceil(axis.shown * Math.min(1, axis.cell)));
-    const merged = new Uint8Array(width * height);
-    for (let row = 0; row < rows.shown; row++) {
-      const from = (rows.first + row) * columns.count + columns.first;
-      const to = Math.floor((row * height) / rows.shown) * width;
-      for (let column = 0; column < columns.shown; column++) {
-        const pixel = to + Math.floor((column * width) / columns.shown);
-        merged[pixel] = Math.max(merged[pixel], levels[from + column]);
-      }
-    }
-    return [merged, width];
+    return [shrunk(levels, rows, columns, height, width), width];
   }
 
   drawLabels() {

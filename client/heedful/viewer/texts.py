@@ -1,0 +1,149 @@
+"""The source and the output as the scripts take them: two texts, and spans that count from 0."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from heedful._display import spelling
+from heedful.attention import Link, Span, Weights
+from heedful.viewer.content import Content, Side
+
+_NEAR = 16  # how far ahead to look for a token whose place is not known, in characters
+
+
+class _Shown(NamedTuple):
+    """A text with its prefix and special tokens spelled out around it."""
+
+    text: str
+    tokens: list[Span | None]
+    specials: list[Span]
+    words: list[Span]  # of the text itself, between blanks
+    shift: int  # from a result's spans to these
+
+
+def in_brief(content: Content) -> dict[str, Any]:
+    """The bare texts, and what the review found in them."""
+    source, output = content.source, content.output
+    texts = {"source": _text(source), "output": _text(output)}
+    return texts | _findings(content, -source.offset, -output.offset)
+
+
+def in_full(content: Content) -> tuple[dict[str, Any], NDArray[np.intp]]:
+    """Adds links and tokens. Also gives each (output token, source token) of the linked words."""
+    source, output = _shown(content.source), _shown(content.output)
+    notes = [content.caveat] if content.caveat else []
+    if content.alignment is None and content.attention and content.attention.cross is not None:
+        links = _strongest(content.attention.cross, source, output)
+        notes.append("These rough links follow the mean attention. align=True gives better ones.")
+    else:
+        links = [
+            Link(_moved(x.source, source.shift), _moved(x.target, output.shift), x.weight)
+            for x in content.alignment or ()
+        ]
+    if content.logprobs is None:
+        notes.append("logprobs=True adds each token's confidence.")
+    described = {
+        "source": source.text,
+        "output": output.text,
+        "specials": {"source": source.specials, "output": output.specials},
+        "links": [vars(link) for link in links],
+        "tokens": list(zip(output.tokens, content.logprobs or (), strict=False)),
+        "notes": notes,
+    }
+    keys = _overlaps(source.tokens, [link.source for link in links])
+    queries = _overlaps(output.tokens, [link.target for link in links])
+    return described | _findings(content, source.shift, output.shift), np.argwhere(queries @ keys.T)
+
+
+def _findings(content: Content, source: int, target: int) -> dict[str, Any]:
+    """`source` and `target` are added to the spans of each side. What is empty is left out."""
+    repair = content.repair
+    found = {
+        "warnings": [
+            {
+                "kind": x.kind,
+                "message": x.message,
+                "source": x.source and _moved(x.source, source),
+                "target": x.target and _moved(x.target, target),
+            }
+            for x in content.warnings
+        ],
+        "citations": [
+            {"target": _moved(x.target, target), "sources": [_moved(s, source) for s in x.sources]}
+            for x in content.citations or ()
+        ],
+        "repairs": [{"method": repair.method, "first_text": repair.first_text}] if repair else [],
+        "risk": None if content.risk is None else round(content.risk, 4),
+    }
+    return {name: value for name, value in found.items() if value not in (None, [])}
+
+
+def _moved(span: Span, shift: int) -> Span:
+    return span[0] + shift, span[1] + shift
+
+
+def _text(side: Side) -> str:
+    return "".join(spelling.texts(side.tokens)).strip() if side.text is None else side.text
+
+
+def _shown(side: Side) -> _Shown:
+    text, pieces = _text(side), spelling.texts(side.tokens)
+    if side.text is None or not side.spans:
+        places = _located(text, pieces)
+    else:
+        places = [span and _moved(span, -side.offset) for span in side.spans]
+    placed = [i for i, place in enumerate(places) if place]
+    first, last = (placed[0], placed[-1] + 1) if placed else (0, 0)
+
+    before, leading = _spelled(pieces[:first], 0)
+    start = len(before) + 1 if before else 0
+    end = start + len(text) + 1
+    after, trailing = _spelled(pieces[last:], end)
+    return _Shown(
+        text=before.ljust(start) + text + (after and f" {after}"),
+        tokens=[*leading, *(x and _moved(x, start) for x in places[first:last]), *trailing],
+        specials=[(at, at + len(x)) for at, x in [(0, before), (end, after)] if x],
+        words=[_moved(word.span(), start) for word in re.finditer(r"\S+", text)],
+        shift=start - side.offset,
+    )
+
+
+def _spelled(pieces: list[str], start: int) -> tuple[str, list[Span]]:
+    """Tokens that have no place in the text: their own text, and their spans if put at `start`."""
+    text, spans = "", []
+    for piece in pieces:
+        longer = (text + piece).lstrip()
+        spans.append((start + len(text), start + len(longer)))
+        text = longer
+    return text.rstrip(), spans
+
+
+def _located(text: str, pieces: list[str]) -> list[Span | None]:
+    """Where the tokens seem to be, for a result that does not say."""
+    places: list[Span | None] = []
+    done = 0
+    for piece in map(str.strip, pieces):
+        start = text.find(piece, done, done + len(piece) + _NEAR)
+        places.append(None if start < 0 else (start, done := start + len(piece)))
+    return places
+
+
+def _overlaps(tokens: Sequence[Span | None], words: Sequence[Span]) -> NDArray[np.float32]:
+    """[token, word]: 1 where the two share a character."""
+    a, b = (np.array([x or (0, 0) for x in spans]).reshape(-1, 2) for spans in (tokens, words))
+    shared = np.minimum(a[:, 1:], b[:, 1]) - np.maximum(a[:, :1], b[:, 0])
+    return np.asarray(shared > 0, np.float32)
+
+
+def _strongest(cross: Weights, source: _Shown, output: _Shown) -> list[Link]:
+    """Links each output word to the source word that it attends to most."""
+    keys, queries = (_overlaps(side.tokens, side.words) for side in (source, output))
+    rows = queries.T @ cross.mean((0, 1), np.float32) @ keys  # [output word, source word]
+    return [
+        Link(source.words[row.argmax()], word, float(row.max() / row.sum()))
+        for word, row in zip(output.words, rows, strict=True)
+        if row.any()
+    ]
