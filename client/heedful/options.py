@@ -1,7 +1,7 @@
 """The keyword options, declared once. For a call, None is the same as leaving one out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
@@ -16,6 +16,7 @@ Ids: TypeAlias = Sequence[int] | IntegerArray
 TextOrIds: TypeAlias = str | Ids
 Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
 Task: TypeAlias = Literal["translate", "summarize", "other"]
+Format: TypeAlias = Literal["text", "html", "xml", "markdown", "srt", "vtt", "po", "json"]
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
@@ -109,12 +110,14 @@ class GenerateOptions(ScoreOptions, total=False):
     seed: int | None
     target_prefix: TextOrIds | None
     repair: bool | None  # check, try again where the output looks wrong, and keep the best
+    glossary: Mapping[str, str] | None  # from terms of the source to what they must become
 
 
 class DocumentOptions(GenerateOptions, total=False):
     """What `generate_document` takes."""
 
     split: Literal["sentences", "parts"] | None  # "parts" are as long as the model reads
+    format: Format | None  # what kind of file the text is; only its prose changes
 
 
 class ManyOptions(TypedDict, total=False):

@@ -119,7 +119,7 @@ def document(text: object, options: DocumentOptions) -> Call[Document]:
     fields, sending = _fields(options, DocumentOptions)
     source = values.text("text", text)
     request = pb.GenerateDocumentRequest(**fields, text=source)
-    return Call("GenerateDocument", request, sending, partial(replies.document, source))
+    return Call("GenerateDocument", request, sending, partial(replies.document, request))
 
 
 def tokenize(text: object, options: TokenizeOptions) -> Call[list[int]]:
@@ -165,7 +165,12 @@ _EARLY_STOPPING = {
 }
 _ENUMS = {
     name: values.short_names(enum)
-    for name, enum in {"priority": pb.Priority, "split": pb.Split, "task": pb.Task}.items()
+    for name, enum in [
+        ("format", pb.Format),
+        ("priority", pb.Priority),
+        ("split", pb.Split),
+        ("task", pb.Task),
+    ]
 }
 _SHORTHANDS = {"cross": AttentionSpec(), "all": AttentionSpec(encoder=True, decoder=True)}
 _DTYPES = {"float32": pb.DATA_TYPE_FLOAT32, "float16": pb.DATA_TYPE_FLOAT16}
@@ -205,6 +210,8 @@ def _field(name: str, value: object, wire_type: int) -> dict[str, Any]:
         case "bad_words":
             words = enumerate(values.sequence(name, value, "a list of words"))
             return {name: [values.text(f"{name}[{i}]", word) for i, word in words]}
+        case "glossary":
+            return {name: values.terms(name, value)}
         case "target_prefix":
             return _text_or_ids(name, value, "target_prefix", "target_prefix_ids")
         case "bad_words_ids":

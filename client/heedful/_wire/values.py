@@ -8,6 +8,7 @@ import numbers
 import operator
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -85,6 +86,17 @@ def integers(name: str, value: object, expected: str = "a list of integers") -> 
     if set(map(type, items)) == {int} and min(items) in INT32 and max(items) in INT32:
         return list(items)  # the usual case, many times faster
     return [integer(f"{name}[{i}]", item) for i, item in enumerate(items)]
+
+
+def terms(name: str, value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise wrong_type(name, "a dict from terms to their translations", value)
+    try:
+        "".join(chain(value, value.values())).encode()  # checks them all at once
+    except (TypeError, UnicodeError):
+        for term, translation in value.items():
+            text(f"{name}[{text(f'each term of {name}', term)!r}]", translation)
+    return dict(value)
 
 
 def choice(name: str, value: object, choices: Mapping[Any, T]) -> T:

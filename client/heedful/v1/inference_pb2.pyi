@@ -19,6 +19,52 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _Format:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _FormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Format.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    FORMAT_UNSPECIFIED: _Format.ValueType  # 0
+    """The same as FORMAT_TEXT."""
+    FORMAT_TEXT: _Format.ValueType  # 1
+    FORMAT_HTML: _Format.ValueType  # 2
+    """A page, or a part of one."""
+    FORMAT_XML: _Format.ValueType  # 3
+    """A document, or a part of one."""
+    FORMAT_MARKDOWN: _Format.ValueType  # 4
+    """CommonMark, with GitHub's extensions and front matter."""
+    FORMAT_SRT: _Format.ValueType  # 5
+    """SubRip subtitles."""
+    FORMAT_VTT: _Format.ValueType  # 6
+    """WebVTT subtitles."""
+    FORMAT_PO: _Format.ValueType  # 7
+    """A gettext catalogue or template, whose empty translations are filled in."""
+    FORMAT_JSON: _Format.ValueType  # 8
+    """A table of strings, nested or flat."""
+
+class Format(_Format, metaclass=_FormatEnumTypeWrapper):
+    """What kind of file a document is. docs/documents.md says what is prose in each."""
+
+FORMAT_UNSPECIFIED: Format.ValueType  # 0
+"""The same as FORMAT_TEXT."""
+FORMAT_TEXT: Format.ValueType  # 1
+FORMAT_HTML: Format.ValueType  # 2
+"""A page, or a part of one."""
+FORMAT_XML: Format.ValueType  # 3
+"""A document, or a part of one."""
+FORMAT_MARKDOWN: Format.ValueType  # 4
+"""CommonMark, with GitHub's extensions and front matter."""
+FORMAT_SRT: Format.ValueType  # 5
+"""SubRip subtitles."""
+FORMAT_VTT: Format.ValueType  # 6
+"""WebVTT subtitles."""
+FORMAT_PO: Format.ValueType  # 7
+"""A gettext catalogue or template, whose empty translations are filled in."""
+FORMAT_JSON: Format.ValueType  # 8
+"""A table of strings, nested or flat."""
+global___Format = Format
+
 class _Split:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -914,14 +960,17 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
     DECODING_FIELD_NUMBER: builtins.int
     PRIORITY_FIELD_NUMBER: builtins.int
     SPLIT_FIELD_NUMBER: builtins.int
+    FORMAT_FIELD_NUMBER: builtins.int
     model: builtins.str
     """A name from ListModels. Empty means the default model."""
     text: builtins.str
-    """Plain text. It may be empty."""
+    """The text, or a file's contents. It may be empty."""
     priority: global___Priority.ValueType
     """How urgent this is beside other requests."""
     split: global___Split.ValueType
     """What the model is given at a time."""
+    format: global___Format.ValueType
+    """What kind of file the text is. Only its prose changes."""
     @property
     def input(self) -> global___InputOptions:
         """How to read each sentence. One that passes the limit is split further, never truncated."""
@@ -944,9 +993,10 @@ class GenerateDocumentRequest(google.protobuf.message.Message):
         decoding: global___DecodingOptions | None = ...,
         priority: global___Priority.ValueType = ...,
         split: global___Split.ValueType = ...,
+        format: global___Format.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "output", b"output"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "split", b"split", "text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["decoding", b"decoding", "format", b"format", "input", b"input", "model", b"model", "output", b"output", "priority", b"priority", "split", b"split", "text", b"text"]) -> None: ...
 
 global___GenerateDocumentRequest = GenerateDocumentRequest
 
@@ -961,12 +1011,15 @@ class GenerateDocumentResponse(google.protobuf.message.Message):
     REQUEST_ID_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
+    FORMAT_FIELD_NUMBER: builtins.int
     text: builtins.str
     """The document, with the best output in the place of each sentence."""
     request_id: builtins.str
     """Names this call in the server's log."""
     task: global___Task.ValueType
     """As given, or else as inferred."""
+    format: global___Format.ValueType
+    """How the text was read. A server that is too old to know formats leaves it out."""
     @property
     def sentences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Sentence]:
         """In order. Text with nothing to generate from is copied, and is not listed here."""
@@ -983,8 +1036,9 @@ class GenerateDocumentResponse(google.protobuf.message.Message):
         request_id: builtins.str = ...,
         warnings: collections.abc.Iterable[global___Warning] | None = ...,
         task: global___Task.ValueType = ...,
+        format: global___Format.ValueType = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "sentences", b"sentences", "task", b"task", "text", b"text", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["format", b"format", "request_id", b"request_id", "sentences", b"sentences", "task", b"task", "text", b"text", "warnings", b"warnings"]) -> None: ...
 
 global___GenerateDocumentResponse = GenerateDocumentResponse
 
@@ -1003,7 +1057,9 @@ class Sentence(google.protobuf.message.Message):
 
     @property
     def target(self) -> global___Span:
-        """The place of its output in the response's text."""
+        """The place of its output in the response's text. The hypothesis has that same text, with its
+        markup and its escapes.
+        """
 
     @property
     def result(self) -> global___Result:
@@ -1300,6 +1356,22 @@ class DecodingOptions(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class GlossaryEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MAX_NEW_TOKENS_FIELD_NUMBER: builtins.int
     MIN_NEW_TOKENS_FIELD_NUMBER: builtins.int
     NUM_BEAMS_FIELD_NUMBER: builtins.int
@@ -1320,6 +1392,7 @@ class DecodingOptions(google.protobuf.message.Message):
     TARGET_PREFIX_IDS_FIELD_NUMBER: builtins.int
     BAD_WORDS_FIELD_NUMBER: builtins.int
     REPAIR_FIELD_NUMBER: builtins.int
+    GLOSSARY_FIELD_NUMBER: builtins.int
     max_new_tokens: builtins.int
     """The most tokens to generate. 512 where the checkpoint sets no length."""
     min_new_tokens: builtins.int
@@ -1367,6 +1440,12 @@ class DecodingOptions(google.protobuf.message.Message):
         bad_words_ids, or to the checkpoint's bans.
         """
 
+    @property
+    def glossary(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """From terms of the source to what they must become. A term mapped to itself is left
+        untranslated. The source must be a text.
+        """
+
     def __init__(
         self,
         *,
@@ -1390,9 +1469,10 @@ class DecodingOptions(google.protobuf.message.Message):
         target_prefix_ids: global___TokenIds | None = ...,
         bad_words: collections.abc.Iterable[builtins.str] | None = ...,
         repair: builtins.bool | None = ...,
+        glossary: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words", b"bad_words", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words", b"bad_words", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "glossary", b"glossary", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_do_sample", b"_do_sample"]) -> typing.Literal["do_sample"] | None: ...
     @typing.overload

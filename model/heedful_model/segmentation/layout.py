@@ -1,13 +1,13 @@
 """Finds the running text in a document, and undoes its hard wrapping.
 
-Margins, list markers, blank lines and lines with no words belong to no passage.
+Margins, list markers, tabs, blank lines and lines with no words belong to no passage.
 """
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from heedful_model.segmentation.scripts import space_between
@@ -19,6 +19,9 @@ _MARKER = re.compile(r"(?:[-*+•◦‣▪–]|#{1,6}|\(?(?P<number>\d{1,3})[.)]
 _ADDRESS = re.compile(r"\W*+(?:https?://|www\.|[\w.+-]++@\w)")
 _LETTERED = re.compile(r"(?<!\S)(?=\S*?[^\W\d_])\S+")  # a word that may have a letter
 _STOP = re.compile(r"[.!?…:;。！？।؟][\W_]{0,3}$")
+
+_ANY_STOP = re.compile(r"[.!?…](?!\w)|[。！？।؟]")
+_CELL = re.compile(r"[^\s](?:[^\t]*[^\s])?")
 
 _WIDEST_WRAP = 160  # characters; a paragraph with a longer line is not hard-wrapped
 _NARROWEST_WRAP = 40
@@ -34,6 +37,14 @@ class Passage(NamedTuple):
         """The place in the document of `text[start:end]`."""
         first = self._locate(start)
         return first, self._locate(end - 1) + 1 if end > start else first
+
+    def pieces(self) -> Iterator[tuple[str, int, int]]:
+        """For each line: the space that joins it to the last, and its place in the document."""
+        space, ends = "", chain((here for here, _ in self.lines[1:]), [len(self.text)])
+        for (here, there), end in zip(self.lines, ends, strict=True):
+            following = " " * (self.text[end - 1] == " ")
+            yield space, there, there + end - here - len(following)
+            space = following
 
     def _locate(self, index: int) -> int:
         here, there = self.lines[bisect_right(self.lines, index, key=lambda line: line[0]) - 1]
@@ -81,11 +92,15 @@ def passages_in_steps(document: str) -> Iterator[Passage | None]:
     """Also yields None after each line's work, so that its caller can pause or stop."""
     paragraph: list[_Line] = []
     for line in chain(_lines(document), [_Line(len(document), "")]):
-        if line.text:
+        marker = _MARKER.match(line.text)
+        is_row = "\t" in line.text[marker.end() if marker else 0 :]
+        if line.text and not is_row:
             paragraph.append(line)
         elif paragraph:
             yield from _passages(paragraph)
             paragraph = []
+        for cell in _CELL.finditer(line.text) if is_row else ():
+            yield from _passages([_Line(line.start + cell.start(), cell[0])])
         yield None
 
 
@@ -98,12 +113,16 @@ def _lines(document: str) -> Iterator[_Line]:
 
 def _passages(paragraph: list[_Line]) -> Iterator[Passage | None]:
     """Joins the lines that were wrapped from one."""
-    is_prose = paragraph[-1].stops  # unlike a signature, an address or a bare list
-    is_wrapped, markers = True, []
+    width, has_stop, markers = 0, False, []
     for line in paragraph:
-        is_wrapped &= len(line.text) <= _WIDEST_WRAP
-        markers.append(_MARKER.match(line.text))
+        width = max(width, len(line.text))
+        markers.append(marker := _MARKER.match(line.text))
+        has_stop = has_stop or bool(_ANY_STOP.search(line.text, marker.end() if marker else 0))
         yield None
+    is_prose = paragraph[-1].stops  # unlike a signature, an address or a bare list
+    is_wrapped = width <= _WIDEST_WRAP
+    if not has_stop:  # Nothing shows a sentence, so only the lengths of the lines can.
+        is_wrapped = is_wrapped and _are_filled(paragraph, width)
     is_list = len(markers) - markers.count(None) > 1
 
     def continues(last: _Line, line: _Line, marker: re.Match[str] | None, in_item: bool) -> bool:
@@ -114,7 +133,8 @@ def _passages(paragraph: list[_Line]) -> Iterator[Passage | None]:
             return is_doubtful and was_full and not (last.stops or in_item)
         if not has_words(line.text):
             return line.stops and not last.stops and any(map(str.isalnum, line.text))
-        return was_full or line.text[0].islower()
+        is_unfinished = has_stop or in_item or last.text.endswith(",")
+        return was_full or (line.text[0].islower() and is_unfinished)
 
     block: _Block | None = None
     opener = ""  # the block's marker
@@ -128,6 +148,12 @@ def _passages(paragraph: list[_Line]) -> Iterator[Passage | None]:
         first = _Line(line.start + len(opener), line.text[len(opener) :])
         block = _Block(first) if has_words(first.text) else None
     yield block.passage() if block else None
+
+
+def _are_filled(lines: list[_Line], width: int) -> bool:
+    """Whether no line had room for the next one's first word, and not all begin with a capital."""
+    is_full = (len(a.text) + 1 + len(b.text.split()[0]) >= width for a, b in pairwise(lines))
+    return all(is_full) and not all(line.text[0].isupper() for line in lines)
 
 
 def _ends_early(line: str, following: str, is_prose: bool) -> bool:

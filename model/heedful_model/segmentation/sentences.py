@@ -16,6 +16,12 @@ _WINDOW = 4096  # characters. The segmenter holds the GIL, so it gets a little a
 _CLOSING, _OTHER = "”’»›)\\]}」』）》】", "\"'“‘„‚«‹(\\[{「『（《【"
 _ENCLOSING = re.compile(rf"(?!(?<=\w)['’]\w)[{_CLOSING}{_OTHER}]")
 _TRAILING = re.compile(rf"[{_CLOSING}{_OTHER}]++(?!\S)|\s?[{_CLOSING}]++(?!\S)|[{_CLOSING}]*")
+# The segmenter cuts after these abbreviations, though what follows belongs to them.
+_UNFINISHED = re.compile(
+    r"(?:(?<=[\d\s][aApP]\.[mM]\.)\s+(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:\w{0,3}day|\w{0,2}\.|,)"
+    r"|[A-Z]{1,3}T\b|UTC|\w+ (?:\w+ )?[Tt]ime\b|(?:Ea|We)stern|Central|Christmas|New Year|\d)"
+    r"|(?:(?<=\bapprox\.)|(?<=\b(?:max|min|avg|est)\.)|(?<=\b(?:incl|excl)\.))\s+[\d$€£a-z])"
+)
 _GOES_ON = re.compile(r"\s*+(.)")
 
 _PAUSES = [re.compile(pause) for pause in (r"[.!?;:]\s|[。；：]|\s[-–—]\s", r",\s|[，、،]", r"\s")]
@@ -28,6 +34,8 @@ def sentences(text: str, language: str) -> Iterator[Span]:
     """
     start = 0
     for end in _ends(_ENCLOSING.sub(" ", text), short_code(language) or "en"):
+        if _UNFINISHED.match(text, end):
+            continue
         trailing = _TRAILING.match(text, end)
         assert trailing
         following = _GOES_ON.match(text, trailing.end())

@@ -1,17 +1,17 @@
 """Groups a document's sentences into parts that are as long as the model reads."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
 
-Read: TypeAlias = Callable[[Span], Source | None]  # None if that stretch is too long
+T = TypeVar("T")
+Read: TypeAlias = Callable[[Span], T | None]  # None if that stretch is too long
 
 _SCRAP = 1 / 4  # of the part before. Given so little, a model that summarises invents the rest.
 
 
-def parts(sentences: Sequence[Span], read: Read) -> Iterator[tuple[Span, Source] | None]:
+def parts(sentences: Sequence[Span], read: Read[T]) -> Iterator[tuple[Span, T] | None]:
     """None marks a place to pause at."""
     first = 0
     while first < len(sentences):
@@ -31,7 +31,7 @@ def parts(sentences: Sequence[Span], read: Read) -> Iterator[tuple[Span, Source]
 
 
 def _last_that_fits(
-    sentences: Sequence[Span], first: int, read: Read
+    sentences: Sequence[Span], first: int, read: Read[T]
 ) -> Generator[None, None, int]:
     """Doubles its stride until the part is too long, and then halves it."""
     last, stride, is_growing = first, 1, True

@@ -1,6 +1,7 @@
 """Finds the model, and that model's own codes, for the languages that a caller names."""
 
 from collections.abc import Collection
+from functools import partial
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
@@ -19,6 +20,16 @@ def use_own_codes(served: ServedModel, how: pb.InputOptions) -> None:
     if how.source_language or how.target_language:
         how.source_language = own_code(served, how.source_language)
         how.target_language = own_code(served, how.target_language)
+
+
+def output_language(served: ServedModel, how: pb.InputOptions) -> str:
+    """As it was named, or else as the prefix or the model's one direction says. May be empty."""
+    if how.target_language:
+        return how.target_language
+    encode = partial(served.tokenizer.encode_source, "", limit=served.max_source_tokens)
+    asked = encode(prefix=how.prefix).ids
+    found = {x for _, x in served.tokenizer.pairs if encode(target_language=x).ids == asked}
+    return found.pop() if len(found) == 1 else ""
 
 
 def model_for(models: Collection[ServedModel], how: pb.InputOptions) -> ServedModel:

@@ -245,7 +245,7 @@ def _task(
     if align and not source.text:
         raise invalid_option(
             "align needs a text, since its links are places in one; give no ids."
-            " So do check, cite and repair, which read the links"
+            " So do check, cite, repair and glossary, which read the links"
         )
     return Task(source.ids, decoding, maps, served.calibration if align else None)
 

@@ -34,9 +34,14 @@ def move_source(result: pb.Result, move: Move) -> None:
 
 
 def move_target(result: pb.Result, move: Move) -> None:
-    _move((one.target for group in (result.warnings, result.citations) for one in group), move)
-    for output in result.hypotheses:
+    move_best(result, move)
+    for output in result.hypotheses[1:]:
         move_output(output, move)
+
+
+def move_best(result: pb.Result, move: Move) -> None:
+    _move((one.target for group in (result.warnings, result.citations) for one in group), move)
+    move_output(result.hypotheses[0], move)
 
 
 def move_output(output: pb.Hypothesis, move: Move) -> None:
@@ -54,6 +59,18 @@ def remove(output: pb.Hypothesis, first: int, last: int) -> None:
     if last > first:
         move_output(output, lambda a, b: None if first <= a <= b <= last else (place(a), place(b)))
         output.text = output.text[:first] + output.text[last:]
+
+
+def insert(output: pb.Hypothesis, at: int, text: str, token: int | None) -> None:
+    """The word around it grows. `token` is the unknown token that it stands for, if any."""
+    size = len(text)
+    words = [link for link in output.alignment.links if link.target.start == at]
+    move_output(output, lambda a, b: (a + size * (a >= at and b > at), b + size * (b > at)))
+    for link in words:
+        link.target.start = at
+    if token is not None:
+        output.spans[token].start, output.spans[token].end = at, at + size
+    output.text = output.text[:at] + text + output.text[at:]
 
 
 def _move(spans: Iterable[pb.Span], move: Move) -> None:

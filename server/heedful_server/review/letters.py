@@ -25,7 +25,7 @@ async def fill_holes(trial: Trial, output: pb.Hypothesis) -> bool:
                 trial, output.text, start
             )
             if missing:
-                _insert(output, token, start, missing)
+                edits.insert(output, start, missing, token)
                 filled += 1
     return bool(filled)
 
@@ -79,14 +79,3 @@ def _missing_capitals(tokenizer: Tokenizer) -> list[str]:
     return [
         a for a, b in pairs if len(b) == 1 and tokenizer.word_runs(b) and not tokenizer.word_runs(a)
     ]
-
-
-def _insert(output: pb.Hypothesis, token: int, at: int, missing: str) -> None:
-    """The unknown token gets the new text for its span, and the word around it grows."""
-    size = len(missing)
-    words = [link for link in output.alignment.links if link.target.start == at]
-    edits.move_output(output, lambda a, b: (a + size * (a >= at and b > at), b + size * (b > at)))
-    for link in words:
-        link.target.start = at
-    output.spans[token].start, output.spans[token].end = at, at + size
-    output.text = output.text[:at] + missing + output.text[at:]

@@ -11,7 +11,7 @@ from heedful_server.frontend.pipeline import OnProgress, Pipeline
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.monitoring.metrics import series
-from heedful_server.review import check
+from heedful_server.review import check, glossary
 from heedful_server.review.attempts import Attempt, Trial, Verdict
 from heedful_server.review.citations import cite
 from heedful_server.review.evidence import Finding
@@ -19,6 +19,7 @@ from heedful_server.review.letters import fill_holes
 from heedful_server.review.plain import plain_findings
 from heedful_server.review.repair import repair
 from heedful_server.review.task import infer_task
+from heedful_server.review.terms import Glossary, Term
 
 _UNCALIBRATED = (
     "this model's alignment is not calibrated, so omissions, additions and citations are rough, and"
@@ -44,12 +45,14 @@ class Reviewer:
         output: pb.OutputOptions = request.output
         if output.task not in pb.Task.values():
             raise invalid_option(f"task is {output.task}, which is not a value of Task")
-        if hasattr(request, "decoding") and request.decoding.HasField("repair"):
-            repairs = request.decoding.repair
+        decoding: pb.DecodingOptions = getattr(request, "decoding", None) or pb.DecodingOptions()
+        repairs = decoding.repair if decoding.HasField("repair") else repairs
+        self._glossary = Glossary(decoding.glossary) if decoding.glossary else None
         self._how, self._task, self._cites = request.input, output.task, output.cite
         self._repairs, self._checks = repairs, repairs or output.check
         self._keeps_alignment, self._keeps_logprobs = output.align, output.logprobs
-        if self._checks or self._cites:
+        self._judges = bool(self._checks or self._cites or self._glossary)
+        if self._judges:
             output.align = output.logprobs = True
 
     async def run(
@@ -59,13 +62,16 @@ class Reviewer:
         on_progress: OnProgress | None = None,
         *,
         follow_up: bool = False,
+        keeps_alignment: bool = False,
     ) -> Reply:
         """As `Pipeline.run`. An output that may yet be replaced has no progress to report."""
-        on_progress = None if self._repairs else on_progress
+        on_progress = None if self._repairs or self._glossary else on_progress
         reply = await self._pipeline.run(
             self._call, self._served, parsed, result, on_progress, follow_up=follow_up
         )
-        return await self._review(parsed, result, reply)
+        reply = await self._review(parsed, result, reply)
+        self._drop_evidence(parsed, result, keeps_alignment)
+        return reply
 
     async def score_together(
         self, scored: Sequence[tuple[ParsedRequest, pb.Result]], *, follow_up: bool
@@ -73,22 +79,22 @@ class Reviewer:
         await self._pipeline.score_together(self._call, self._served, scored, follow_up=follow_up)
         for parsed, result in scored:
             await self._review(parsed, result, Reply(result))
+            self._drop_evidence(parsed, result, keeps_alignment=False)
 
     async def _review(self, parsed: ParsedRequest, result: pb.Result, reply: Reply) -> Reply:
         findings: list[Finding] = []
-        if self._checks or self._cites:
+        if self._judges:
             instruction = parsed.source.prefix + parsed.source.text[: parsed.source.start]
             task = self._task or infer_task(self._served, self._how, instruction)
             trial = Trial(self._pipeline, self._call, self._served, self._how, parsed, task)
             verdict = await trial.compute(lambda: trial.judge(result.hypotheses[0]))
-            if self._repairs:
-                _, reply, verdict = await self._repair(trial, Attempt(result, reply, verdict))
+            terms = await self._terms(trial)
+            _, reply, verdict = await self._improve(trial, Attempt(result, reply, verdict), terms)
             await self._write_verdict(result, trial, verdict)
-            findings = verdict.findings if self._checks else []
+            findings += verdict.findings if self._checks else []
+            findings += glossary.findings(verdict.evidence, terms)
         plain = plain_findings(self._served.tokenizer, parsed, result.hypotheses[0])
         self.warn(result.warnings, [*plain, *findings])
-        if self._checks or self._cites:
-            self._drop_evidence(parsed, result)
         return reply
 
     def warn(self, warnings: Any, findings: Iterable[Finding]) -> None:
@@ -101,21 +107,28 @@ class Reviewer:
             kind = pb.WarningKind.Name(finding.kind).removeprefix("WARNING_KIND_").lower()
             series(self._pipeline.metrics.warnings, self._served.info.name, kind).inc()
 
-    async def _repair(self, trial: Trial, first: Attempt) -> Attempt:
+    async def _terms(self, trial: Trial) -> list[Term]:
+        if not (terms := self._glossary):
+            return []
+        source = trial.parsed.source
+        return await trial.compute(lambda: [*terms.find(source.text, source.start)])
+
+    async def _improve(self, trial: Trial, first: Attempt, terms: Sequence[Term]) -> Attempt:
         """Leaves the best attempt in the first one's result."""
         result, first_text = first.result, first.result.hypotheses[0].text
-        (best, reply, verdict), method = await repair(trial, first)
-        if method:
-            best.timings.queue_seconds = result.timings.queue_seconds
+        best, method = await repair(trial, first) if self._repairs else (first, "")
+        methods = [method] if method and best.result.hypotheses[0].text != first_text else []
+        _, reply, verdict = best = await glossary.use_terms(trial, best, terms)
+        if best is not first:
+            best.result.timings.queue_seconds = result.timings.queue_seconds
             reply.move_to(result)
-        methods = [method] if method else []
-        if await fill_holes(trial, result.hypotheses[0]):
+        if self._repairs and await fill_holes(trial, result.hypotheses[0]):
             verdict = await trial.compute(lambda: trial.judge(result.hypotheses[0]))
             methods.append("letters")
-        if result.hypotheses[0].text != first_text:
+        if methods:
             result.repair.method, result.repair.first_text = "+".join(methods), first_text
-            for method in methods:
-                series(self._pipeline.metrics.repairs, self._served.info.name, method).inc()
+        for method in methods:
+            series(self._pipeline.metrics.repairs, self._served.info.name, method).inc()
         return Attempt(result, reply, verdict)
 
     async def _write_verdict(self, result: pb.Result, trial: Trial, verdict: Verdict) -> None:
@@ -127,12 +140,14 @@ class Reviewer:
             )
         if self._checks and trial.task == pb.TASK_OTHER and not self._task:
             result.caveat = _UNKNOWN_TASK
-        elif not self._served.calibration.calibrated:
+        elif (self._checks or self._cites) and not self._served.calibration.calibrated:
             result.caveat = _UNCALIBRATED
 
-    def _drop_evidence(self, parsed: ParsedRequest, result: pb.Result) -> None:
-        for output in result.hypotheses:
-            if not self._keeps_alignment:
+    def _drop_evidence(
+        self, parsed: ParsedRequest, result: pb.Result, keeps_alignment: bool
+    ) -> None:
+        for output in result.hypotheses if self._judges else ():
+            if not (keeps_alignment or self._keeps_alignment):
                 output.ClearField("alignment")
                 output.ClearField("spans")
             if parsed.generates and not self._keeps_logprobs:

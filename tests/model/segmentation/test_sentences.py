@@ -30,6 +30,23 @@ def split(document, language="en"):
             'He said: "Go home. It is late." "Why?" she asked. (It\'s 5" long. Yes.) No.',
             'He said: "Go home.|It is late."|"Why?" she asked.|(It\'s 5" long.|Yes.)|No.',
         ),
+        (
+            "We go at 6 p.m. Friday or 9 A.M. CET. It ends at 7 p.m. Police say so.",
+            "We go at 6 p.m. Friday or 9 A.M. CET.|It ends at 7 p.m.|Police say so.",
+        ),
+        ("It weighs approx. 5 tons. Go.", "It weighs approx. 5 tons.|Go."),
+        ("buy milk\ncall the bank\nwater the plants", "buy milk|call the bank|water the plants"),
+        ("To do:\nbuy milk\ncall the bank", "To do:|buy milk|call the bank"),
+        (
+            "Ask the bank about the transfer from last March\nWater the plants in the hall",
+            "Ask the bank about the transfer from last March|Water the plants in the hall",
+        ),
+        (
+            "a title that has no full stop and that was wrapped\nat the usual width",
+            "a title that has no full stop and that was wrapped at the usual width",
+        ),
+        ("name\tcolour\nred apple\t\tgreen leaf", "name|colour|red apple|green leaf"),
+        ("1.\tThe bridge is\n\tclosed.", "The bridge is closed."),
         ("« Oui. » Non.", "« Oui. »|Non."),
         (
             "안녕하세요. 어디 가요? 오래된 다리는\n수리 중입니다!",

@@ -14,11 +14,12 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.segmentation import layout
 from heedful_server.documents import splitting
-from heedful_server.documents.generation import answer_document
+from heedful_server.documents.generation import in_slices
 from heedful_server.frontend.admission import Queue
 from heedful_server.frontend.workers import Workers
 from heedful_server.messages import Origin
 from tests.local import DE
+from tests.server.documents.support import answer, read_document, request
 
 NOTES = (
     "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
@@ -29,18 +30,9 @@ GERMAN_BUS = ["Bus", "12", "war", "verspätet", "."]
 LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
 
 
-def request(text, **fields):
-    return pb.GenerateDocumentRequest(text=text, **fields)
-
-
-def read_document(served, message):
-    return asyncio.run(splitting.read_document(served, message, Workers("documents", 1), ORIGIN))
-
-
-def answer(served, document, run):
-    response = pb.GenerateDocumentResponse()
-    asyncio.run(answer_document(served, document, response, run))
-    return response
+def reading(served, text):
+    document = splitting.Document.of(message := request(text), pb.TASK_TRANSLATE)
+    return splitting.read_document(served, message, document)
 
 
 def test_every_sentence_is_translated(client):
@@ -62,7 +54,7 @@ def test_a_second_try_leaves_no_trace_in_spans_or_links(client):
 
 
 def test_the_layout_is_kept_and_spans_count_from_the_start(client):
-    sources = ["Good night.", "The old bridge is\n    closed for repairs.", "It says 출구."]
+    sources = ["Good night.", "The old bridge is\n    closed for repairs.", "It says so."]
     text = LAYOUT.format(*sources)
     options = {"prefix": DE, "align": True, "attention": "cross", "num_beams": 2}
     document = client.generate_document(text, **options)
@@ -76,12 +68,19 @@ def test_the_layout_is_kept_and_spans_count_from_the_start(client):
 
     assert document.text == LAYOUT.format(*(result.text for result in alone))
     assert [text[slice(*one.source_span)] for one in document.sentences] == sources
-    assert [text[slice(*span)] for span in document.unknown_spans] == ["출구"]
     for sentence, source, result in zip(document.sentences, unwrapped, alone, strict=True):
         assert document.text[slice(*sentence.target_span)] == sentence.text == result.text
         assert sentence.alignment
         assert words(sentence, text, document.text) == words(result, source, result.text)
         np.testing.assert_array_equal(sentence.attention.cross, result.attention.cross)
+
+
+def test_words_that_the_vocabulary_lacks_are_copied_and_warned_of(client):
+    text = "Good night.\n\nThe sign says 출구."
+    document = client.generate_document(text, prefix=DE)
+    assert document.text.count("출구") == 1
+    assert [text[slice(*span)] for span in document.unknown_spans] == ["출구"]
+    assert [x.kind for x in document.warnings] == ["unknown_source"]
 
 
 @pytest.mark.parametrize("text", ["", " \n\n", "* * *\n42\n\u200b"])
@@ -191,16 +190,15 @@ def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
 
 @pytest.mark.parametrize("unit", ["1\n", "\n", "Go. ", "a\n"])
 def test_splitting_pauses_often_whatever_the_text(unit, tiny, local):
-    steps = splitting._sentences(local(tiny("bart")).served, request(unit * 4000))
-    assert sum(1 for _ in steps) >= 4000
+    assert sum(1 for _ in reading(local(tiny("bart")).served, unit * 4000)) >= 4000
 
 
 def test_a_document_is_split_no_further_once_its_call_has_ended(tiny, local, monkeypatch):
     async def cancel_soon():
-        message, workers = request("1\n" * 2_000_000), Workers("documents", 1)
-        reading = splitting.read_document(local(tiny("bart")).served, message, workers, ORIGIN)
+        workers = Workers("documents", 1)
+        steps = reading(local(tiny("bart")).served, "1\n" * 2_000_000)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(reading, 0.05)
+            await asyncio.wait_for(in_slices(steps, workers, ORIGIN), 0.05)
         await workers.run(ORIGIN, lambda: None)
 
     lines, read = [], layout._lines

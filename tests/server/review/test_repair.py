@@ -40,7 +40,8 @@ def test_a_damaged_output_is_replaced_and_the_result_says_how(source, text, meth
     assert (result.alignment, result.logprobs, result.score) == (None, None, None)
     assert client.generate(DE + source, repair=True).text == text
     assert client.generate_document(source, prefix=DE).text == text
-    assert client.generate_document(source, prefix=DE, repair=False).text == first.text
+    unrepaired = client.generate_document(source, prefix=DE, repair=False)
+    assert unrepaired.text == (text if first.unknown_spans else first.text)  # Names are protected.
 
 
 def test_a_lost_sentence_comes_back(client):

@@ -1,0 +1,169 @@
+"""Makes an output use a glossary's terms, by decoding again from the word that each replaces."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.decoding.resolve import given
+from heedful_model.decoding.task import Task
+from heedful_model.errors import InputError
+from heedful_model.segmentation.scripts import space_between
+from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.validation import ParsedRequest
+from heedful_server.review import edits
+from heedful_server.review.attempts import Attempt, Trial
+from heedful_server.review.evidence import Evidence, Finding, quote
+from heedful_server.review.plain import holes
+from heedful_server.review.terms import Term
+
+_MOST_TRIES = 24
+_HOLE = "\ue000"  # No vocabulary has it, so it is the unknown token again.
+_CHOICES, _LONGEST_ARTICLE = 8, 6  # beams; letters
+_DAMAGE = {pb.WARNING_KIND_OMISSION, pb.WARNING_KIND_REPETITION, pb.WARNING_KIND_NUMBER}
+
+
+async def use_terms(trial: Trial, best: Attempt, terms: Sequence[Term]) -> Attempt:
+    """Goes through the output from left to right, so that each term stays once it is in."""
+    tries = Counter[Term]()
+    for _ in range(_MOST_TRIES):
+        evidence = best.verdict.evidence
+        places = [(_place(evidence, x), x) for x in _unused(evidence, terms) if tries[x] < 2]
+        if not places:
+            break
+        place, term = min(places)
+        tries[term] += 1
+        with suppress(InputError):  # With the term, the output passes a limit.
+            if better := await _with_term(trial, best, term, place):
+                trial.pipeline.release(trial.call, best.reply.requests)
+                best = better
+    return best
+
+
+def findings(evidence: Evidence, terms: Sequence[Term]) -> Iterator[Finding]:
+    for term in _unused(evidence, terms):
+        message = f"{evidence.source.quote(term.span)} did not become {quote(term.translation)}"
+        yield Finding(pb.WARNING_KIND_GLOSSARY, message, term.span, _place(evidence, term))
+
+
+def _unused(evidence: Evidence, terms: Sequence[Term]) -> Iterator[Term]:
+    """Where a translation occurs too seldom, the links say which of its terms lack it."""
+    wanted = Counter(term.translation for term in terms)
+    for term in terms:
+        uses = term.uses(evidence.target.text)
+        linked = (x.target for x in evidence.links if _overlap(x.source, term.span))
+        if len(uses) < wanted[term.translation] and not any(
+            _overlap(target, use) for target in linked for use in uses
+        ):
+            yield term
+
+
+def _place(evidence: Evidence, term: Term) -> Span:
+    """The words that it became. If it was left out, the place after the word before it."""
+    text = evidence.target.text
+    if own := [link for link in evidence.links if _overlap(link.source, term.span)]:
+        start, end = max(own, key=lambda link: link.weight).target
+        others = sorted({link.target for link in own})
+        for first, last in [*others, *reversed(others)]:  # It takes in those that it touches.
+            if not text[min(end, last) : max(start, first)].strip(" -"):
+                start, end = min(start, first), max(end, last)
+        return start, end
+    before = [link for link in evidence.links if link.source[1] <= term.span[0]]
+    at = max(before, key=lambda link: (link.source, link.weight)).target[1] if before else 0
+    return at, at
+
+
+async def _with_term(trial: Trial, old: Attempt, term: Term, place: Span) -> Attempt | None:
+    """The model goes on from the term. If that does damage, the rest stays as it was."""
+    output, tokenizer = old.result.hypotheses[0], trial.served.tokenizer
+    parts = [output.text[: place[0]], output.text[place[1] :]]
+    for _, (at, _) in reversed(holes(tokenizer, trial.parsed, output)):
+        if not place[0] <= at < place[1]:
+            side, at = (0, at) if at < place[0] else (1, at - place[1])
+            parts[side] = parts[side][:at] + _HOLE + parts[side][at:]
+    (before, after), word, replaced = parts, term.translation, output.text[slice(*place)]
+    if not (replaced or not before):
+        before += space_between(before, word)
+    if not any(map(str.isalnum, before)) and output.text[:1].isupper() and not term.is_name:
+        word = word[0].upper() + word[1:]
+    before = await _agreeing(trial, before, word)
+    after = space_between(word, after) * after[:1].isalnum() + after
+    # The model would still like to write the word that it chose.
+    banned = tokenizer.word_runs(replaced) if replaced not in after + word else []
+
+    for opening, ending in ((before + word, False), (before + word + after, True)):
+        if not (parsed := _continuing(trial, opening, () if ending else banned)):
+            return None
+        result, reply = await trial.run(parsed)
+        for hypothesis in result.hypotheses:
+            _restore(trial, hypothesis, opening)
+        verdict = await trial.compute(lambda: trial.judge(result.hypotheses[0]))  # noqa: B023
+        uses = term.uses(verdict.evidence.target.text)
+        is_used = any(start == len(before.replace(_HOLE, "")) for start, _ in uses)
+        if is_used and (ending or not _DAMAGE & (verdict.faults - old.verdict.faults)):
+            return Attempt(result, reply, verdict)
+        trial.pipeline.release(trial.call, reply.requests)
+    return None
+
+
+async def _agreeing(trial: Trial, before: str, word: str) -> str:
+    """Chooses the short word before a term again, since an article must agree with its noun."""
+    head, space, article = before[:-1].rpartition(" ")
+    beams, head = min(_CHOICES, trial.served.limits.max_beams), head + space
+    is_article = before.endswith(" ") and article.isalpha() and len(article) <= _LONGEST_ARTICLE
+    if not (is_article and beams > 1 and (parsed := _continuing(trial, head, ()))):
+        return before
+    decoding = parsed.task.decoding
+    rules = decoding.rules._replace(max_length=len(decoding.prompt) + 1, forced_last=None)
+    decoding = decoding._replace(rules=rules, beams=beams, results=beams, sampling=None)
+    result, _ = await trial.run(parsed._replace(task=Task(parsed.task.source, decoding)))
+    others = (x.text.rpartition(" ")[2] for x in result.hypotheses)
+    # The forms of one word are alike: der and das, le and la, ein and eine.
+    choices = sorted({article, *(x for x in others if x[:1] == article[0] and x.isalpha())})
+    if len(choices) == 1:
+        return before
+    targets = []
+    for choice in choices:
+        start, *ids = _prompt(trial, f"{head}{choice} {word}")
+        task = Task(parsed.task.source, given(trial.served.info.defaults, ids, start))
+        targets.append(parsed._replace(task=task, generates=False))
+    return f"{head}{max(zip(await trial.score(targets), choices, strict=True))[1]} "
+
+
+def _prompt(trial: Trial, opening: str) -> tuple[int, ...]:
+    decoding, served = trial.parsed.task.decoding, trial.served
+    ids = served.tokenizer.encode_target_prefix(
+        opening.rstrip(), limit=served.limits.max_new_tokens - 1
+    )
+    first = decoding.rules.forced_first
+    return decoding.prompt[0], *([] if first is None else [first]), *ids
+
+
+def _continuing(trial: Trial, opening: str, banned: Sequence[list[int]]) -> ParsedRequest | None:
+    """None if that would undo the caller's `target_prefix`, or leave no room."""
+    task, prompt = trial.parsed.task, _prompt(trial, opening)
+    own, rules = task.decoding.prompt, task.decoding.rules
+    if prompt[: len(own)] != own or len(prompt) >= rules.max_length:
+        return None
+    rules = rules._replace(bad_words=(*rules.bad_words, *map(tuple, banned)))
+    decoding = task.decoding._replace(prompt=prompt, rules=rules)
+    return trial.parsed._replace(task=task._replace(decoding=decoding))
+
+
+def _restore(trial: Trial, output: pb.Hypothesis, opening: str) -> None:
+    """Puts back what the tokenizer lost of the opening, such as a letter that it lacks."""
+    tokenizer, opening = trial.served.tokenizer, opening.rstrip()
+    decoded = tokenizer.decode(tokenizer.encode_target_prefix(opening))
+    if output.text.startswith(decoded) and decoded != (wanted := opening.replace(_HOLE, "")):
+        changes = SequenceMatcher(None, decoded, wanted, autojunk=False).get_opcodes()
+        gaps = {span: token for token, span in holes(tokenizer, trial.parsed, output)}
+        for kind, start, end, first, last in reversed(changes):
+            if kind != "equal":
+                edits.remove(output, start, end)
+                token = gaps.get((start, start), gaps.get((start - 1, start - 1)))
+                edits.insert(output, start, wanted[first:last], token)
+
+
+def _overlap(a: Span, b: Span) -> bool:
+    return a[0] < b[1] and b[0] < a[1]
