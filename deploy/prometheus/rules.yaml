@@ -77,3 +77,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} serves {{ $labels.model }} on plain torch, which is slower."
           runbook: docs/runbook.md#heedfulfallbackbackend
+
+      - alert: HeedfulReloadFailed
+        expr: heedful_reload_failed{job="heedful"} == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not load its new models, and serves the old."
+          runbook: docs/runbook.md#heedfulreloadfailed

@@ -16,25 +16,23 @@ from heedful_server.config import Config, ModelSource
 from heedful_server.cpu_quota import usable_cores
 from heedful_server.errors import ServerError, missing_extra
 from heedful_server.lifecycle.parent import exit_with_parent
+from heedful_server.models_file import SYNTAX, check_names, parse_model, read_models
 from heedful_server.monitoring.logs import start_log
+
+log = logging.getLogger(__name__)
 
 
 class _ModelSource(click.ParamType[ModelSource]):
-    name = "[NAME=]HUB_ID[@REVISION] | [NAME=]FOLDER"
+    name = SYNTAX
     envvar_list_splitter = ","
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> ModelSource:
-        text = value.strip()
-        name, named, source = text.partition("=")
-        if os.path.isdir(text):  # noqa: PTH112 (Path.is_dir raises where it has no permission)
-            name = source = text
-        elif not named:
-            name, source = text.partition("@")[0], text
-        if not name or not source:
-            self.fail(f"{value!r} is not {self.name}", param, ctx)
-        return ModelSource(name, source)
+        try:
+            return parse_model(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
 class _NamedFile(click.ParamType[tuple[str | None, Path]]):
@@ -92,6 +90,11 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     multiple=True,
     default=["google-t5/t5-small"],
     help="A model to serve. Of several, the first is the default.",
+)
+@click.option(
+    "--models-file",
+    **_FILE,
+    help="A --model value on each line. It is read again on SIGHUP, and when it changes.",
 )
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", **_count(0, 65535), default=50051, help="For gRPC. 0 takes a free one.")
@@ -206,9 +209,9 @@ def command(**flags: Any) -> None:
 
     Each flag can also be set as HEEDFUL_<FLAG>, with commas between repeated values.
     """
-    config = config_of(flags)
-    _check_together(config)
+    config = _with_models(config_of(flags))
     start_log(config.log_format)
+    _check_together(config)
     if config.private_socket:
         exit_with_parent(config.private_socket)
     if config.log_format == "json":  # Whatever else writes to standard error would spoil it.
@@ -235,14 +238,31 @@ def config_of(flags: dict[str, Any]) -> Config:
     return replace(Config(**flags), front_ends=flags["front_ends"] or usual)
 
 
+def _with_models(config: Config) -> Config:
+    """The file wins over HEEDFUL_MODEL, which the image always sets."""
+    source = click.get_current_context().get_parameter_source("model")
+    if config.models_file and source is click.core.ParameterSource.COMMANDLINE:
+        raise click.UsageError("--model and --models-file exclude each other; give only one")
+    try:
+        models = read_models(config.models_file) if config.models_file else config.model
+        check_names(models)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    return replace(config, model=models)
+
+
 def _check_together(config: Config) -> None:
     names = [name for name, _ in config.model]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise click.UsageError(f"two models are named {twice}; give one as NAME={twice}")
-    if unknown := next((name for name, _ in config.alignment if name not in (None, *names)), None):
-        raise click.UsageError(
-            f"--alignment names {unknown}, but the models are {', '.join(names)}"
-        )
+    for name, _ in config.alignment:
+        if config.models_file and not name:
+            raise click.UsageError(
+                "--alignment needs NAME=, since --models-file's default may change"
+            )
+        if name and name not in names:
+            mismatch = f"--alignment names {name}, but the models are {', '.join(names)}"
+            if not config.models_file:
+                raise click.UsageError(mismatch)
+            log.warning(mismatch)  # The file may have it later.
     ports = [port for port in (config.port, config.http_port, config.metrics_port) if port]
     if len(set(ports)) < len(ports):
         raise click.UsageError("--port, --http-port and --metrics-port must differ")

@@ -16,6 +16,7 @@ class ModelSource(NamedTuple):
 @dataclass(frozen=True)
 class Config:
     model: tuple[ModelSource, ...]
+    models_file: Path | None  # With it, `model` is what the file had at the start.
     host: str
     port: int
     http_port: int | None

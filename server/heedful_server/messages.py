@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 class Submit(NamedTuple):
     id: int  # No two front ends use the same.
-    model: str
+    model: str  # its key
     task: Task
     origin: Origin
     arrived: float
@@ -57,6 +57,7 @@ class FrontEndGone(NamedTuple):
 
 
 class ModelInfo(NamedTuple):
+    key: str  # In a reload, two versions of a model have the same name, but not the same key.
     name: str
     source: str  # FOLDER or HUB_ID[@REVISION]
     folder: Path
@@ -71,6 +72,8 @@ class ModelInfo(NamedTuple):
 
 
 class Ready(NamedTuple):
+    """The models to serve from now on."""
+
     models: list[ModelInfo]  # the default one first
 
 
@@ -85,7 +88,7 @@ class StepReport(NamedTuple):
     """One front end's news of one model, sent after each step that made any."""
 
     front_end: int
-    model: str
+    model: str  # its key
     running: list[int]  # by priority, how many of its requests are in the batch
     progress: dict[int, list[int]]  # by id, the tokens that have just become certain
     endings: list[Ending]

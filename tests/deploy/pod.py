@@ -35,14 +35,18 @@ class Pod:
 
 @contextmanager
 def start_pod(manifests, address, folder):
-    """Two things differ: it listens on `address`, and Secrets are in `folder`, by their names."""
+    """Two things differ: it listens on `address`, and its mounts are in `folder`, by name."""
     variables = manifests.environment()
     assert variables["HEEDFUL_HOST"] == "0.0.0.0"
     variables["HEEDFUL_HOST"] = address
     volumes = {volume["name"]: volume for volume in manifests.pod["volumes"]}
     for mount in manifests.container["volumeMounts"]:
-        if secret := volumes[mount["name"]].get("secret"):
-            inside, here = f"{mount['mountPath']}/", f"{folder / secret['secretName']}/"
+        volume = volumes[mount["name"]]
+        if source := volume.get("configMap", {}).get("name"):
+            data = manifests.one("ConfigMap", source)["data"]
+            write_secret(folder / source, {name: text.encode() for name, text in data.items()})
+        if source := source or volume.get("secret", {}).get("secretName"):
+            inside, here = f"{mount['mountPath']}/", f"{folder / source}/"
             variables = {name: value.replace(inside, here) for name, value in variables.items()}
 
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("HEEDFUL_")}

@@ -144,3 +144,18 @@ tests:
             exp_annotations:
               summary: 3 serves m on plain torch, which is slower.
               runbook: docs/runbook.md#heedfulfallbackbackend
+
+  - name: a failed reload counts until one succeeds
+    interval: 1m
+    input_series:
+      - {series: 'heedful_reload_failed{job="heedful", instance="mended"}', values: 0 1 1 0x7}
+      - {series: 'heedful_reload_failed{job="heedful", instance="stale"}', values: 0 1x9}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: HeedfulReloadFailed}
+      - eval_time: 9m
+        alertname: HeedfulReloadFailed
+        exp_alerts:
+          - exp_labels: {severity: warning, job: heedful, instance: stale}
+            exp_annotations:
+              summary: stale could not load its new models, and serves the old.
+              runbook: docs/runbook.md#heedfulreloadfailed

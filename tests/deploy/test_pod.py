@@ -47,7 +47,7 @@ def test_the_cpu_overlay_starts_passes_its_probes_serves_and_drains(tmp_path):
     assert [json.loads(line) for line in pod.log.read_text().splitlines()]
 
 
-def test_secrets_turn_on_mutual_tls_and_keys_and_rotate_with_no_restart(tmp_path):
+def test_mutual_tls_keys_and_models_come_from_mounts_and_change_with_no_restart(tmp_path):
     address = pod_address()
 
     def issue(name):
@@ -81,6 +81,10 @@ def test_secrets_turn_on_mutual_tls_and_keys_and_rotate_with_no_restart(tmp_path
         new = issue("new")
         assert eventually(lambda: status(new) == "OK")
         assert status(new | {"api_key": old["api_key"]}) == "UNAUTHENTICATED"
+
+        write_secret(tmp_path / "heedful-models", {"models": b"renamed=google-t5/t5-small"})
+        with Client(pod.at("grpc"), **new) as client:
+            assert eventually(lambda: client.models()[0].name == "renamed", 120)
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)

@@ -50,11 +50,11 @@ spec:
           image: heedful
           # Flags that must agree with this file. They win over the ConfigMap's.
           args:
+            - --require-fast-backend # first, where the gpu overlay replaces it
             - --port=50051
             - --http-port=8080
             - --metrics-port=9464
             - --drain-seconds=45
-            - --require-fast-backend
           envFrom:
             - configMapRef:
                 name: heedful

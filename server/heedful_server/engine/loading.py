@@ -1,10 +1,23 @@
-"""Loads a model onto its back end, and describes it for the front end."""
+"""Loads models onto their back end, describes them for the front ends, and lets them go."""
 
+import gc
 import logging
+import time
+import weakref
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
 
-from heedful_model.backends.selection import Selection
+import torch
+
+from heedful_model.backends.selection import Selection, select_backend
+from heedful_model.checkpoint.families import family_of
+from heedful_model.checkpoint.hub import locate
+from heedful_model.checkpoint.settings import Settings
 from heedful_model.errors import LoadError
 from heedful_model.model import load_model
+from heedful_server import memory
 from heedful_server.config import MIB, Config, ModelSource
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.runner import ModelRunner
@@ -13,16 +26,88 @@ from heedful_server.monitoring.metrics import EngineMetrics, Metrics
 
 log = logging.getLogger(__name__)
 
+_VERSIONS = count(1)
+_FREEING_SECONDS = 10  # to wait for the engine to end its step
+
+
+class Loader:
+    """Every model that is in memory, by its key. One thread at a time may load or free."""
+
+    def __init__(self, config: Config, metrics: Metrics) -> None:
+        self._config, self._metrics = config, metrics
+        self.maps = maps = MapBudget(config.attention_budget_mib * MIB)
+        metrics.attention_budget_usage.set_function(lambda: min(1, maps.used / maps.capacity))
+        self.runners: dict[str, ModelRunner] = {}
+        self._shares: dict[str, int] = {}  # among how many models each one's cache was split
+        self._selection = self._select()
+
+    def load(
+        self, sources: Sequence[ModelSource], serving: Sequence[ModelInfo] = ()
+    ) -> list[ModelInfo]:
+        """Keeps those of `serving` that have not changed. Raises LoadError."""
+        config = replace(self._config, model=tuple(sources))
+        if serving and serving[0].device == "cpu":
+            # Models of one selection share blocks of memory, so the old would not be wholly freed.
+            self._selection = self._select()
+        infos = []
+        for which in sources:
+            if not (serving and (info := self._unchanged(which, serving, len(sources)))):
+                runner, info = load_runner(which, self._selection, self.maps, config, self._metrics)
+                self.runners[info.key], self._shares[info.key] = runner, len(sources)
+            infos.append(info)
+        return infos
+
+    def free(self, keys: Collection[str]) -> None:
+        """Returns when their memory is back. The engine must have been told to drop them."""
+        gone = [weakref.ref(self.runners.pop(key)) for key in keys]
+        self._shares = {key: self._shares[key] for key in self.runners}
+        deadline = time.monotonic() + _FREEING_SECONDS
+        gc.collect()
+        while any(runner() for runner in gone):
+            if time.monotonic() > deadline:
+                log.warning("an old model is still in memory after %d s", _FREEING_SECONDS)
+                break
+            time.sleep(0.05)
+            gc.collect()
+        torch.cuda.empty_cache()
+        memory.give_back_memory()
+
+    def _select(self) -> Selection:
+        config = self._config
+        selection = select_backend(config.precision, config.threads, config.isa, config.device)
+        selection.configure_torch()
+        return selection
+
+    def _unchanged(
+        self, which: ModelSource, serving: Sequence[ModelInfo], models: int
+    ) -> ModelInfo | None:
+        """Or else makes sure that it will fit. One with too large a cache has changed too."""
+        with _loading(which):
+            checkpoint = locate(which.source)
+            for info in serving:
+                is_same = (info.name, info.source, info.revision) == (*which, checkpoint.revision)
+                if is_same and self._shares[info.key] >= models:
+                    return info
+            settings = Settings.read(checkpoint.base / "config.json")
+            architecture = family_of(settings).architecture(settings)
+            needed = memory.bytes_to_load(architecture, serving[0].device, serving[0].precision)
+            if needed > (free := memory.free_bytes()):
+                raise LoadError(
+                    f"it does not fit: it needs about {needed / MIB:.0f} MiB of memory,"
+                    f" and {max(free, 0) / MIB:.0f} are free"
+                )
+        return None
+
 
 def load_runner(
     which: ModelSource, selection: Selection, maps: MapBudget, config: Config, metrics: Metrics
 ) -> tuple[ModelRunner, ModelInfo]:
     _require_fast(config, selection.fallback)
     cache_bytes = config.cache_mib * MIB if config.cache_mib else None
-    try:
-        model = load_model(which.source, selection, cache_bytes, len(config.model))
-    except (LoadError, OSError, MemoryError, RuntimeError) as error:  # torch's and C++'s too
-        raise LoadError(f"cannot load {which.source}: {error}") from error
+    # Left to itself, a GPU's cache would leave no room for the models that replace these.
+    shares = len(config.model) * (2 if config.models_file and not cache_bytes else 1)
+    with _loading(which):
+        model = load_model(which.source, selection, cache_bytes, shares)
     backend, folder, revision = model.backend, model.checkpoint.folder, model.checkpoint.revision
     _require_fast(config, backend.fallback)
     if backend.fallback:
@@ -36,16 +121,18 @@ def load_runner(
         "loaded %s (%s) on %d threads", which.name, ", ".join(filter(None, how)), config.threads
     )
 
-    labels = which.name, revision, backend.device, backend.precision, backend.name
-    metrics.queue_capacity.labels(which.name).set(config.max_queue)
-    metrics.model_info.labels(*labels).set(1)
-    metrics.device_memory.labels(which.name).set_function(backend.memory_bytes)
-    info = ModelInfo(
-        *which, folder, revision, model.architecture, model.defaults, *how, backend.slots
-    )
-    return ModelRunner(
-        which.name, model, maps, config.max_queue, EngineMetrics(metrics, which.name)
-    ), info
+    key = f"{which.name} #{next(_VERSIONS)}"
+    about = folder, revision, model.architecture, model.defaults, *how, backend.slots
+    runner = ModelRunner(key, model, maps, config.max_queue, EngineMetrics(metrics, which.name))
+    return runner, ModelInfo(key, which.name, which.source, *about)
+
+
+@contextmanager
+def _loading(which: ModelSource) -> Iterator[None]:
+    try:
+        yield
+    except (LoadError, OSError, MemoryError, RuntimeError) as error:  # torch's and C++'s too
+        raise LoadError(f"cannot load {which.source}: {error}") from error
 
 
 def _require_fast(config: Config, fallback: str) -> None:

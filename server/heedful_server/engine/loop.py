@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from heedful_model.errors import DeviceLost
 from heedful_server.engine.map_budget import MapBudget
@@ -16,16 +17,22 @@ log = logging.getLogger(__name__)
 _TICK = 0.25  # seconds between two looks of the watchdog
 
 
+class Runners(NamedTuple):
+    """All that the engine is to have from now on. Those that are left out must have no requests."""
+
+    runners: Sequence[ModelRunner]
+
+
 class Engine:
     def __init__(
         self,
         runners: Sequence[ModelRunner],
         maps: MapBudget,
-        inbox: queue.SimpleQueue[Sequence[ToEngine]],
+        inbox: queue.SimpleQueue[Sequence[ToEngine | Runners]],
         send: Callable[[FromEngine], object],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._runners = {runner.name: runner for runner in runners}
+        self._runners = {runner.key: runner for runner in runners}
         self._maps, self._inbox, self._send, self._clock = maps, inbox, send, clock
         self._seconds = dict.fromkeys(runners, 0.0)  # how much of the device each model has had
         self._step_began: float | None = None  # None between steps
@@ -58,7 +65,7 @@ class Engine:
             self._seconds[runner] += self._clock() - began
             self._report()
 
-    def _receive(self, message: ToEngine) -> None:
+    def _receive(self, message: ToEngine | Runners) -> None:
         if isinstance(message, Submit):
             self._runners[message.model].add(message)
         elif isinstance(message, Forget):
@@ -71,10 +78,14 @@ class Engine:
                 for request in list(runner.requests.values()):
                     if request.origin.front_end == message.front_end:
                         runner.cancel(request.id)
+        else:
+            self._report()
+            self._runners = {runner.key: runner for runner in message.runners}
+            self._seconds = {runner: self._seconds.get(runner, 0) for runner in message.runners}
 
     def _level(self, were_busy: Sequence[ModelRunner]) -> list[ModelRunner]:
         """A model that was idle starts level with the busy ones, unless it is ahead of them."""
-        least = min(map(self._seconds.__getitem__, were_busy), default=None)
+        least = min((self._seconds[x] for x in were_busy if x in self._seconds), default=None)
         for runner, seconds in self._seconds.items():
             self._seconds[runner] = 0 if least is None else max(seconds, least)
         return [runner for runner in self._seconds if runner.busy]

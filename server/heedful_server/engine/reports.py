@@ -25,8 +25,6 @@ class Reporter:
         self._running: dict[int, list[int]] = defaultdict(lambda: [0] * len(Priority))
         self._due = np.full(len(decoder.table.request), math.inf)  # by row, a stream's next piece
         self._streams = 0
-        metrics.running.set_function(lambda: len(decoder.running))
-        metrics.cache_usage.set_function(lambda: 1 - decoder.pool.free / decoder.pool.capacity)
 
     def take(self) -> list[StepReport]:
         reports, self._reports = self._reports, {}

@@ -26,21 +26,21 @@ log = logging.getLogger(__name__)
 class ModelRunner:
     def __init__(
         self,
-        name: str,
+        key: str,
         model: Model,
         maps: MapBudget,
         capacity: int,
         metrics: EngineMetrics,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.name, self.model, self._maps, self._clock = name, model, maps, clock
+        self.key, self.model, self._maps, self._clock = key, model, maps, clock
         backend, vocab_size = model.backend, model.architecture.vocab_size
         self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
         self.costs = CostModel(model.architecture, backend.pass_rows)
         self.scheduler = Scheduler(
             self.decoder, self.costs, maps, capacity, self._end, self._paused
         )
-        self.reporter = Reporter(name, self.decoder, metrics)
+        self.reporter = Reporter(key, self.decoder, metrics)
         self.requests: dict[int, Request] = {}
         self._isolation = Isolation()
         self._in_flight: Launched | None = None

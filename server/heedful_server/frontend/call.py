@@ -51,6 +51,7 @@ class Call:
         self.id, self.arrived = exchange.request_id, time.monotonic()
         self.exchange = exchange
         self.model, self.key = UNKNOWN_MODEL, ""  # the names that metrics and the log show
+        self.model_key = ""  # of the version that answers all of it
         self.origin = _UNKNOWN_ORIGIN
         self.request: Message | None = None
         self.source_tokens = self.generated_tokens = 0

@@ -49,7 +49,11 @@ class Gateway:
     def is_idle(self) -> bool:
         return not (self._working or self._sending)
 
+    def models_in_use(self) -> set[str]:
+        return {call.model_key for call in self._working}
+
     def open(self, pipeline: Pipeline) -> None:
+        """Again after each change of its models."""
         self._pipeline = pipeline
         keys = self.keys.names if self.keys else ()
         self._metrics.expect(pipeline.models, self._routes, OVERLOAD_REASONS, keys)
@@ -88,8 +92,8 @@ class Gateway:
         if not pipeline:
             raise Unavailable("LOADING", "the server is still loading its models")
         call.request = request = exchange.read()
-        served = pipeline.find(getattr(request, "model", ""))
-        call.model = served.info.name
+        served = pipeline.find(getattr(request, "model", ""), getattr(request, "input", None))
+        call.model, call.model_key = served.info.name, served.info.key
         if self._closed:
             raise Unavailable("DRAINING", "the server is shutting down")
         call.origin = self._origin(call, key, getattr(request, "priority", 0))

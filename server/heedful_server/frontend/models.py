@@ -46,7 +46,7 @@ def serve_model(info: ModelInfo, config: Config, running: list[int]) -> ServedMo
         info=info,
         tokenizer=tokenizer,
         language_aliases=aliases(filter(None, chain(tokenizer.languages, *tokenizer.pairs))),
-        calibration=_calibration(info, config),
+        calibration=calibration_of(info, config),
         queue=Queue(config.max_queue, config.max_queue_mib * MIB // config.front_ends, running),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
@@ -54,7 +54,7 @@ def serve_model(info: ModelInfo, config: Config, running: list[int]) -> ServedMo
     )
 
 
-def _calibration(info: ModelInfo, config: Config) -> Calibration:
+def calibration_of(info: ModelInfo, config: Config) -> Calibration:
     for name, path in config.alignment:
         if info.name == (name or config.model[0].name):
             try:

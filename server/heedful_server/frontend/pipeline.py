@@ -2,24 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias, TypeVar
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.resolve import given_together
 from heedful_model.decoding.task import Outcome, Task
-from heedful_server.config import Config
 from heedful_server.errors import UnknownModel
 from heedful_server.frontend.call import Call
+from heedful_server.frontend.catalog import Catalog
 from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.journal import Journal
 from heedful_server.frontend.languages import model_for
-from heedful_server.frontend.models import ServedModel, serve_model
+from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.results import Reply, is_slow_to_write, write_result
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.frontend.workers import Workers
-from heedful_server.messages import Ending, ModelInfo, Priority
+from heedful_server.messages import Ending
 from heedful_server.monitoring.metrics import Metrics, series
 
 T = TypeVar("T")
@@ -32,21 +32,15 @@ _LARGE_REQUEST_BYTES = 64 * 1024
 
 
 class Pipeline:
-    def __init__(
-        self, models: Sequence[ModelInfo], engine: EngineClient, config: Config, metrics: Metrics
-    ) -> None:
-        self.models = {x.name: serve_model(x, config, engine.running[x.name]) for x in models}
+    def __init__(self, catalog: Catalog, engine: EngineClient, metrics: Metrics) -> None:
+        self._catalog, self._engine = catalog, engine
         self.metrics, self.journal = metrics, Journal(metrics)
-        self._engine, self._default = engine, models[0].name
         self._quick, self._slow = Workers("quick", 3), Workers("slow", 1)
         self.splitting = Workers("documents", 1)
-        for name, served in self.models.items():
-            metrics.waiting.labels(name).set_function(served.queue.waiting)
-            for priority in Priority:
-                gauge = metrics.priority_waiting.labels(name, priority.label)
-                gauge.set_function(partial(served.queue.waiting, priority))
-                gauge = metrics.priority_running.labels(name, priority.label)
-                gauge.set_function(partial(engine.running[name].__getitem__, priority))
+
+    @property
+    def models(self) -> Mapping[str, ServedModel]:
+        return self._catalog.models
 
     def find(self, name: str, how: pb.InputOptions | None = None) -> ServedModel:
         """With no name, the languages in a request's `input` choose, or else it is the default."""
@@ -55,7 +49,7 @@ class Pipeline:
         if name and name not in self.models:
             known = ", ".join(self.models)
             raise UnknownModel("UNKNOWN_MODEL", f"model {name[:80]!a} is not served; try {known}")
-        return self.models[name or self._default]
+        return self.models[name or next(iter(self.models))]
 
     async def parse(self, call: Call, size: int, work: Callable[[], T]) -> T:
         """Does work whose time grows with `size`, the bytes that it reads."""
@@ -116,9 +110,9 @@ class Pipeline:
         on_progress: OnProgress | None,
         follow_up: bool,
     ) -> Ending:
-        arrived, name = time.monotonic() if follow_up else call.arrived, served.info.name
+        arrived = time.monotonic() if follow_up else call.arrived
         handle = self._engine.submit(
-            name, task, call.origin, arrived, bool(on_progress), not follow_up
+            served.info.key, task, call.origin, arrived, bool(on_progress), not follow_up
         )
         try:
             sent = 0  # A slow reader gets fewer, longer pieces.

@@ -8,17 +8,28 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from prometheus_client import Metric
 
+from heedful_model.errors import LoadError
 from heedful_server.config import Config
 from heedful_server.errors import ServerError
 from heedful_server.lifecycle import link
-from heedful_server.messages import Forget, FrontEndGone, Ready, StepReport, Submit, ToEngine
+from heedful_server.messages import (
+    Forget,
+    FrontEndGone,
+    ModelInfo,
+    Ready,
+    StepReport,
+    Submit,
+    ToEngine,
+)
 from heedful_server.monitoring.merging import counted, merge
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 _TICK = 0.25  # seconds
 _SCRAPE_SECONDS = 0.75  # A front end that takes longer is shown with its last samples.
@@ -37,6 +48,8 @@ class Child:
         self.serving, self.scraped = asyncio.Event(), asyncio.Event()
         self.samples: list[Metric] = []
         self.failure = ""
+        self.models: set[str] = set()  # the keys of those that it may send requests to
+        self._answers: dict[type, asyncio.Future[Any]] = {}  # that are awaited, by their type
         self._silent_ticks = 0
 
     async def start(self, config: Config) -> None:
@@ -48,6 +61,16 @@ class Child:
             )
         self.link = await link.Link.over(ours, self._receive)
         self.link.send(link.Start(config, self.number))
+
+    def open(self, ready: Ready) -> None:
+        self.models.update(info.key for info in ready.models)
+        self.link.send(ready)
+
+    async def answer(self, kind: type[T]) -> T | None:
+        """Its next message of this type, or None if it dies first."""
+        self._answers[kind] = answer = asyncio.get_running_loop().create_future()
+        await asyncio.wait([answer, self.link.closed], return_when=asyncio.FIRST_COMPLETED)
+        return answer.result() if answer.done() else None
 
     async def watch(self, stall_seconds: float) -> int:
         """Returns its exit status. It counts ticks, so a suspension is not taken for a stall."""
@@ -81,6 +104,10 @@ class Child:
                 self.serving.set()
             elif isinstance(message, link.StartFailed):
                 self.failure = message.reason
+            elif isinstance(message, link.Released):
+                self.models.discard(message.key)
+            if self._answers and (answer := self._answers.pop(type(message), None)):
+                answer.set_result(message)
         if requests:
             self._to_engine(requests)
 
@@ -112,12 +139,29 @@ class FrontEnds:
             self._keepers.append(asyncio.create_task(self._keep(await self._spawn())))
         return ports
 
+    async def prepare(self, models: list[ModelInfo]) -> None:
+        """Raises LoadError unless all are ready to switch to these."""
+        children = list(self._children.values())
+        for child in children:
+            child.link.send(link.Prepare(models))
+        for answer in await asyncio.gather(*(child.answer(link.Prepared) for child in children)):
+            if answer and answer.failure:
+                raise LoadError(answer.failure)
+
     async def open(self, ready: Ready) -> None:
-        self._ready = ready
-        for child in self._children.values():
-            child.link.send(ready)
+        """Returns when all offer these models, or have died."""
+        self._ready, children = ready, list(self._children.values())
+        for child in children:
+            child.open(ready)
+        await asyncio.gather(*(child.answer(link.Serving) for child in children))
+
+    async def until_serving(self) -> None:
+        """If one cannot start, this never returns, and `failure` says why."""
         for child in list(self._children.values()):
             await child.serving.wait()
+
+    def models_in_use(self) -> set[str]:
+        return {key for child in self._children.values() for key in child.models}
 
     def deliver(self, report: StepReport) -> None:
         if child := self._children.get(report.front_end):
@@ -151,7 +195,7 @@ class FrontEnds:
         await child.start(self._config)
         self._children[child.number] = child
         if self._ready:
-            child.link.send(self._ready)
+            child.open(self._ready)
         if self._stopping:
             child.link.close()
         return child

@@ -5,13 +5,19 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from heedful_model.errors import LoadError
-from heedful_server.config import MIB, Config
+from heedful_server.config import Config
 from heedful_server.errors import missing_extra
 from heedful_server.messages import EngineFailed, FromEngine, Ready, ToEngine
 from heedful_server.monitoring.logs import adopt_logger
 from heedful_server.monitoring.metrics import Metrics
+
+if TYPE_CHECKING:
+    from heedful_server.engine.loading import Loader
+    from heedful_server.engine.loop import Runners
+    from heedful_server.engine.runner import ModelRunner
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +25,14 @@ log = logging.getLogger(__name__)
 class EngineThread(threading.Thread):
     """It imports torch at once, which takes seconds, and loads the models after `may_load`."""
 
+    loader: "Loader"  # once it has sent Ready
+
     def __init__(
         self, config: Config, metrics: Metrics, send: Callable[[FromEngine], object]
     ) -> None:
         super().__init__(name="engine", daemon=True)
-        self.inbox, self.may_load = queue.SimpleQueue[Sequence[ToEngine]](), threading.Event()
+        self.inbox = queue.SimpleQueue[Sequence["ToEngine | Runners"]]()
+        self.may_load = threading.Event()
         self._config, self._metrics, self._send = config, metrics, send
 
     def run(self) -> None:
@@ -36,26 +45,25 @@ class EngineThread(threading.Thread):
                 log.exception("the engine did not start")
             self._send(EngineFailed(str(error)))
 
+    def use(self, runners: Sequence["ModelRunner"]) -> None:
+        from heedful_server.engine.loop import Runners
+
+        self.inbox.put([Runners(runners)])
+
     def _run(self, config: Config, metrics: Metrics) -> None:
         gc.disable()  # Importing torch makes a million objects and no garbage.
-        from heedful_model.backends.selection import select_backend
-        from heedful_server.engine.loading import load_runner
+        from heedful_server.engine.loading import Loader
         from heedful_server.engine.loop import Engine
-        from heedful_server.engine.map_budget import MapBudget
 
         gc.freeze()  # A full collection would otherwise walk all of them, in the middle of a step.
         gc.enable()
         adopt_logger("huggingface_hub")
         self.may_load.wait()
 
-        selection = select_backend(config.precision, config.threads, config.isa, config.device)
-        selection.configure_torch()
-        maps = MapBudget(config.attention_budget_mib * MIB)
-        metrics.attention_budget_usage.set_function(lambda: min(1, maps.used / maps.capacity))
-        loaded = [load_runner(which, selection, maps, config, metrics) for which in config.model]
-        gc.freeze()
+        self.loader = Loader(config, metrics)
+        models = self.loader.load(config.model)
+        if not config.models_file:  # What is frozen could never be freed.
+            gc.freeze()
         gc.set_threshold(20_000)  # A request makes dozens of objects, and no cycles.
-        self._send(Ready([info for _, info in loaded]))
-        Engine([runner for runner, _ in loaded], maps, self.inbox, self._send).run(
-            config.stall_seconds
-        )
+        self._send(Ready(models))
+        Engine([], self.loader.maps, self.inbox, self._send).run(config.stall_seconds)

@@ -14,17 +14,20 @@ from prometheus_client import disable_created_metrics
 from heedful_model.errors import LoadError
 from heedful_server.config import Config
 from heedful_server.errors import ServerError, missing_extra
+from heedful_server.frontend.catalog import Catalog
 from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.lifecycle import link
-from heedful_server.messages import Ready, StepReport
+from heedful_server.memory import give_back_memory
+from heedful_server.messages import ModelInfo, StepReport
 from heedful_server.monitoring.logs import start_log
 from heedful_server.monitoring.metrics import Metrics
 from heedful_server.routes import ROUTES
 from heedful_server.rpc.server import RpcServer
 
 HEARTBEAT_SECONDS = 0.5
+_RELEASE_SECONDS = 0.25
 
 
 class Transport(Protocol):
@@ -66,11 +69,7 @@ class FrontEnd:
         port, *others = (transport.port for transport in transports)
         self._link.send(link.Listening(port, others[0] if others else None))
         try:
-            while isinstance(order := await self._orders.get(), Ready):
-                gateway.open(Pipeline(order.models, self._engine, config, self._metrics))
-                gc.freeze()  # Full collections need not walk the modules and the tokenizers.
-                await asyncio.gather(*(x.announce(serving=True) for x in transports))
-                self._link.send(link.Serving())
+            await self._follow_orders(config, gateway, transports)
             gateway.close()
             await asyncio.gather(*(x.announce(serving=False) for x in transports))
             while not gateway.is_idle:
@@ -79,6 +78,35 @@ class FrontEnd:
             gateway.close()
             gateway.stop_calls()
             await asyncio.shield(asyncio.gather(*(x.stop() for x in transports)))
+
+    async def _follow_orders(
+        self, config: Config, gateway: Gateway, transports: list[Transport]
+    ) -> None:
+        """Until the order to drain."""
+        catalog = Catalog(self._engine, config, self._metrics)
+        pipeline = Pipeline(catalog, self._engine, self._metrics)
+        releasing = asyncio.create_task(self._release(catalog, gateway))
+        gc.freeze()  # Full collections need not walk the modules.
+        while not isinstance(order := await self._orders.get(), link.Drain):
+            if isinstance(order, link.Prepare):
+                self._link.send(link.Prepared(await _failure_to_prepare(catalog, order.models)))
+            else:
+                catalog.switch(order.models)
+                gateway.open(pipeline)
+                await asyncio.gather(*(x.announce(serving=True) for x in transports))
+                self._link.send(link.Serving())
+        releasing.cancel()
+
+    async def _release(self, catalog: Catalog, gateway: Gateway) -> None:
+        """Lets go of each model that is no longer offered, when its last call has ended."""
+        while True:
+            await asyncio.sleep(_RELEASE_SECONDS)
+            if catalog.retired and (unused := catalog.retired.keys() - gateway.models_in_use()):
+                for key in unused:
+                    catalog.forget(key)
+                    self._link.send(link.Released(key))
+                gc.collect()
+                give_back_memory()
 
     def _receive(self, messages: list[Any]) -> None:
         for message in messages:
@@ -93,6 +121,14 @@ class FrontEnd:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             self._link.send(link.Heartbeat())
+
+
+async def _failure_to_prepare(catalog: Catalog, models: list[ModelInfo]) -> str:
+    try:
+        await asyncio.to_thread(catalog.prepare, models)
+    except Exception as error:  # Whatever a checkpoint's files do, the old models must go on.
+        return str(error) if isinstance(error, LoadError) else f"{type(error).__name__}: {error}"
+    return ""
 
 
 def _transports(config: Config, gateway: Gateway) -> list[Transport]:

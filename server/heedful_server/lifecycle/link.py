@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from prometheus_client import Metric
 
 from heedful_server.config import Config
+from heedful_server.messages import ModelInfo
 
 _LENGTH = struct.Struct("<Q")
 
@@ -25,7 +26,23 @@ class Listening(NamedTuple):
 
 
 class Serving(NamedTuple):
-    """It has loaded its tokenizers."""
+    """It offers the models of the last Ready."""
+
+
+class Prepare(NamedTuple):
+    """Asks it to load the tokenizers of the models that the next Ready may name."""
+
+    models: list[ModelInfo]
+
+
+class Prepared(NamedTuple):
+    failure: str = ""
+
+
+class Released(NamedTuple):
+    """It no longer offers this model, and its last call on it has ended."""
+
+    key: str
 
 
 class StartFailed(NamedTuple):

@@ -12,7 +12,8 @@ from heedful_server.config import Config
 from heedful_server.errors import ServerError
 from heedful_server.lifecycle.children import FrontEnds
 from heedful_server.lifecycle.engine_thread import EngineThread
-from heedful_server.messages import FromEngine, Ready, StepReport
+from heedful_server.lifecycle.models import Models
+from heedful_server.messages import EngineFailed, FromEngine, Ready, StepReport
 from heedful_server.monitoring.merging import merge
 from heedful_server.monitoring.metrics import Metrics
 from heedful_server.monitoring.probes import Liveness, ProbeServer
@@ -27,6 +28,7 @@ class Supervisor:
         self._metrics, self._liveness = Metrics(), Liveness(config.stall_seconds)
         self._engine = EngineThread(config, self._metrics, self._from_engine)
         self._front_ends = FrontEnds(config, self._engine.inbox.put)
+        self._models = Models(config, self._engine, self._front_ends, self._metrics)
         self._loaded, self._failure = self._loop.create_future(), self._front_ends.failure
         self._signals = asyncio.Queue[int]()
         self._metrics.ready.set_function(self._is_ready)
@@ -35,13 +37,17 @@ class Supervisor:
         """Returns after SIGTERM or SIGINT, once accepted calls are done. Raises ServerError."""
         for number in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(number, self._signals.put_nowait, number)
+        if self._config.models_file:
+            self._loop.add_signal_handler(signal.SIGHUP, self._models.ask_for_reload)
         stopping = asyncio.create_task(self._signals.get())
         starting = asyncio.create_task(self._start())
         try:
             await _first_of(starting, stopping, self._failure)
             if starting.done():
                 starting.result()
+                following = asyncio.create_task(self._follow_models())
                 await _first_of(stopping, self._failure, self._liveness.beat())
+                following.cancel()
                 await self._drain()
         finally:
             starting.cancel()
@@ -62,8 +68,17 @@ class Supervisor:
         addresses = " ".join(named) or f"grpc=unix:{config.private_socket}"
         log.info("listening: %s", addresses)
         self._engine.may_load.set()
-        await self._front_ends.open(await asyncio.shield(self._loaded))
+        await self._models.open((await asyncio.shield(self._loaded)).models)
+        await self._front_ends.until_serving()
         log.info("ready: %s", addresses)
+
+    async def _follow_models(self) -> None:
+        try:
+            if self._config.models_file:
+                await self._models.follow(self._config.models_file)
+        except Exception as error:  # A bug here must not end reloading in silence.
+            log.exception("reloading crashed")
+            self._receive(EngineFailed(f"reloading crashed: {type(error).__name__}"))
 
     def _start_probes(self) -> int:
         where = self._config.host, self._config.metrics_port
@@ -89,8 +104,11 @@ class Supervisor:
 
     def _samples(self) -> list[Metric]:
         """For the probes' threads."""
-        theirs = asyncio.run_coroutine_threadsafe(self._front_ends.samples(), self._loop).result()
-        return merge([*self._metrics.registry.collect(), *theirs])
+
+        async def collect() -> list[Metric]:  # on the event loop, where a reload changes gauges
+            return [*self._metrics.registry.collect(), *await self._front_ends.samples()]
+
+        return merge(asyncio.run_coroutine_threadsafe(collect(), self._loop).result())
 
     def _from_engine(self, message: FromEngine) -> None:
         """For the engine's thread."""

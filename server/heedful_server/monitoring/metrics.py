@@ -57,6 +57,8 @@ class Metrics:
         self.attention_budget_usage = Gauge(
             "attention_budget_usage_ratio", "The share of the memory for maps in use.", **whole
         )
+        self.reloads = Counter("reloads", "Reloads of --models-file.", ("result",), **whole)
+        self.reload_failed = Gauge("reload_failed", "1 while the last reload has failed.", **whole)
         self.requests = Counter("requests", "Calls that have ended.", **by("method", "code"))
         self.request_duration = Histogram(
             "request_duration_seconds",
@@ -142,6 +144,8 @@ class Metrics:
             self.warnings.labels(model, kind)
         for model, method in product(models, REPAIR_METHODS):
             self.repairs.labels(model, method)
+        for result in ("ok", "failed"):
+            self.reloads.labels(result)
         for key in keys:
             self.key_requests.labels(key, "OK")
             self.key_tokens.labels(key)
@@ -162,8 +166,6 @@ class EngineMetrics:
     """The series that the engine keeps for one model."""
 
     def __init__(self, metrics: Metrics, name: str) -> None:
-        self.running = metrics.running.labels(name)
-        self.cache_usage = metrics.cache_usage.labels(name)
         self.preemptions = metrics.preemptions.labels(name)
         self.time_to_first_token = metrics.time_to_first_token.labels(name)
         self.step_duration = metrics.step_duration.labels(name)

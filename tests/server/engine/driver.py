@@ -52,7 +52,7 @@ class Driver:
     def send(self, task, caller="test", *, streams=True, refusable=True, **origin):
         self._handles.append(handle := Handle(self, number := len(self._handles)))
         origin = Origin(**{"front_end": 0, "call": str(number), "caller": caller} | origin)
-        submit = Submit(number, self.runner.name, task, origin, self.clock(), streams, refusable)
+        submit = Submit(number, self.runner.key, task, origin, self.clock(), streams, refusable)
         self.runner.add(through_a_pipe(submit))
         self._read_reports()
         return handle
@@ -83,5 +83,5 @@ class Driver:
 
     @property
     def preemptions(self):
-        labels = {"model": self.runner.name}
-        return self.metrics.registry.get_sample_value("heedful_preemptions_total", labels)
+        [counter] = self.metrics.preemptions.collect()
+        return sum(x.value for x in counter.samples if x.name.endswith("_total"))

@@ -18,8 +18,8 @@ patches:
     patch: |-
       # A T4 can serve only on torch, so this overlay does not insist on the fast back end.
       - op: test
-        path: /spec/template/spec/containers/0/args/3
+        path: /spec/template/spec/containers/0/args/0
         value: --require-fast-backend
       - op: replace
-        path: /spec/template/spec/containers/0/args/3
+        path: /spec/template/spec/containers/0/args/0
         value: --device=cuda

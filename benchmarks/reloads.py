@@ -1,0 +1,69 @@
+"""Swaps two models back and forth under load: failed calls, mixed answers, and memory."""
+
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import click
+
+from benchmarks import corpora
+from benchmarks.harness.server import Server, eventually
+from heedful import Client
+
+MODELS = "google-t5/t5-small", "google/flan-t5-small"
+ALLOWED_GROWTH = 0.1
+CALLERS = 4
+
+
+@click.command(help=__doc__)
+@click.option("--swaps", type=click.IntRange(1), default=10, show_default=True, help="And back.")
+def main(swaps: int) -> None:
+    texts, done = corpora.sentences(None).sources[:CALLERS], threading.Event()
+    answers, seconds = list[tuple[str, str, str]](), list[float]()
+
+    def keep_calling(text: str) -> None:
+        with Client(server.target, retry=False) as client:
+            while not done.is_set():
+                result = client.generate(text)
+                answers.append((result.revision, text, result.text))
+
+    def resident_mb() -> float:
+        """Once the present model has answered for a while, and the one before it is freed."""
+        count = len(answers) + 10 * CALLERS
+        assert eventually(lambda: len(answers) > count, 300)
+        assert eventually(lambda: "".join(server.log).count('"freed ') == len(seconds))
+        return sum(process.memory_info().rss for process in server.processes()) / 1e6
+
+    def reload(model: str) -> None:
+        began = time.perf_counter()
+        file.write_text(f"model={model}")
+        assert eventually(lambda: "".join(server.log).count('"reloaded: ') > len(seconds), 300)
+        seconds.append(time.perf_counter() - began)
+
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CALLERS) as pool:
+        (file := Path(folder, "models")).write_text(f"model={MODELS[0]}")
+        with Server("--models-file", file) as server:
+            callers = [pool.submit(keep_calling, text) for text in texts]
+            try:
+                first = resident_mb()
+                for model in MODELS[::-1] * swaps:
+                    reload(model)
+                last = resident_mb()
+            finally:
+                done.set()
+            for caller in callers:
+                caller.result()  # raises if a call failed
+
+    click.echo(f"{len(seconds)} reloads, of {min(seconds):.1f} to {max(seconds):.1f} s")
+    click.echo(f"{len(answers)} calls, and none failed")
+    click.echo(f"Resident memory: {first:.0f} MB before, {last:.0f} MB after")
+    if len(set(answers)) != len({answer[:2] for answer in answers}):
+        raise click.ClickException("one model gave two answers to one text")
+    if last > first * (1 + ALLOWED_GROWTH):
+        raise click.ClickException(f"memory grew by more than {ALLOWED_GROWTH:.0%}")
+
+
+if __name__ == "__main__":
+    main()
