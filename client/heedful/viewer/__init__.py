@@ -10,7 +10,7 @@ from typing import Any
 from heedful.viewer import bundle, maps, texts
 from heedful.viewer.content import Content, Side
 
-__all__ = ["Content", "Side", "frame", "page", "report"]
+__all__ = ["Content", "Side", "frame", "page", "playground", "report"]
 
 
 def page(content: Content) -> str:
@@ -39,3 +39,9 @@ def report(rows: list[dict[str, Any]], models: list[str], caveats: list[str]) ->
     """A row has its `line`, and either an `error` or what `texts.in_brief` gives."""
     data = {"rows": rows, "models": models, "caveats": caveats}
     return bundle.assemble("report", bundle.TEXTS, data)
+
+
+def playground() -> str:
+    """The page that a server shows at /. It calls that server's /api, and nothing else."""
+    parts = bundle.TEXTS + bundle.WORDS + bundle.ATTENTION
+    return bundle.assemble("playground", parts, {}, connect="'self'")

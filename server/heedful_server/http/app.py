@@ -9,6 +9,7 @@ from typing import NamedTuple
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from heedful.viewer import playground
 from heedful_server.config import MIB, Config
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.http import api, libretranslate, openai, openapi
@@ -32,6 +33,11 @@ class _Page(NamedTuple):
 
 
 _READ, _POST = ("GET", "HEAD"), ("POST",)
+# The page holds the rest of its policy. Only a header can keep other sites from framing it.
+_HTML = {
+    "content-type": "text/html; charset=utf-8",
+    "content-security-policy": "frame-ancestors 'none'",
+}
 _ENDPOINTS = {
     path: _Endpoint(_POST if rpc.input_type.fields else _POST + _READ, api.Rpc)
     for path, rpc in api.RPCS.items()
@@ -58,6 +64,7 @@ class App:
         )
         schema = cache(lambda: to_json(openapi.description(needs_key=bool(gateway.keys))))
         self._pages = dict.fromkeys(["/openapi.json", "/api/openapi.json"], _Page(schema, {}))
+        self._pages["/"] = _Page(cache(lambda: playground().encode()), _HTML)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["path"].rstrip("/") or "/"

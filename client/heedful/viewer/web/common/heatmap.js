@@ -154,7 +154,8 @@ class Heatmap {
     const room = Math.floor(innerHeight - scrollY - this.viewport.getBoundingClientRect().top - 64);
     const most = clamp(innerHeight - 160, HEIGHT.least, HEIGHT.most);
     const labelled = this.top + 1 + SMALLEST_CELL * this.queries.length;
-    return clamp(room, labelled > most ? Math.min(HEIGHT.usual, most) : Math.max(labelled, HEIGHT.least), most);
+    const wanted = room < HEIGHT.least ? HEIGHT.usual : room;
+    return clamp(wanted, labelled > most ? HEIGHT.least : labelled, most);
   }
 
   arrange() {

@@ -120,7 +120,7 @@ function showTexts(boxes, texts, words = { source: [], output: [] }) {
   const findings = [
     ...[...Map.groupBy(warnings, (x) => x.kind + x.message).values()].map((alike) => finding(alike)),
     ...repairs.map(({ method, first_text: first, target }) =>
-      finding([{ kind: "repaired", message: `By “${method}”. The first output was: `, target }], quoted(first)),
+      finding([{ kind: "repaired", message: `Method “${method}”. The first output was: `, target }], quoted(first)),
     ),
   ];
   const cited = citationMarks(citations);

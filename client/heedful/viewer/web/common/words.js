@@ -78,6 +78,8 @@ class Words {
     this.link(links);
     if (hasWords) [this.source, this.output].forEach((words) => this.listen(words));
 
+    const isSummary = texts.output && texts.source.length > 2 * texts.output.length;
+    byId("texts").style.setProperty("--source-width", isSummary ? "1.5fr" : "1fr");
     byId("word-notes").textContent = notes.join(" ");
     byId("word-readout").hidden = !hasWords;
     byId("confidence-legend").hidden = !tokens.length;

@@ -1,0 +1,83 @@
+// Runs a call. Its answer is { call, text, results, warnings }, with a result for each sentence.
+
+/** `write(text)` is given the output as it comes. */
+async function answerTo(call, write, signal) {
+  if (call.rpc === "generate-document") return documentAnswer(call, write, signal);
+  try {
+    const result = await streamed(call, write, signal);
+    return { call, text: result.hypotheses[0].text, results: [{ result }], warnings: result.warnings };
+  } catch (error) {
+    if (error.reason !== "SOURCE_TOO_LONG" || call.options.task !== "summarize") throw error;
+    const inParts = { ...call, rpc: "generate-document", options: { ...call.options, split: "parts" } };
+    return documentAnswer(inParts, write, signal);
+  }
+}
+
+async function streamed(call, write, signal) {
+  let last;
+  for await (const { piece, result } of stream("stream-generate", bodyOf(call), signal)) {
+    if (piece?.text) write(piece.text);
+    last = result ?? last;
+  }
+  if (!last) throw new CallError({ message: "the server's answer ended early" });
+  return last;
+}
+
+async function documentAnswer(call, write, signal) {
+  const drafting = new AbortController();
+  const answer = unary(call.rpc, bodyOf(call), signal);
+  if (!call.options.format && !call.options.split) {
+    draft(call, write, drafting.signal).catch(() => {}); // The answer reports any failure.
+  }
+  try {
+    const { text, sentences, warnings } = await answer;
+    return { call, text, results: sentences, warnings };
+  } finally {
+    drafting.abort();
+  }
+}
+
+/** A document is answered whole. Until then, its first sentences stream, one after another. */
+async function draft({ text, options }, write, signal) {
+  const how = Object.fromEntries(Object.entries(options).filter(([name]) => ["model", ...GROUPS.input].includes(name)));
+  const writeUnlessLate = (piece) => signal.aborted || write(piece);
+  for (const { segment } of new Intl.Segmenter([], { granularity: "sentence" }).segment(text)) {
+    if (segment.trim()) await streamed({ text: segment.trim(), options: how }, writeUnlessLate, signal);
+    writeUnlessLate(segment.slice(segment.trimEnd().length));
+  }
+}
+
+const spanOf = (span) => (span?.end === undefined ? null : [span.start, span.end]);
+
+function linksOf(result) {
+  const links = result.hypotheses[0].alignment?.links ?? [];
+  return links.map(({ source, target, weight }) => ({ source: spanOf(source), target: spanOf(target), weight }));
+}
+
+/** An answer in the shape that texts.py gives a result. */
+function textsOf({ call, text, results, warnings }) {
+  const ofAll = (read) => results.flatMap(({ result, target }) => read(result, spanOf(target)) ?? []);
+  const risks = ofAll((result) => result.risk);
+  return {
+    source: call.text,
+    output: text,
+    links: ofAll(linksOf),
+    tokens: ofAll(({ hypotheses: [{ spans, logprobs }] }) => {
+      const tokens = spans.map((span, i) => [spanOf(span), logprobs[i]]).slice(0, logprobs.length);
+      // Special tokens at either end are not shown, and must not count with a neighbour.
+      return tokens.slice(tokens.findIndex(([span]) => span), tokens.findLastIndex(([span]) => span) + 1);
+    }),
+    warnings: warnings.map(({ kind, message, source, target }) => ({
+      kind: kind.replace("WARNING_KIND_", "").toLowerCase(),
+      message,
+      source: spanOf(source),
+      target: spanOf(target),
+    })),
+    citations: ofAll(({ citations }) =>
+      citations.map(({ target, sources }) => ({ target: spanOf(target), sources: sources.map(spanOf) })),
+    ),
+    repairs: ofAll(({ repair }, target) => repair && { ...repair, target }),
+    risk: risks.length ? risks.reduce((a, b) => Math.max(a, b)) : undefined,
+    notes: [...new Set(ofAll(({ caveat }) => caveat || null))],
+  };
+}

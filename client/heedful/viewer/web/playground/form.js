@@ -1,0 +1,136 @@
+// The settings and the text, from which a call is made.
+
+const TASKS = { translate: "Translate", summarize: "Summarise", other: "Generate" };
+const FORMATS = {
+  text: ["Plain text", "txt"],
+};
+const MOST_LINKED = 30_000; // characters. Links and confidence make a reply fifty times its text.
+const EXAMPLES = {
+  translate: "Yesterday my sister did not want to return the borrowed bicycle.",
+  summarize:
+    "The town of Aldermoor will close its old stone bridge for six months from Monday. Engineers found deep " +
+    "cracks in two of its arches after the floods in March. A ferry will carry walkers and cyclists across " +
+    "the river every twenty minutes, free of charge. Drivers must use the ring road, which adds about a " +
+    "quarter of an hour. Shopkeepers fear a quiet summer, and have asked the council to lower their rents. " +
+    "The repairs are expected to cost two million pounds.",
+  other: "Answer the question: what is the capital of France?",
+};
+
+/** "deu_Latn" and "de_DE" are German too. */
+function languageName(code) {
+  const [language] = code.match(/^[a-z]{2,3}(?![a-z])/i) ?? [];
+  const name = language && new Intl.DisplayNames("en", { type: "language", fallback: "none" }).of(language);
+  return !name ? code : language === code ? name : `${name} (${code})`;
+}
+
+/** Gives a select these [value, label], and hides it if there are none. Its choice stays if it can. */
+function offer(select, options, otherwise = () => true) {
+  const chosen = options.find(([value]) => value === select.value) ?? options.find(otherwise) ?? options[0];
+  select.replaceChildren(...options.map(([value, label]) => new Option(printable(label), value)));
+  if (chosen) select.value = chosen[0];
+  select.parentElement.hidden = !options.length;
+}
+
+class Form {
+  models = [];
+  file = null; // { name, text, typed }: `typed` is `text` as a textarea holds it, with no "\r"
+
+  constructor() {
+    this.tasks = choices(byId("task"), Object.entries(TASKS), () => this.chooseTask());
+    offer(byId("format"), Object.entries(FORMATS).map(([format, [name]]) => [format, name]));
+    byId("model").onchange = () => this.chooseModel();
+    byId("from").onchange = () => this.offerLanguages();
+    byId("text").oninput = () => byId("text").value || this.setText("");
+    this.setModels([]);
+  }
+
+  get model() {
+    return this.models.find((model) => model.name === byId("model").value);
+  }
+
+  get task() {
+    return [...this.tasks].find(([, button]) => button.checked)?.[0] ?? "translate";
+  }
+
+  setModels(models) {
+    this.models = models;
+    byId("settings").hidden = !models.length;
+    offer(byId("model"), models.map(({ name }) => [name, name]));
+    if (models.length) this.chooseModel();
+  }
+
+  chooseModel() {
+    const { family, device, precision, languages, language_pairs: pairs } = this.model;
+    byId("origin").textContent = `Playground · ${family} on ${device}, in ${precision}`;
+    const translates = languages.length + pairs.length > 0;
+    this.tasks.get(translates ? "translate" : ["bart", "pegasus"].includes(family) ? "summarize" : "other").checked = true;
+    this.chooseTask();
+  }
+
+  chooseTask() {
+    byId("go").textContent = TASKS[this.task];
+    byId("prefix").value = this.task === "summarize" && this.model.family === "t5" ? "summarize: " : "";
+    for (const id of ["repair", "format"]) byId(id).parentElement.hidden = this.task !== "translate";
+    this.offerLanguages();
+  }
+
+  offerLanguages() {
+    const { languages = [], language_pairs: pairs = [] } = this.task === "translate" ? this.model : {};
+    const named = (codes) =>
+      [...new Set(codes)].filter(Boolean).map((code) => [code, languageName(code)]).sort((a, b) => a[1].localeCompare(b[1]));
+    const sources = pairs.length ? pairs.map((pair) => pair.source) : languages;
+    offer(byId("from"), named(sources), ([, name]) => name.startsWith("English"));
+    const fitting = pairs.filter(({ source }) => !source || source === byId("from").value);
+    const targets = pairs.length ? fitting.map((pair) => pair.target) : languages;
+    offer(byId("to"), named(targets), ([code]) => code === targets.find((each) => each !== byId("from").value));
+    byId("prefix").parentElement.hidden = targets.length > 0;
+  }
+
+  setText(text, name = null) {
+    byId("text").value = text;
+    this.file = name && { name, text, typed: byId("text").value };
+    const extension = name?.toLowerCase().split(".").at(-1);
+    byId("format").value = Object.keys(FORMATS).find((each) => FORMATS[each].slice(1).includes(extension)) ?? "text";
+  }
+
+  async open(file) {
+    const most = this.model?.limits.max_request_bytes ?? Infinity;
+    if (file.size > most) throw new Error(`${file.name} has ${count(file.size, "byte")}; this server takes ${count(most, "byte")}`);
+    const bytes = await file.arrayBuffer();
+    const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[new Uint8Array(bytes.slice(0, 2)).join()];
+    const text = new TextDecoder(encoding).decode(bytes);
+    if (/[\0\ufffd]/.test(text)) throw new Error(`${file.name} is not UTF-8 text; save it as that and try again`);
+    this.setText(text, file.name);
+  }
+
+  call() {
+    const { task, file } = this;
+    const typed = byId("text").value;
+    const text = typed === file?.typed ? file.text : file?.text.includes("\r\n") ? typed.replaceAll("\n", "\r\n") : typed;
+    const shown = (id) => !byId(id).parentElement.hidden && byId(id).value;
+    const linked = text.length <= MOST_LINKED;
+    const options = {
+      model: this.model.name,
+      prefix: shown("prefix"),
+      source_language: shown("from"),
+      target_language: shown("to"),
+      format: shown("format") !== "text" && shown("format"),
+      task: task !== "other" && task,
+      check: true,
+      cite: task === "summarize",
+      align: linked,
+      logprobs: linked,
+    };
+    const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
+    if (task !== "translate") return { rpc: "stream-generate", text, options: given };
+    return { rpc: "generate-document", text, options: { ...given, repair: byId("repair").checked } };
+  }
+
+  /** Such as notes.de.md, for a call that was just made. */
+  outputName({ options }) {
+    const [, stem, extension] = (this.file?.name ?? "output").match(/^(.+?)(\.[^.]*)?$/s);
+    if (options.task !== "translate") return `${stem}.${options.task ? "summary" : "out"}.txt`;
+    const usual = `.${FORMATS[options.format ?? "text"][1]}`;
+    return `${stem}.${options.target_language ?? "out"}${extension ?? usual}`;
+  }
+}

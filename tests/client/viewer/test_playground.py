@@ -1,0 +1,285 @@
+"""The playground, in real Chromium, against a real server."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.harness.server import Server, eventually
+from heedful import Client
+from tests.client.support import DE, GERMAN, SENTENCES, STUDENT, is_busy
+from tests.client.viewer.browsing import DESKTOP, STRANGE, press, shown
+from tests.programs import program
+
+BRIDGE = SENTENCES[1]
+KEY = "key-of-the-playground"
+PATIENCE = 30_000  # milliseconds. It only keeps a failing test from hanging.
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's playground. It must call nothing but that server, and raise nothing."""
+    context = browser.new_context(viewport=DESKTOP, permissions=["clipboard-read"])
+    page, strangers, errors = context.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda x: "Content Security Policy" in x.text and errors.append(x.text))
+
+    def open_page(server):
+        own = re.compile(rf"{re.escape(server.url)}/(api/[a-z-]+)?$")
+        page.on("request", lambda request: own.match(request.url) or strangers.append(request.url))
+        response = page.goto(server.url)
+        assert response.headers["content-security-policy"] == "frame-ancestors 'none'"
+        return page
+
+    yield open_page
+    context.close()
+    assert (strangers, errors) == ([], [])
+
+
+@pytest.fixture
+def page(visit, server):
+    page = visit(server)
+    expect(page.get_by_label("Model")).to_have_value("google-t5/t5-small")
+    return page
+
+
+@pytest.fixture(scope="module")
+def locked(tiny, tmp_path_factory):
+    """A server with a key, and two models that read little."""
+    keys = tmp_path_factory.mktemp("locked") / "keys"
+    keys.write_text(KEY)
+    models = [f"--model={family}={tiny(family)}" for family in ("mbart", "bart")]
+    flags = ["--http-port=0", "--max-source-tokens=48", f"--api-key-file={keys}"]
+    with Server(*models, *flags) as server:
+        yield server
+
+
+def answered(page):
+    expect(page.get_by_role("status")).to_contain_text(re.compile(r"in [\d.]+ s"), timeout=PATIENCE)
+    expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
+    return page.locator("#output")
+
+
+def run(page, text):
+    page.get_by_label("Text", exact=True).fill(text)
+    press(page, "Control+Enter")
+    return answered(page)
+
+
+def saved(page):
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save").press("Enter")
+    return download.value.suggested_filename, download.value.path().read_bytes().decode()
+
+
+def copied(page, language):
+    page.get_by_role("button", name=f"Copy as {language}").click()
+    expect(page.get_by_role("status")).to_have_text("Copied.")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def drop(page, name, data):
+    files = page.evaluate_handle(
+        """([name, bytes]) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([Uint8Array.from(bytes)], name));
+            return transfer;
+        }""",
+        [name, list(data)],
+    )
+    page.get_by_role("status").evaluate("node => node.replaceChildren()")
+    page.dispatch_event("#text", "drop", {"dataTransfer": files})
+
+
+def output_of(*command):
+    env = os.environ | {"HEEDFUL_API_KEY": KEY, "no_proxy": "*", "PYTHONUTF8": "1"}
+    return subprocess.run(command, env=env, check=True, capture_output=True).stdout.decode()
+
+
+def test_the_keyboard_alone_translates_and_reaches_links_maps_and_saving(page):
+    expect(page.locator("#to").locator("option")).to_have_text(["French", "German", "Romanian"])
+    page.keyboard.type(STUDENT)
+    press(page, "Shift+Tab", "Shift+Tab", "F", "Control+Enter")
+    expect(answered(page)).to_contain_text("Je suis")
+    press(page, "Home", "ArrowDown", "Tab", "Tab", "Tab", "Enter")
+    expect(page.locator("#output")).to_have_text(GERMAN)
+    answered(page)
+    press(page, "Tab", "Tab", "Tab", "Tab", "End", "ArrowLeft")
+    expect(page.locator("#source .linked")).to_contain_text(["student"])
+    press(page, "Tab", "Enter")
+    expect(page.locator("#grid button")).to_have_count(6 * (8 + 1))
+    press(page, *["Tab"] * 6, "ArrowDown")
+    expect(page.locator("#cell-readout")).to_have_text(re.compile("Ich gives .* to translate"))
+    assert saved(page) == ("output.de.txt", GERMAN)
+
+
+def test_the_output_streams_and_stopping_ends_the_work(page, server):
+    held = []
+    page.route("**/api/generate-document", lambda route: held.append(route))
+    page.get_by_label("Text", exact=True).fill(f"{STUDENT}\n\nGood night.")
+    page.get_by_role("button", name="Translate").click()
+    expect(page.locator("#output")).to_have_text(f"{GERMAN} Gute Nacht.", timeout=PATIENCE)
+    expect(page.get_by_role("button", name="Save")).to_be_hidden()
+    held[0].continue_()
+    expect(answered(page).locator(".word")).to_have_count(7)
+
+    def never_ending(route):
+        lengths = {"min_new_tokens": 1000, "max_new_tokens": 1000}
+        route.continue_(post_data=route.request.post_data_json | {"decoding": lengths})
+
+    before = server.metric("heedful_generated_tokens_total")
+    page.route("**/api/stream-generate", never_ending)
+    page.get_by_text("Generate", exact=True).click()
+    page.get_by_label("Prefix").fill(DE)
+    press(page, "Enter")
+    expect(page.locator("[aria-busy=true] #output")).to_contain_text("Ich bin")
+    press(page, "Escape")
+    expect(page.get_by_role("status")).to_have_text("Stopped.")
+    expect(page.locator("#answer")).to_be_hidden()
+    assert eventually(lambda: not is_busy(server))
+    assert server.metric("heedful_generated_tokens_total") - before < 1000
+
+
+def test_warnings_are_marked_and_repairs_are_told(page):
+    text = "Good night 😀\n\nOil prices fell in Austria.\n\nThe tram was empty."
+    page.get_by_role("checkbox", name="Repair").uncheck()
+    assert re.search(r"Die \[\]lpreise .*in \[\]sterreich", shown(run(page, text)))
+    expect(page.locator("#findings")).to_contain_text("unknown output")
+    expect(page.locator("#risk")).to_contain_text("Risk")
+    page.get_by_role("checkbox", name="Repair").check()
+    expect(run(page, text)).to_contain_text(re.compile("leer"))
+    expect(page.locator("#findings")).to_contain_text("The first output was")
+
+
+def test_the_maps_are_those_of_the_clicked_sentence_and_agree_with_the_viewers(page, client, show):
+    run(page, f"Good night. {BRIDGE}")
+    page.get_by_role("button", name="Attention maps").click()
+    page.locator("#output .word", has_text="Brücke").click()
+    saved_page = show(client.generate(BRIDGE, prefix=DE, attention="all", align=True))
+
+    def reading(page, kind):
+        page.get_by_text(kind, exact=True).click()
+        expect(page.locator("#maps")).to_have_attribute("aria-busy", "false")
+        page.locator("#viewport").focus()
+        expect(page.locator("#cell-readout")).to_contain_text("Point at")
+        press(page, "PageDown", "ArrowUp", "ArrowRight")
+        pictures = page.locator("#grid canvas").evaluate_all("all => all.map(x => x.toDataURL())")
+        means = range(8, len(pictures), 9)  # These are rounded differently.
+        words = page.locator("#head-title, #cell-readout, #peak").all_text_contents()
+        return words, [picture for i, picture in enumerate(pictures) if i not in means]
+
+    for kind in ("Cross", "Encoder", "Decoder"):
+        assert reading(page, kind) == reading(saved_page, kind)
+
+
+def test_a_summary_streams_and_cites_its_sources(page):
+    page.get_by_text("Summarise", exact=True).click()
+    page.get_by_role("button", name="Try an example").click()
+    answered(page).locator(".citation").first.click()
+    expect(page.locator("#source .lit")).to_have_count(1)
+    assert "stream-generate" in copied(page, "curl")
+
+
+def test_strange_text_stays_text_and_the_copied_calls_repeat_the_answer(page, server):
+    text = f"{STRANGE} `id` $(id) \\ \x1b[2J\x9b\u202e\nEND\n\n{STUDENT}"
+    run(page, text)
+    expect(page.locator("#source")).to_contain_text(STRANGE)
+    assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
+    answer, curl, python = saved(page)[1], copied(page, "curl"), copied(page, "Python")
+    assert answer.endswith(GERMAN)
+    assert (curl + python).replace("\n", "").isprintable()
+
+    program("curl", "install it with apt")
+    assert json.loads(output_of("sh", "-c", curl))["text"] == answer
+    python = python.replace("127.0.0.1:50051", server.target)
+    assert output_of(sys.executable, "-c", python) == answer + "\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_dropped_file_is_translated_and_saved_with_its_line_ends(page, encoding):
+    drop(page, "My notes.TXT", f"{STUDENT}\r\n\r\nGood night.\r\n".encode(encoding))
+    answered(page)
+    assert saved(page) == ("My notes.de.TXT", f"{GERMAN}\r\n\r\nGute Nacht.\r\n")
+
+
+def test_a_failure_says_why_and_keeps_the_text(page, tmp_path):
+    text, alert = page.get_by_label("Text", exact=True), page.get_by_role("alert")
+    press(page, "Control+Enter")
+    expect(alert).to_contain_text("there is no text")
+    text.fill(STUDENT)
+    for data, why in [
+        ("café".encode("cp1252"), "not UTF-8"),
+        (b"a" * 5_000_000, "5,000,000 bytes"),
+    ]:
+        (tmp_path / "file.txt").write_bytes(data)
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name="Open a file").click()
+        chooser.value.set_files(tmp_path / "file.txt")
+        expect(alert).to_contain_text(why)
+    for answer, why in [
+        (lambda route: route.abort(), "cannot be reached"),
+        (lambda route: route.fulfill(status=502, body="<h1>Bad gateway</h1>"), "HTTP 502"),
+    ]:
+        page.route("**/api/generate-document", answer, times=1)
+        text.press("Control+Enter")
+        expect(alert).to_contain_text(why)
+        expect(page.locator("#answer")).to_be_hidden()
+    expect(text).to_have_value(STUDENT)
+
+    page.get_by_text("Generate", exact=True).click()
+    text.fill("word " * 5000)
+    press(page, "Control+Enter")
+    expect(alert).to_contain_text("tokens")
+    expect(text).to_have_value("word " * 5000)
+    expect(run(page, DE + STUDENT)).to_have_text(GERMAN)
+    expect(alert).to_be_hidden()
+
+
+def test_it_all_fits_a_phone(page):
+    page.set_viewport_size({"width": 340, "height": 640})
+    run(page, f"{BRIDGE} {'x' * 60}.\n\n{STUDENT}")
+    copied(page, "curl")
+    page.get_by_role("button", name="Attention maps").click()
+    expect(page.locator("#head-title")).not_to_be_empty()
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_it_asks_for_a_key_and_offers_a_multilingual_models_languages(visit, locked):
+    page = visit(locked)
+    for key, why in [("wrong", "key"), ("kéy", "ASCII")]:
+        expect(page.get_by_label("This server needs an API key.")).to_be_focused()
+        page.keyboard.type(f"{key}\n")
+        expect(page.get_by_role("alert")).to_contain_text(why)
+    page.keyboard.type(f"{KEY}\n")
+    expect(page.locator("#key-form")).to_be_hidden()
+    expect(page.get_by_label("From")).to_have_value("en_XX")
+    page.locator("#to").select_option(label="German (de_DE)")
+    page.get_by_role("checkbox", name="Repair").uncheck()
+    run(page, STUDENT)
+    answer, curl = saved(page)[1], copied(page, "curl")
+    assert KEY not in curl + copied(page, "Python")
+    assert json.loads(output_of("sh", "-c", curl))["text"] == answer
+
+    page.get_by_role("button", name="Attention maps").click()
+    page.get_by_role("button", name="Layer 0, head 0").click()
+    page.locator("#viewport").press("ArrowDown")
+    languages = {"source_language": "en_XX", "target_language": "de_DE"}
+    with Client(locked.target, api_key=KEY) as client:
+        own = client.generate(STUDENT, **languages, attention="cross").attention.cross
+    expect(page.locator("#peak")).to_have_text(f"{own[0, 0].max():.2f}")
+
+
+def test_a_summarisers_long_text_goes_in_parts(visit, locked):
+    page = visit(locked)
+    page.get_by_label("This server needs an API key.").fill(KEY)
+    press(page, "Enter")
+    page.get_by_label("Model").select_option("bart")
+    expect(page.get_by_role("button", name="Summarise")).to_be_visible()
+    expect(page.locator("#to")).to_be_hidden()
+    run(page, " ".join(SENTENCES * 4))
+    assert 'split="parts"' in copied(page, "Python")
+    assert page.locator("#sentence option").count() > 1
