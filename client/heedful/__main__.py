@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 
-INTERRUPTED = 130
+INTERRUPTED, TERMINATED = 130, 143
 
 
 def main() -> None:
@@ -17,6 +17,8 @@ def main() -> None:
 
     try:
         signal.signal(signal.SIGINT, handler)
+        # As an exception, it lets the command say what it has kept.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
         cli.main(prog_name="heedful")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -11,14 +11,15 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(
-    path: Path, partial: Path, keep: Callable[[], bool] = lambda: False
+    path: Path, partial: Path, keep: Callable[[], bool] = lambda: False, start: int = 0
 ) -> Iterator[BinaryIO]:
     """Opens `partial`, which takes the place and the mode of `path` when the block ends.
 
-    If the block fails, `partial` is removed, unless `keep()` is true.
+    Its first `start` bytes stay. If the block fails, it is removed, unless `keep()` is true.
     """
     try:
-        with partial.open("wb") as file:
+        with partial.open("r+b" if start else "wb") as file:
+            file.truncate(file.seek(start))
             if path.exists():
                 shutil.copymode(path, partial)
             yield file
@@ -28,6 +29,17 @@ def replacing(
     except BaseException:
         if not keep():
             partial.unlink(missing_ok=True)
+        raise
+
+
+def append(file: BinaryIO, data: bytes) -> None:
+    """Writes past the file's buffer, in one system call. A full disk leaves none of `data`."""
+    descriptor, written = file.fileno(), 0
+    try:
+        while written < len(data):
+            written += os.write(descriptor, data[written:])
+    except OSError:
+        os.ftruncate(descriptor, os.lseek(descriptor, -written, os.SEEK_CUR))
         raise
 
 

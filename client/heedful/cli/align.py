@@ -4,7 +4,6 @@ import io
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,8 @@ from heedful.attention import Link, Span
 from heedful.cli import flags, reading
 from heedful.cli.lines import run_lines
 from heedful.cli.pairs import parse_pair
-from heedful.cli.report import Report, warn
-from heedful.cli.writing import Output, open_output
+from heedful.cli.report import Report
+from heedful.cli.writing import open_output
 from heedful.client import Client
 from heedful.results import Result
 
@@ -52,7 +51,7 @@ def align(
             Report(output, as_json=False),
             parse=parse_pair,
             send=lambda pairs: client.score_many(pairs, align=True, return_errors=True, **options),
-            write=partial(_write, output),
+            describe=_describe,
         )
 
 
@@ -72,7 +71,5 @@ class _WordIndex:
         return range(bisect_right(self._ends, span[0]), bisect_left(self._starts, span[1]))
 
 
-def _write(output: Output, pair: tuple[str, str], result: Result, number: int) -> None:
-    output.results += 1
-    output.write(" ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ())))
-    warn(result, number)
+def _describe(pair: tuple[str, str], result: Result) -> str:
+    return " ".join(f"{i}-{j}" for i, j in word_pairs(*pair, result.alignment or ()))

@@ -62,7 +62,7 @@ def calibrate(
         if survey.anchors < _FEWEST_ANCHORS:
             raise click.ClickException(f"found {found}, and need {_FEWEST_ANCHORS}; {advice}.")
         [model] = (model for model in client.models() if model.name == survey.model)
-        output.write_document(survey.calibration(model))
+        output.write_exactly(survey.calibration(model))
     if survey.anchors < _ENOUGH_ANCHORS:
         note(f"Warning: found only {found}; for a surer choice, {advice}.")
     else:

@@ -8,10 +8,9 @@ from typing import Any
 import click
 
 from heedful.cli import flags, reading
+from heedful.cli.job import open_report, review_options
 from heedful.cli.lines import run_lines
 from heedful.cli.pairs import parse_pair
-from heedful.cli.report import Report
-from heedful.cli.writing import open_output
 from heedful.client import Client
 from heedful.results import Result
 
@@ -20,6 +19,7 @@ from heedful.results import Result
 @flags.source_flags
 @flags.input_file("`source ||| output` lines, or two columns with a tab between.")
 @flags.file_flags
+@flags.job_flags
 @flags.concurrency
 @flags.review_flags
 @flags.json_output
@@ -30,6 +30,8 @@ def check(
     file: io.BufferedReader | None,
     path: Path | None,
     encoding: str | None,
+    resume: bool,
+    page: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -38,18 +40,17 @@ def check(
     Any system may have made the outputs. Writes a line for each: its risk, from 0 to 1, and after
     a tab the kinds of its warnings.
     """
-    if options["cite"] and not as_json:
-        raise click.UsageError("--cite needs --json.")
+    options = review_options(options, as_json, page) | {"check": True}
     file = reading.input_file(file, path)
     flags.default_priority(options, file)
-    with open_output(path) as output, Report(output, as_json) as report:
+    with open_report(file, path, page, resume, as_json) as report:
         run_lines(
             file,
             encoding,
             report,
             parse=partial(parse_pair, allow_no_target=True),
-            send=lambda pairs: client.score_many(pairs, check=True, return_errors=True, **options),
-            write=lambda _, result, line: report.result(result, line, [_verdict(result)]),
+            send=lambda pairs: client.score_many(pairs, return_errors=True, **options),
+            describe=lambda _, result: _verdict(result),
         )
 
 

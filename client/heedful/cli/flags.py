@@ -134,8 +134,23 @@ review_flags = _together(
     ),
 )
 
+job_flags = _together(
+    click.option("--resume", is_flag=True, help="Go on from where the same command was stopped."),
+    click.option(
+        "--report",
+        "page",
+        type=click.Path(dir_okay=False, readable=False, writable=True, path_type=Path),
+        metavar="FILE.html",
+        help="Check the outputs, and write a page that shows them, riskiest first.",
+    ),
+)
+
 concurrency = click.option(
-    "--concurrency", type=click.IntRange(1), default=32, metavar="N", help="Lines in flight."
+    "--concurrency",
+    type=click.IntRange(1),
+    default=32,
+    metavar="N",
+    help="Lines or rows in flight.",
 )
 
 decoding_flags = _together(

@@ -6,30 +6,40 @@ from typing import Any
 
 import click
 
-from heedful.cli import flags, reading
+from heedful.cli import cells, flags, reading
+from heedful.cli.documents import run_document
+from heedful.cli.job import open_report, review_options
 from heedful.cli.lines import run_lines
 from heedful.cli.report import Report
-from heedful.cli.writing import note, open_output
+from heedful.cli.writing import as_line, note
 from heedful.client import Client
 from heedful.options import AttentionSpec
 
-_BY_SENTENCE = (
-    "Warning: each sentence was summarised by itself, which is likely a mistake. To summarise the"
-    " whole text, add --split parts."
-)
+# A flag, and those of which it needs one.
+_NEEDS = {
+    "logprobs": ["json"],
+    "align": ["json"],
+    "layers": ["attention"],
+    "heads": ["attention"],
+    "split": ["document", "field"],
+    "output_field": ["field"],
+}
 
 
 @click.command()
 @click.argument("text", required=False)
 @flags.source_flags
-@flags.input_file("One source a line.")
+@flags.input_file("One source a line, or else a document or a table.")
 @flags.file_flags
+@flags.job_flags
 @flags.concurrency
+@click.option("--field", metavar="NAME", help="Read this column of CSV, TSV or JSON Lines.")
+@click.option("--output-field", metavar="NAME", help="Write to this column, and keep --field's.")
 @click.option("--document", is_flag=True, help="Split into sentences, and keep the layout.")
 @click.option(
     "--split",
     type=click.Choice(["sentences", "parts"]),
-    help="With --document: parts, as long as the model reads, are for summaries.",
+    help="For a document or a cell: parts, as long as the model reads, are for summaries.",
 )
 @click.option("--check", is_flag=True, default=None, help="Warn of outputs that look wrong.")
 @flags.review_flags
@@ -48,9 +58,13 @@ def generate(
     file: io.BufferedReader | None,
     path: Path | None,
     encoding: str | None,
+    resume: bool,
+    page: Path | None,
     concurrency: int,
+    field: str | None,
+    output_field: str | None,
     document: bool,
-    split: Any,
+    split: str | None,
     as_json: bool,
     attention: bool,
     layers: list[int] | None,
@@ -59,55 +73,53 @@ def generate(
 ) -> None:
     """Generate the output for TEXT, or for each line of --input or standard input.
 
-    With --document, the input is prose instead, and each of its sentences is a source.
+    With --document, the input is prose instead, and each of its sentences is a source. With
+    --field, it is a table, which comes back with the outputs in one column.
 
     Decoding options that are left out take the checkpoint's values.
     """
-    for name in ("logprobs", "align", "cite"):
-        if options[name] and not as_json:
-            raise click.UsageError(f"--{name} needs --json.")
+    _check_flags(click.get_current_context().params | {"json": as_json})
+    options = review_options(options, as_json, page)
     if attention:
         # A heatmap shows the mean, so the server averages before it sends.
         options["attention"] = AttentionSpec(
             layers=layers, heads=heads, mean_layers=not as_json, mean_heads=not as_json
         )
-    elif layers or heads:
-        raise click.UsageError("--layers and --heads need --attention.")
-
-    if split and not document:
-        raise click.UsageError("--split needs --document.")
-
     source = reading.text_or_file(text, file, path)
     flags.default_priority(options, source)
+    if isinstance(source, str) and field:
+        raise click.UsageError("--field reads --input or standard input, not TEXT.")
     one_text = isinstance(source, str) and not document
     if (options["num_return_sequences"] or 1) > 1 and not (one_text or as_json):
         raise click.UsageError("Several outputs for each line or sentence need --json.")
 
-    with open_output(path) as output, Report(output, as_json) as report:
-        if document:
-            text = _document(source, encoding)
-            answer = client.generate_document(text, split=split, **options)
-            report.document(text, answer)
-            if not split and len(answer.sentences) > 1 and answer.task == "summarize":
-                note(_BY_SENTENCE)
+    layout = {"split": split}
+    with open_report(source, path, page, resume, as_json) as report:
+        if field and not isinstance(source, str):
+            table = cells.read_table(source, encoding, field, output_field)
+            as_documents = document or any(layout.values())
+            cells.run_table(client, table, report, concurrency, as_documents, options, layout)
+        elif document:
+            run_document(client, source, encoding, report, options | layout)
         elif isinstance(source, str):
             _one_text(client, source, report, options)
         else:
             _each_line(client, source, encoding, report, concurrency=concurrency, **options)
 
 
-def _document(source: str | io.BufferedReader, encoding: str | None) -> str:
-    if isinstance(source, str):  # The output copies this line end.
-        return source if source.endswith("\n") else source + "\n"
-    if source.isatty():
-        note("Type the document. Ctrl-D ends.")
-    return reading.whole(source, encoding)
+def _check_flags(given: dict[str, Any]) -> None:
+    for name, needed in _NEEDS.items():
+        if given[name] and not any(given[other] for other in needed):
+            raise click.UsageError(f"--{name.replace('_', '-')} needs --{' or --'.join(needed)}.")
+    if "" in (given["field"], given["output_field"]):
+        raise click.UsageError("The name of a field cannot be empty.")
 
 
 def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]) -> None:
     output = report.output
     if report.as_json or not output.is_terminal:
-        report.result(client.generate(text, **options))
+        result = client.generate(text, **options)
+        report.add(result, text="".join(as_line(x.text) for x in result.hypotheses))
         return
     begun = False
     try:
@@ -118,9 +130,7 @@ def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]
     finally:
         if begun:
             output.write("")
-    for runner_up in stream.result.hypotheses[1:]:
-        output.write(runner_up.text)
-    report.remarks(stream.result)
+    report.add(stream.result, text="".join(as_line(x.text) for x in stream.result.hypotheses[1:]))
 
 
 def _each_line(
@@ -128,12 +138,14 @@ def _each_line(
 ) -> None:
     if file.isatty():
         note("Type one source a line. Ctrl-D ends.")
+    elif reading.extension(file) in cells.EXTENSIONS:
+        note("Note: each whole line is a source. For one column of a table, add --field NAME.")
     run_lines(
         file,
         encoding,
         report,
         parse=lambda line: line if line.strip() else None,
         send=lambda sources: client.generate_many(sources, return_errors=True, **options),
-        write=lambda _, result, line: report.result(result, line),
+        describe=lambda _, result: result.text,
         show_bar="attention" not in options or report.as_json,  # Heatmaps go to standard error.
     )

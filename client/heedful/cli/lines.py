@@ -1,14 +1,16 @@
-"""Sends each line of a file or pipe to the server, and reports the outcomes in order."""
+"""Sends each line or row of a file to the server, and reports the outcomes in order."""
 
 import io
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from typing import TypeVar
+from itertools import count
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from heedful._display.terminal import progress_bar
 from heedful.cli import reading
 from heedful.cli.report import Report
+from heedful.cli.writing import as_line
 from heedful.errors import (
     DeadlineExceededError,
     HeedfulError,
@@ -16,12 +18,22 @@ from heedful.errors import (
     InvalidArgumentError,
     ResourceExhaustedError,
 )
-from heedful.results import Result
+from heedful.results import Document, Result
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Result | Document)
+Send: TypeAlias = Callable[[list[T]], Generator[R | HeedfulError, None, None]]
 
 # These can be specific to one line. Any other error would hit every line, and ends the run.
 LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)
+
+
+class Record(NamedTuple, Generic[T]):
+    """A line, or a row of a table."""
+
+    line: int
+    source: T | HeedfulError | None  # what to send, or why that cannot be done, or None if blank
+    fill: Callable[[str | None], str]  # from its output, if it got one, to all that is written
 
 
 def run_lines(
@@ -29,30 +41,48 @@ def run_lines(
     encoding: str | None,
     report: Report,
     parse: Callable[[str], T | HeedfulError | None],
-    send: Callable[[list[T]], Generator[Result | HeedfulError, None, None]],
-    write: Callable[[T, Result, int], None],
+    send: Send[T, Result],
+    describe: Callable[[T, Result], str],
     show_bar: bool = True,
 ) -> None:
-    """`parse` gives a line's input, its error, or None for a blank. `write` takes each success."""
-    total, number = reading.count_lines(file, encoding), 0
-    # A bar would get in the way of typing, and of results that scroll by on the same terminal.
-    show_bar &= sys.stderr.isatty() and not report.output.is_terminal and not file.isatty()
-    with progress_bar(total, show_bar) as advance:
-        # Each burst is finished before reading on, since a pipe's writer may await its answers.
-        for lines in reading.bursts(reading.chunks(file), encoding):
-            parsed = list(map(parse, lines))
-            inputs = [x for x in parsed if x is not None and not isinstance(x, HeedfulError)]
+    """`parse` gives a line's `Record.source`, and `describe` the line to write for its result."""
+    total, numbers = reading.count_lines(file, encoding), count(1)
+    bursts = (
+        [Record(next(numbers), parse(line), _fill_line) for line in lines]
+        for lines in reading.bursts(reading.chunks(file), encoding)
+    )
+    run_records(bursts, total, report, send, describe, show_bar and not file.isatty())
+
+
+def _fill_line(text: str | None) -> str:
+    return as_line(text or "")
+
+
+def run_records(
+    bursts: Iterable[list[Record[T]]],
+    total: int,
+    report: Report,
+    send: Send[T, R],
+    describe: Callable[[T, R], str],
+    show_bar: bool,
+) -> None:
+    """Each burst is finished before the next is read, since a pipe's writer may await answers."""
+    # A bar would get in the way of results that scroll by on the same terminal.
+    show_bar &= sys.stderr.isatty() and not report.output.is_terminal
+    skip = report.resumed
+    with progress_bar(total - skip, show_bar) as advance:
+        for burst in bursts:
+            records, skip = burst[skip:], max(0, skip - len(burst))
+            sources = [record.source for record in records]
+            inputs = [x for x in sources if x is not None and not isinstance(x, HeedfulError)]
             with closing(send(inputs)) as outcomes:
-                for item in parsed:
-                    number += 1
-                    if item is None:
-                        report.blank(number)
-                    elif isinstance(item, HeedfulError):
-                        report.failure(item, number)
+                for line, source, fill in records:
+                    if source is None or isinstance(source, HeedfulError):
+                        report.add(source, line, fill(None))
                     elif not isinstance(outcome := next(outcomes), HeedfulError):
-                        write(item, outcome, number)
+                        report.add(outcome, line, fill(describe(source, outcome)))
                     elif isinstance(outcome, LINE_ERRORS):
-                        report.failure(outcome, number)
+                        report.add(outcome, line, fill(None))
                     else:
                         raise outcome
                     advance()

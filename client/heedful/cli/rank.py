@@ -48,7 +48,7 @@ def rank(
         if as_json:
             report = Report(output, as_json)
             for result in results:
-                report.result(result)
+                report.add(result)
             return
         scores = np.array([result.score for result in results])
         shares = np.exp(scores - np.logaddexp.reduce(scores))

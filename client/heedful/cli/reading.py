@@ -2,7 +2,9 @@
 
 import codecs
 import io
+import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -18,13 +20,20 @@ _BAD = "\udcff"  # stands for undecodable bytes, so that their line can be found
 
 
 class EncodingError(click.ClickException):
-    def __init__(self, line: int, suspect: str, codec: str) -> None:
-        fault, examples = f"is not {codec.removesuffix('-sig')} text", "cp1252, cp949 or utf-16-le"
-        if suspect == "\0":
-            fault, examples = "has a NUL byte", "utf-16-le, or utf-8 if the NUL belongs there"
-        super().__init__(
-            f"line {line} {fault}. Name its encoding with --encoding, such as {examples}."
-        )
+    """The bytes are not text. `fault` is the message without its advice."""
+
+    def __init__(self, fault: str, advice: str) -> None:
+        super().__init__(f"{fault}. {advice}.")
+        self.fault = fault
+
+
+def _unreadable(line: int, suspect: str, codec: str) -> EncodingError:
+    fault, examples = f"is not {codec.removesuffix('-sig')} text", "cp1252, cp949 or utf-16-le"
+    if suspect == "\0":
+        fault, examples = "has a NUL byte", "utf-16-le, or utf-8 if the NUL belongs there"
+    return EncodingError(
+        f"line {line} {fault}", f"Name its encoding with --encoding, such as {examples}"
+    )
 
 
 def text_encoding(name: str) -> str:
@@ -57,9 +66,22 @@ def chunks(file: io.BufferedReader) -> Iterator[bytes]:
     return iter(lambda: file.read1(2**20), b"")
 
 
+def is_regular(file: io.BufferedReader) -> bool:
+    """Whether it has an end and can be read again, unlike a pipe or a device."""
+    try:
+        return stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    except io.UnsupportedOperation:  # a stream in memory
+        return False
+
+
+def extension(file: io.BufferedReader) -> str:
+    """Such as ".csv". Standard input has none."""
+    return Path(str(getattr(file, "name", ""))).suffix.lower()
+
+
 def count_lines(file: io.BufferedReader, encoding: str | None) -> int:
     """Reads a file through, so that a wrong encoding is found before any work. 0 for a pipe."""
-    if not file.seekable() or file.isatty():
+    if not is_regular(file):
         return 0
     start = file.tell()
     count = sum(map(len, bursts(chunks(file), encoding)))
@@ -73,6 +95,10 @@ def bursts(data: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
     # Read enough to tell the encoding, but never past a line whose writer may await its answer.
     while len(head) < 16 and b"\n" not in head and (chunk := next(data, b"")):
         head += chunk
+    if head.startswith(b"PK\x03\x04"):
+        raise EncodingError(
+            "the file is a ZIP archive, as .xlsx and .docx are", "Save it as CSV or text"
+        )
     codec = encoding_of(head, encoding)
     # NUL is valid UTF-8, but where that is only the default it is a sign of a wider encoding.
     suspect = re.compile(f"[{_BAD}\0]" if codec == "utf-8" and not encoding else _BAD)
@@ -81,17 +107,21 @@ def bursts(data: Iterable[bytes], encoding: str | None) -> Iterator[list[str]]:
         for i, line in enumerate(lines):
             if found := suspect.search(line):
                 yield lines[:i]
-                raise EncodingError(number + i, found[0], codec)
+                raise _unreadable(number + i, found[0], codec)
         number += len(lines)
         yield lines
 
 
-def whole(file: io.BufferedReader, encoding: str | None) -> str:
+def whole(data: bytes, encoding: str | None) -> str:
     """All of a file's text, decoded as its lines would be, but with their ends as they are."""
-    data = file.read()
     for _ in bursts([data], encoding):  # raises for the first line that cannot be read
         pass
     return data.decode(encoding_of(data, encoding)).lstrip("\ufeff")
+
+
+def mark_for(data: bytes, encoding: str | None) -> str:
+    """A byte-order mark, unless `data` is bare UTF-8, to tell a program that the output is."""
+    return "" if codecs.lookup(encoding_of(data, encoding)).name == "utf-8" else "\ufeff"
 
 
 def _decode(data: Iterable[bytes], codec: str) -> Iterator[str]:

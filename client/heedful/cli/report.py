@@ -1,104 +1,127 @@
-"""Presents outcomes: text or JSON on the output, and warnings beside it."""
+"""Presents outcomes: text or JSON on the output, and warnings beside it and on the page."""
 
-import json
 import re
 from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import is_dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
 from rich.console import Console
 
-from heedful._display.terminal import CONTROLS
-from heedful.cli.writing import Output, note
+from heedful.attention import Span
+from heedful.cli import outcomes
+from heedful.cli.outcomes import Outcome
+from heedful.cli.page import Page
+from heedful.cli.resume import State
+from heedful.cli.writing import Output, note, to_json
 from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
-from heedful.results import Document, Result
+from heedful.results import Document, Result, ResultWarning
 
 _MOST_SHOWN = 5  # for one output
 _ADVICE = {"length": "; see --max-new-tokens"}
 
 
 class Report:
-    """Takes each source's outcome in turn. `line` is None for a text given as an argument."""
+    """Takes each source's outcome in turn. `line` is None for a text given as an argument.
 
-    def __init__(self, output: Output, as_json: bool) -> None:
-        self.output = output
-        self.as_json = as_json
+    The page shows the citations of summaries, and with `cite` those of all outputs.
+    """
+
+    def __init__(
+        self,
+        output: Output,
+        as_json: bool,
+        state: State | None = None,
+        page: Page | None = None,
+        cite: bool = False,
+    ) -> None:
+        self.output, self.as_json = output, as_json
+        self._state, self._page, self._cite = state, page, cite
         self._kinds, self._caveats = Counter[str](), set[str]()
         self._outputs = self._warned = self._repaired = 0
+        self.resumed = state.records if state else 0  # how many outcomes need not be added again
+        self._is_replaying = True
+        for outcome, line in state.finished() if state else ():
+            self._count(outcome)
+            self._remark(outcome, line)
+        self._is_replaying = False
 
-    def __enter__(self) -> Self:
-        return self
+    def add(
+        self, outcome: Outcome, line: int | None = None, text: str = "", source: str = ""
+    ) -> None:
+        """Writes `text` exactly, or else JSON. A whole document has a `source`, and no `line`."""
+        if self.as_json:
+            record = ({"line": line} if line else {}) | outcomes.in_full(outcome)
+            text = to_json(record, default=outcomes.plain) + "\n"
+        if self._state and line:
+            self._state.add(outcome, line, text)
+        # Counted first, so that an interruption cannot find a line written but not counted.
+        self._count(outcome)
+        self.output.write_exactly(text)
+        self._remark(outcome, line, source)
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def _remark(self, outcome: Outcome, line: int | None, source: str = "") -> None:
+        """All that goes with an output, once that is written."""
+        if isinstance(outcome, HeedfulError):
+            note(f"Error: line {line}: {outcome}")
+            if self._page:
+                self._page.add_failure(outcome, line)
+        elif isinstance(outcome, Document):
+            self._document(outcome, (lambda _: line) if line else _line_finder(source))
+        elif outcome:
+            self._result(outcome, line)
+
+    def summarize(self) -> None:
         """Counts the warnings of several outputs."""
-        if self._outputs > 1 and (self._kinds or self._repaired) and not failure:
+        if self._outputs > 1 and (self._kinds or self._repaired):
             kinds = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
             counted = f"{self._warned} of {self._outputs} outputs have warnings" + (
                 kinds and f": {kinds}"
             )
             note(counted + (f". {self._repaired} repaired." if self._repaired else "."))
 
-    def result(self, result: Result, line: int | None = None, texts: Sequence[str] = ()) -> None:
-        """`texts` are the lines to write, if not the hypotheses."""
-        # Counted first, so that an interruption cannot find a line written but not counted.
-        self.output.results += 1
-        if self.as_json:
-            self._write_json(line, _record(result))
-        else:
-            for text in texts or [hypothesis.text for hypothesis in result.hypotheses]:
-                self.output.write(text)
-        self.remarks(result, line)
+    def _count(self, outcome: Outcome) -> None:
+        self.output.failures += isinstance(outcome, HeedfulError)
+        self.output.results += isinstance(outcome, Result | Document)
 
-    def document(self, source: str, document: Document) -> None:
-        self.output.results += 1
-        if self.as_json:
-            sentences = [_record(sentence) for sentence in document.sentences]
-            self._write_json(None, vars(document) | {"sentences": sentences})
-        else:
-            self.output.write_document(document.text)
-        line_ends = [match.end() for match in re.finditer(r"\r\n?|\n", source)]
+    def _document(self, document: Document, line_of: Callable[[Span | None], int | None]) -> None:
         for sentence in document.sentences:
-            self.remarks(sentence, bisect(line_ends, sentence.source_span[0]) + 1)
+            self._result(sentence, line_of(sentence.source_span))
+        of_sentences = {warning for x in document.sentences for warning in x.warnings}
+        for warning in document.warnings:
+            if warning not in of_sentences:
+                self._own_warning(warning, line_of(warning.source))
 
-    def remarks(self, result: Result, line: int | None = None) -> None:
-        """What goes with an output: warnings, and its heatmap if it has a map."""
+    def _own_warning(self, warning: ResultWarning, line: int | None) -> None:
+        self._kinds[warning.kind] += 1
+        if not self._is_replaying:
+            _warn(warning.message, line)
+        if self._page:
+            self._page.add_warning(warning, line)
+
+    def _result(self, result: Result, line: int | None) -> None:
         if result.caveat and result.caveat not in self._caveats:
             self._caveats.add(result.caveat)
             note(f"Note: {result.caveat}")
-        warn(result, line)
+        if not self._is_replaying:
+            warn(result, line)
         self._kinds.update(warning.kind for warning in result.warnings)
         self._outputs += 1
         self._warned += bool(result.warnings)
         self._repaired += bool(result.repair)
+        if self._page:
+            is_cited = self._cite or result.task == "summarize"
+            self._page.add(result if is_cited else replace(result, citations=None), line)
         if result.attention and not self.as_json:
             # Among lines, standard output is kept line for line with the input.
             console = Console(stderr=line is not None)
             console.print("", Heatmap.cross(result), "")
 
-    def failure(self, error: HeedfulError, line: int) -> None:
-        self.output.failures += 1
-        note(f"Error: line {line}: {error}")
-        details = {"code": error.code.name, "reason": error.reason, "message": str(error)}
-        self._placeholder(line, {"error": details | {"request_id": error.request_id}})
 
-    def blank(self, line: int) -> None:
-        self._placeholder(line, {"text": ""})
-
-    def _placeholder(self, line: int, record: dict[str, Any]) -> None:
-        if self.as_json:
-            self._write_json(line, record)
-        else:
-            self.output.write("")
-
-    def _write_json(self, line: int | None, record: dict[str, Any]) -> None:
-        record = {"line": line, **record} if line else record
-        text = json.dumps(record, ensure_ascii=False, default=_plain)
-        # JSON leaves some control codes bare. Escaped, they are as harmless as they are exact.
-        self.output.write(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+def _line_finder(text: str) -> Callable[[Span | None], int | None]:
+    line_ends = [match.end() for match in re.finditer(r"\r\n?|\n", text)]
+    return lambda span: bisect(line_ends, span[0]) + 1 if span else None
 
 
 def warn(result: Result, line: int | None = None) -> None:
@@ -123,17 +146,3 @@ def warn(result: Result, line: int | None = None) -> None:
 
 def _warn(message: str, line: int | None) -> None:
     note(f"Warning: line {line}: {message}" if line else f"Warning: {message}")
-
-
-def _record(result: Result) -> dict[str, Any]:
-    record = dict(vars(result))
-    del record["source_text"]  # The caller has it, and each sentence would repeat its document.
-    if len(result.hypotheses) == 1:  # It would only repeat the result's own fields and maps.
-        del record["hypotheses"]
-    return record
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return vars(value)
-    return value.astype(np.float64).round(6).tolist()

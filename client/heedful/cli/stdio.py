@@ -26,6 +26,6 @@ def prepare_standard_streams() -> None:
     sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Files and pipes get UTF-8 whatever the locale. A terminal shows what it can.
-        encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal shows what it can.
+        if not sys.stdout.isatty():  # Files and pipes get the same bytes on any system.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -42,9 +42,9 @@ def view(
     with open_output(path) as output:
         if output.is_terminal:
             raise click.UsageError("Name the page with --output FILE.html.")
-        text = source if isinstance(source, str) else reading.whole(source, encoding).strip()
+        text = source if isinstance(source, str) else reading.whole(source.read(), encoding).strip()
         result = _examine(client, text, options)
-        output.write_document(result.to_html())
+        output.write_exactly(result.to_html())
     warn(result)
 
 

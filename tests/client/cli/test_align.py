@@ -4,10 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from heedful import Link
-from heedful.cli import main
 from heedful.cli.align import word_pairs
 from heedful_model.alignment.calibration import SHIPPED, read_calibration
 from heedful_model.checkpoint.architecture import Architecture, Stack
@@ -15,18 +13,6 @@ from tests.client.support import DE
 
 FR = "translate English to French: "
 PAIR, PAIRS = "a red bicycle . ||| un vélo rouge .", "0-0 1-2 2-1 3-3"
-
-
-@pytest.fixture
-def heedful(server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, lines):
-        Path("in").write_text("".join(f"{line}\n" for line in lines))
-        command = ["--target", server.target, *arguments, "--input", "in"]
-        return CliRunner(capture="fd").invoke(main, command)
-
-    return run
 
 
 def test_each_line_has_its_line_of_pairs(heedful):
@@ -43,17 +29,17 @@ def test_each_line_has_its_line_of_pairs(heedful):
         "a red bicycle .\tun vélo rouge .\tCC-BY 2.0\t7": PAIRS,
         "no target\t\tCC-BY 2.0": "",
     }
-    run = heedful("align", "--prefix", FR, lines=lines)
-    assert (run.exit_code, run.stdout.splitlines()) == (1, list(lines.values()))
-    errors = run.stderr.splitlines()
+    run = heedful("align", "--prefix", FR, lines=list(lines))
+    assert (run.status, run.out.splitlines()) == (1, list(lines.values()))
+    errors = run.err.splitlines()
     assert [error.split(": ")[1] for error in errors[:3]] == ["line 3", "line 6", "line 7"]
     assert errors[3:] == ["Error: 3 of 8 lines failed."]
 
 
 def test_text_that_the_vocabulary_lacks_is_warned_of_on_either_side(heedful):
     run = heedful("align", "--prefix", DE, lines=["the 출구 ||| das Öl", "good ||| gut"])
-    assert (run.exit_code, len(run.stdout.splitlines())) == (0, 2)
-    assert run.stderr == "Warning: line 1: the model's vocabulary lacks '출구', 'Ö'\n"
+    assert (run.status, len(run.out.splitlines())) == (0, 2)
+    assert run.err == "Warning: line 1: the model's vocabulary lacks '출구', 'Ö'\n"
 
 
 def test_a_link_that_covers_two_words_counts_for_both():
@@ -69,8 +55,8 @@ def test_calibration_finds_the_best_heads_again_from_other_sentences(heedful, cl
         for line in (f"{who} sold {n + 17} books in {where}.", "", f"In 199{n} {where} met {who}.")
     ]
     run = heedful("calibrate", "--prefix", DE, "--output", "heads.json", lines=lines)
-    assert (run.exit_code, run.stdout) == (0, "")
-    assert "Warning: found only" in run.stderr
+    assert (run.status, run.out) == (0, "")
+    assert "Warning: found only" in run.err
 
     stack = Stack(6, 8, 64, 2048)
     heads = read_calibration(Path("heads.json"), Architecture("t5", 32128, 512, stack, stack))
@@ -91,6 +77,6 @@ def test_calibration_finds_the_best_heads_again_from_other_sentences(heedful, cl
 def test_a_failed_calibration_leaves_the_old_file(lines, flags, message, heedful):
     Path("heads.json").write_text("old")
     run = heedful("calibrate", "--prefix", DE, "--output", "heads.json", *flags, lines=lines)
-    assert run.exit_code == 1
-    assert message in run.stderr.splitlines()[-1]
+    assert run.status == 1
+    assert message in run.err.splitlines()[-1]
     assert {path.name: path.read_text() for path in Path().glob("heads*")} == {"heads.json": "old"}

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
-from types import SimpleNamespace
 
 import grpc
 import numpy as np
@@ -24,55 +23,11 @@ from heedful.cli import main
 from heedful.cli.report import Report
 from heedful.cli.writing import Output
 from heedful.v1 import inference_pb2 as pb
+from tests.client.cli.support import TOO_LONG, files
 from tests.client.fake import Fake, refusal
 from tests.client.support import DE, GERMAN, GERMAN_IDS, STUDENT
 
 PROJECT = (Path(__file__).parents[3] / "pyproject.toml").read_text()
-TOO_LONG = "word " * 5000
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def files():
-    return {path.name: path.read_text() for path in Path().iterdir()}
-
-
-@pytest.fixture
-def heedful(server, capfd):
-    """Runs the command in this process, with `lines` as its --input."""
-
-    def run(*arguments, lines=None, target=server.target):
-        if lines is not None:
-            Path("in").write_bytes(lines if isinstance(lines, bytes) else lines.encode())
-            arguments += ("--input", "in")
-        with pytest.raises(SystemExit) as end:
-            main(["--target", target, *arguments])
-        out, err = capfd.readouterr()
-        return SimpleNamespace(status=end.value.code, out=out, err=err)
-
-    return run
-
-
-@pytest.fixture
-def generate(heedful):
-    return lambda *arguments, **more: heedful("generate", "--prefix", DE, *arguments, **more)
-
-
-@pytest.fixture
-def spawn(server):
-    """Runs `generate` in a process of its own, for pipes, terminals and signals."""
-
-    def start(*arguments, **streams):
-        command = [sys.executable, "-m", "heedful", "--target", server.target, "generate"]
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command += ["--prefix", DE, *arguments]
-        environment = os.environ | {"TERM": "xterm"}
-        return subprocess.Popen(command, text=True, bufsize=1, env=environment, **pipes | streams)
-
-    return start
 
 
 def on_a_terminal(spawn, stream, *arguments):
@@ -176,7 +131,7 @@ def test_truncation_is_warned_of(client, capsys):
     # A source that really is cut has 4,096 tokens, and takes seconds to encode.
     cut = ResultWarning("truncated", "the source was cut to its first 12 tokens", (9, 15), None)
     result = replace(client.generate(DE + STUDENT), warnings=[cut])
-    Report(Output(io.StringIO()), as_json=False).result(result)
+    Report(Output(io.StringIO()), as_json=False).add(result)
     assert capsys.readouterr().err == "Warning: the source was cut to its first 12 tokens\n"
 
 

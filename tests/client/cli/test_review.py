@@ -1,25 +1,8 @@
 """`heedful check`, `heedful rank`, and what `heedful generate` says of its outputs."""
 
 import json
-from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
-
-from heedful.cli import main
-
-
-@pytest.fixture
-def heedful(server, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, lines=None):
-        if lines:
-            Path("in").write_text("".join(f"{line}\n" for line in lines))
-            arguments += "--input", "in"
-        return CliRunner(capture="fd").invoke(main, ["--target", server.target, *arguments])
-
-    return run
 
 
 def test_check_writes_a_risk_and_the_kinds_for_each_line(heedful):
@@ -30,8 +13,8 @@ def test_check_writes_a_risk_and_the_kinds_for_each_line(heedful):
         "Good night.\t",
     ]
     run = heedful("check", "--target-language", "de", lines=lines)
-    good, blank, wrong, empty = (line.split("\t") for line in run.stdout.splitlines())
-    assert (run.exit_code, good[1], blank, wrong[1], empty[1]) == (
+    good, blank, wrong, empty = (line.split("\t") for line in run.out.splitlines())
+    assert (run.status, good[1], blank, wrong[1], empty[1]) == (
         0,
         "",
         [""],
@@ -39,8 +22,8 @@ def test_check_writes_a_risk_and_the_kinds_for_each_line(heedful):
         "omission",
     )
     assert float(good[0]) < float(wrong[0]) < float(empty[0])
-    assert "Warning: line 3: the number '5' became '7'" in run.stderr
-    assert run.stderr.endswith("2 of 3 outputs have warnings: 1 number, 1 omission.\n")
+    assert "Warning: line 3: the number '5' became '7'" in run.err
+    assert run.err.endswith("2 of 3 outputs have warnings: 1 number, 1 omission.\n")
 
 
 def test_generate_repairs_and_counts(heedful):
@@ -52,9 +35,9 @@ def test_generate_repairs_and_counts(heedful):
         "--json",
         lines=["Open the door.", "Thanks."],
     )
-    first = json.loads(run.stdout.splitlines()[0])
+    first = json.loads(run.out.splitlines()[0])
     assert first["repair"] == {"method": "letters", "first_text": "ffnen Sie die Tür."}
-    assert run.stderr == "0 of 2 outputs have warnings. 1 repaired.\n"
+    assert run.err == "0 of 2 outputs have warnings. 1 repaired.\n"
 
 
 def test_summarising_each_sentence_is_called_a_mistake(heedful):
@@ -67,8 +50,8 @@ def test_summarising_each_sentence_is_called_a_mistake(heedful):
         "3",
         "It rained. We left.",
     )
-    assert "likely a mistake" in heedful(*command).stderr
-    assert "likely a mistake" not in heedful(*command, "--split", "parts").stderr
+    assert "likely a mistake" in heedful(*command).err
+    assert "likely a mistake" not in heedful(*command, "--split", "parts").err
 
 
 def test_rank_lists_the_likeliest_first(heedful):
@@ -77,7 +60,7 @@ def test_rank_lists_the_likeliest_first(heedful):
         ["Danke.", "Gute Nacht."],
     )
     run = heedful(*command, *candidates)
-    rows = [line.split("\t") for line in run.stdout.splitlines()]
+    rows = [line.split("\t") for line in run.out.splitlines()]
     assert [row[2] for row in rows] == candidates[::-1]
     assert sum(float(row[1]) for row in rows) == pytest.approx(1, abs=0.002)
-    assert heedful(*command, lines=candidates).stdout == run.stdout
+    assert heedful(*command, lines=candidates).out == run.out

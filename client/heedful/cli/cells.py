@@ -1,0 +1,90 @@
+"""`heedful generate --field`: an output for one cell of each row."""
+
+import io
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from heedful._transport.window import LOOK_AHEAD
+from heedful.cli import reading
+from heedful.cli.lines import Record, Send, run_records
+from heedful.cli.report import Report
+from heedful.cli.tables.columns import Columns
+from heedful.cli.tables.jsonl import JsonLines
+from heedful.client import Client
+from heedful.errors import HeedfulError
+from heedful.results import Document
+
+_JSON_EXTENSIONS = ".jsonl", ".ndjson", ".json"
+EXTENSIONS = ".csv", ".tsv", ".jsonl", ".ndjson"
+_BURST = 10_000  # rows that are parsed at once
+_MOST_THREADS = 256
+
+
+def read_table(
+    file: io.BufferedReader, encoding: str | None, field: str, output_field: str | None
+) -> Iterable[Record[str]]:
+    """The rows, which can be gone through more than once."""
+    text, extension = reading.whole(data := file.read(), encoding), reading.extension(file)
+    if extension in _JSON_EXTENSIONS or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return JsonLines(text, field, output_field)
+    usual = "\t" if extension == ".tsv" else ","
+    return Columns(text, field, output_field, usual, reading.mark_for(data, encoding))
+
+
+def run_table(
+    client: Client,
+    table: Iterable[Record[str]],
+    report: Report,
+    concurrency: int,
+    as_documents: bool,
+    options: dict[str, Any],
+    document_options: dict[str, Any],
+) -> None:
+    """A cell that is translated goes as a document, to keep its sentences, lines and placeholders.
+
+    For any other task, such as a summary or a label, the whole cell is one source.
+    """
+
+    def records() -> Iterable[Record[str]]:
+        return (record for record in table if record.source is not None or not report.as_json)
+
+    total = sum(1 for _ in records())  # It also finds a malformed row before any work.
+    generate_document: Callable[[str], Document] = partial(
+        client.generate_document, **(options | document_options)
+    )
+    task = generate_document("").task  # It also finds a bad option, which would fail every row.
+    send: Send[str, Any] = partial(_documents, generate_document, concurrency)
+    if not as_documents and task in ("summarize", "other"):
+        send = partial(client.generate_many, concurrency=concurrency, return_errors=True, **options)
+    rest = iter(records())
+    bursts = iter(lambda: list(islice(rest, _BURST)), [])
+    show_bar = "attention" not in options or report.as_json
+    run_records(bursts, total, report, send, lambda _, answer: answer.text, show_bar)
+
+
+def _documents(
+    generate: Callable[[str], Document], concurrency: int, texts: list[str]
+) -> Generator[Document | HeedfulError, None, None]:
+    """What `generate_many` is to `generate`."""
+
+    def attempt(text: str) -> Document | HeedfulError:
+        try:
+            return generate(text)
+        except HeedfulError as error:
+            return error
+
+    pool, pending = ThreadPoolExecutor(min(concurrency, _MOST_THREADS)), deque[Future[Any]]()
+    try:
+        for text in texts:
+            pending.append(pool.submit(attempt, text))
+            if len(pending) >= concurrency * LOOK_AHEAD:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:  # Calls that have begun are cancelled when the client closes.
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,120 @@
+"""Finds a column of CSV or TSV by its header, and writes outputs into it or into another."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+import click
+
+from heedful._wire.values import invalid
+from heedful.cli.lines import Record
+from heedful.cli.tables.delimited import SEPARATORS, Malformed, Row, loosely, rows, value, written
+
+_HEADER_WITHIN = 20  # rows, since titles and notes may stand above it
+_FORMULA = re.compile(r"=[^\s=>]")  # but not "=> next" or "== Title =="
+_SIGNED_NUMBER = re.compile(r"[-+][\d.,]+")
+_CALL = re.compile(r"\w\(|\|")  # of a spreadsheet's function, or through DDE of a program
+
+
+class Columns:
+    """`mark` goes before the first row."""
+
+    def __init__(
+        self, text: str, field: str, output_field: str | None, usual: str = ",", mark: str = ""
+    ) -> None:
+        self._text, self._mark = text, mark
+        self._separator, self._header = _find_header(text, field, usual)
+        self._width = len(self._header.cells)
+        self._source = _index(self._header, field)
+        self._target = _index(self._header, output_field) if output_field else self._source
+        self._name = output_field or field
+
+    def __iter__(self) -> Iterator[Record[str]]:
+        for row in rows(self._text, self._separator):
+            if row.line == self._header.line and self._target == self._width:
+                yield Record(row.line, None, partial(self._with_name, row))
+            elif row.line <= self._header.line or len(row.cells) <= self._source:
+                yield Record(row.line, None, partial(self._copied, row))
+            elif any(map(value, row.cells[self._width :])):
+                error = invalid(
+                    f"the row has {len(row.cells)} cells, but the header has {self._width}; a cell"
+                    f" with {self._separator!r} in it must be in quotation marks"
+                )
+                yield Record(row.line, error, partial(self._copied, row))
+            else:
+                text = value(row.cells[self._source])
+                is_prose = text.strip() and not _FORMULA.match(text)
+                yield Record(row.line, text if is_prose else None, partial(self._filled, row))
+
+    def _copied(self, row: Row, _: object = None) -> str:
+        return self._mark * (row.line == 1) + self._separator.join(row.cells) + row.end
+
+    def _with_name(self, header: Row, _: object) -> str:
+        name = written(self._name, header.cells[self._source], self._separator)
+        return self._copied(header._replace(cells=[*header.cells, name]))
+
+    def _filled(self, row: Row, output: str | None) -> str:
+        cells, like = row.cells.copy(), row.cells[self._source]
+        is_blank_line = len(cells) == 1 and not like.strip()
+        if self._target == self._width and not is_blank_line:
+            cells.insert(self._width, "")
+            cells += [""] * (self._width + 1 - len(cells))
+        if output is not None and (self._target != self._source or output != value(like)):
+            cells += [""] * (self._target + 1 - len(cells))
+            cells[self._target] = written(_inert(output, value(like)), like, self._separator)
+        return self._copied(row._replace(cells=cells))
+
+
+def _inert(output: str, source: str) -> str:
+    """With an apostrophe before it, if a spreadsheet would take it for a formula.
+
+    A number may have its sign, and a list item, a phone number or a mention may keep its own.
+    """
+    sign = output.lstrip()[:1]
+    if sign not in ("=", "+", "-", "@") or _SIGNED_NUMBER.fullmatch(output):
+        return output
+    is_harmless = sign != "=" and source.lstrip().startswith(sign) and not _CALL.search(output)
+    return output if is_harmless else f"'{output}"
+
+
+def _find_header(text: str, field: str, usual: str) -> tuple[str, Row]:
+    """The first row that has the field, and the separator that gives that row the most cells."""
+    found, widest = [], list[str]()
+    for separator in dict.fromkeys(usual + SEPARATORS):
+        with suppress(Malformed):
+            for row in islice(rows(text, separator), _HEADER_WITHIN):
+                names = list(map(value, row.cells))
+                if loosely(field) in map(loosely, names):
+                    found.append((separator, row))
+                    break
+                widest = max(widest, [*filter(None, names)], key=len)
+    if not found:
+        next(rows(text, usual), None)  # The header itself may be malformed.
+        has = (
+            f"Its first full row has {', '.join(map(repr, widest))[:300]}"
+            if widest
+            else "It is empty"
+        )
+        raise click.ClickException(f"the table has no column named {field!r}. {has}.")
+    separator, header = min(found, key=lambda x: (x[1].line, -len(x[1].cells)))
+    if len(header.cells) == 1:  # A lone column shows no separator, so take one that splits no row.
+        separator = next((x for x, _ in found if _is_one_column(text, x)), separator)
+    return separator, header
+
+
+def _is_one_column(text: str, separator: str) -> bool:
+    with suppress(Malformed):
+        return all(len(row.cells) == 1 for row in rows(text, separator))
+    return False
+
+
+def _index(header: Row, name: str) -> int:
+    """One past the last column, if none has the name."""
+    names = list(map(value, header.cells))
+    found = [i for i, x in enumerate(names) if x == name]
+    found = found or [i for i, x in enumerate(names) if loosely(x) == loosely(name)]
+    if len(found) > 1:
+        raise click.ClickException(f"line {header.line} has {len(found)} columns named {name!r}.")
+    return found[0] if found else len(names)

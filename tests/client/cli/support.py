@@ -1,0 +1,61 @@
+"""What the command's tests share."""
+
+from pathlib import Path
+
+import grpc
+
+from heedful.v1 import inference_pb2 as pb
+from tests.client.fake import Fake, hang, item_error, refusal
+
+TOO_LONG = "word " * 5000
+
+
+def files():
+    return {path.name: path.read_text() for path in Path().iterdir()}
+
+
+class Shouting(Fake):
+    """Answers in capitals, and refuses a text with "bad" in it.
+
+    It hangs at the text `hangs_at`, and ends the run at `fails_at`.
+    """
+
+    def __init__(self):
+        self.texts, self.hangs_at, self.fails_at, self.revision = [], None, None, "first"
+        super().__init__()
+
+    def GenerateDocument(self, request, context):
+        self.requests.append(request)
+        if not request.text:
+            return pb.GenerateDocumentResponse(task=pb.TASK_TRANSLATE)
+        item = self._item(0, request.text, context)
+        if item.HasField("error"):
+            refusal(grpc.StatusCode.INVALID_ARGUMENT, "BAD")(context)
+        reply = pb.GenerateDocumentResponse(text=request.text.upper())
+        span = pb.Span(start=0, end=len(request.text))
+        reply.sentences.add(result=item.result, source=span, target=span)
+        return reply
+
+    def GenerateBatch(self, request, context):
+        self.requests.append(request)
+        for index, source in enumerate(request.sources):
+            yield pb.GenerateBatchResponse(items=[self._item(index, source.text, context)])
+
+    def Generate(self, request, context):
+        item = self._item(0, request.text, context)
+        if item.HasField("error"):
+            refusal(grpc.StatusCode.INVALID_ARGUMENT, "BAD")(context)
+        return pb.GenerateResponse(result=item.result)
+
+    def _item(self, index, text, context):
+        self.texts.append(text)
+        if text == self.hangs_at:
+            hang(context)
+        if text == self.fails_at:
+            refusal(grpc.StatusCode.NOT_FOUND, "GONE")(context)
+        if "bad" in text:
+            return pb.BatchItem(
+                index=index, error=item_error(grpc.StatusCode.INVALID_ARGUMENT, "BAD")
+            )
+        result = pb.Result(hypotheses=[pb.Hypothesis(text=text.upper())], revision=self.revision)
+        return pb.BatchItem(index=index, result=result)
