@@ -57,7 +57,8 @@ def run_table(
     generate_document: Callable[[str], Document] = partial(
         client.generate_document, **(options | document_options)
     )
-    task = generate_document("").task  # It also finds a bad option, which would fail every row.
+    # This also finds a bad option, which would fail every row. Not every format may be empty.
+    task = client.generate_document("", **(options | document_options | {"format": None})).task
     send: Send[str, Any] = partial(_documents, generate_document, concurrency)
     if not as_documents and task in ("summarize", "other"):
         send = partial(client.generate_many, concurrency=concurrency, return_errors=True, **options)

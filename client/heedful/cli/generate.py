@@ -2,18 +2,19 @@
 
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from heedful.cli import cells, flags, reading
-from heedful.cli.documents import run_document
+from heedful.cli.documents import FORMATS, run_document
+from heedful.cli.glossary import read_glossary
 from heedful.cli.job import open_report, review_options
 from heedful.cli.lines import run_lines
 from heedful.cli.report import Report
 from heedful.cli.writing import as_line, note
 from heedful.client import Client
-from heedful.options import AttentionSpec
+from heedful.options import AttentionSpec, Format
 
 # A flag, and those of which it needs one.
 _NEEDS = {
@@ -22,6 +23,7 @@ _NEEDS = {
     "layers": ["attention"],
     "heads": ["attention"],
     "split": ["document", "field"],
+    "format": ["document", "field"],
     "output_field": ["field"],
 }
 
@@ -40,6 +42,16 @@ _NEEDS = {
     "--split",
     type=click.Choice(["sentences", "parts"]),
     help="For a document or a cell: parts, as long as the model reads, are for summaries.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(get_args(Format)),
+    help="Of a document or of each cell. A document's is by default that of its extension.",
+)
+@click.option(
+    "--glossary",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Terms and the translations that they must get, as two columns of CSV or TSV.",
 )
 @click.option("--check", is_flag=True, default=None, help="Warn of outputs that look wrong.")
 @flags.review_flags
@@ -65,6 +77,8 @@ def generate(
     output_field: str | None,
     document: bool,
     split: str | None,
+    format: Format | None,
+    glossary: Path | None,
     as_json: bool,
     attention: bool,
     layers: list[int] | None,
@@ -93,8 +107,15 @@ def generate(
     if (options["num_return_sequences"] or 1) > 1 and not (one_text or as_json):
         raise click.UsageError("Several outputs for each line or sentence need --json.")
 
-    layout = {"split": split}
-    with open_report(source, path, page, resume, as_json) as report:
+    if glossary:
+        if any(x and x.exists() and x.samefile(glossary) for x in (path, page)):
+            raise click.UsageError("--output or --report is the glossary; name another file.")
+        options["glossary"] = read_glossary(glossary, options)
+    if not (isinstance(source, str) or field):
+        _note_kind_of_file(reading.extension(source), document)
+
+    layout, terms = {"split": split, "format": format}, options.get("glossary")
+    with open_report(source, path, page, resume, as_json, glossary=terms) as report:
         if field and not isinstance(source, str):
             table = cells.read_table(source, encoding, field, output_field)
             as_documents = document or any(layout.values())
@@ -113,6 +134,14 @@ def _check_flags(given: dict[str, Any]) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --{' or --'.join(needed)}.")
     if "" in (given["field"], given["output_field"]):
         raise click.UsageError("The name of a field cannot be empty.")
+
+
+def _note_kind_of_file(extension: str, document: bool) -> None:
+    if extension in cells.EXTENSIONS:
+        taken = "the whole file is prose" if document else "each whole line is a source"
+        note(f"Note: {taken}. For one column of a table, add --field NAME.")
+    elif extension in FORMATS and not document:
+        note("Note: each whole line is a source. To keep the file's markup, add --document.")
 
 
 def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]) -> None:
@@ -138,8 +167,6 @@ def _each_line(
 ) -> None:
     if file.isatty():
         note("Type one source a line. Ctrl-D ends.")
-    elif reading.extension(file) in cells.EXTENSIONS:
-        note("Note: each whole line is a source. For one column of a table, add --field NAME.")
     run_lines(
         file,
         encoding,

@@ -31,7 +31,7 @@ class Shouting(Fake):
         item = self._item(0, request.text, context)
         if item.HasField("error"):
             refusal(grpc.StatusCode.INVALID_ARGUMENT, "BAD")(context)
-        reply = pb.GenerateDocumentResponse(text=request.text.upper())
+        reply = pb.GenerateDocumentResponse(text=request.text.upper(), format=request.format)
         span = pb.Span(start=0, end=len(request.text))
         reply.sentences.add(result=item.result, source=span, target=span)
         return reply

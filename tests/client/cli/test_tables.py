@@ -125,13 +125,26 @@ def test_a_spreadsheet_is_told_that_the_output_is_utf_8(shout, encoding):
         ("at", "@A1", "'@A1"),
         ("- run", "- cmd|' /C calc'!A0", "'- cmd|' /C calc'!A0"),
         ("@anna", "@SUM(A1)", "'@SUM(A1)"),
-        ("- milk (fresh)", "- Milch (frisch)", "- Milch (frisch)"),
+        ("- milk (fresh)", "- SUM (A1)", "'- SUM (A1)"),
+        ("- milk", "-A1+B1", "'-A1+B1"),
+        ("wide", "＝A1", "'＝A1"),
+        ("+SUM(A1)", "+SUM(A1)", "+SUM(A1)"),
+        ("+49 30 1234", "+49 30 1234", "+49 30 1234"),
         ("minus five", "-5.0", "-5.0"),
     ],
 )
 def test_an_output_never_becomes_a_formula(source, output, cell):
     table = Columns(f"id,text\n1,{source}\n", "text", None)
     assert filled(table, lambda _: output) == f"id,text\n1,{cell}\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "output"), [('"a" b', '"=A1"'), ("a", "\t=A1"), ("+SUM(A1)", "+SUM(A1)")]
+)
+def test_nor_does_one_in_a_new_column_of_tsv(source, output):
+    written = filled(Columns(f"id\ttext\n1\t{source}\n", "text", "new"), lambda _: output)
+    _, row = csv.reader(io.StringIO(written), delimiter="\t")
+    assert row[2].startswith("'")
 
 
 @pytest.mark.parametrize(

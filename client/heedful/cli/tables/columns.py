@@ -15,7 +15,8 @@ from heedful.cli.tables.delimited import SEPARATORS, Malformed, Row, loosely, ro
 _HEADER_WITHIN = 20  # rows, since titles and notes may stand above it
 _FORMULA = re.compile(r"=[^\s=>]")  # but not "=> next" or "== Title =="
 _SIGNED_NUMBER = re.compile(r"[-+][\d.,]+")
-_CALL = re.compile(r"\w\(|\|")  # of a spreadsheet's function, or through DDE of a program
+_SIGNS = tuple("=+-@＝＋－＠")
+_CALL = re.compile(r"=|\w *\(|\|")  # a formula, a function, or through DDE a program
 
 
 class Columns:
@@ -70,13 +71,12 @@ class Columns:
 def _inert(output: str, source: str) -> str:
     """With an apostrophe before it, if a spreadsheet would take it for a formula.
 
-    A number may have its sign, and a list item, a phone number or a mention may keep its own.
+    A number may have its sign, and a phone number or a mention may be a copy of its source.
     """
-    sign = output.lstrip()[:1]
-    if sign not in ("=", "+", "-", "@") or _SIGNED_NUMBER.fullmatch(output):
+    start = re.sub(r'^[\s"]+', "", output)  # In TSV, a reader may drop the quotation marks.
+    if not start.startswith(_SIGNS) or _SIGNED_NUMBER.fullmatch(output):
         return output
-    is_harmless = sign != "=" and source.lstrip().startswith(sign) and not _CALL.search(output)
-    return output if is_harmless else f"'{output}"
+    return output if output == source and not _CALL.search(output) else f"'{output}"
 
 
 def _find_header(text: str, field: str, usual: str) -> tuple[str, Row]:
