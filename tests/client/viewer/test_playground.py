@@ -206,6 +206,45 @@ def test_a_dropped_file_is_translated_and_saved_with_its_line_ends(page, encodin
     assert saved(page) == ("My notes.de.TXT", f"{GERMAN}\r\n\r\nGute Nacht.\r\n")
 
 
+@pytest.mark.parametrize(
+    ("name", "saved_as", "kind", "layout"),
+    [
+        ("notes.MD", "notes.de.MD", "markdown", "# {}\n\n```\nGood night.\n```\n"),
+        ("a.page.htm", "a.page.de.htm", "html", "<p>{}</p><script>window.ran = 1</script>"),
+        (
+            "strings.xml",
+            "strings.de.xml",
+            "xml",
+            '<string name="Good night">{}</string>',
+        ),
+        ("film.srt", "film.de.srt", "srt", "1\r\n00:00:01,000 --> 00:00:02,000\r\n{}\r\n"),
+        ("film.vtt", "film.de.vtt", "vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n{}\n"),
+        ("en.json", "en.de.json", "json", '{{"Good night": "{}"}}\n'),
+        ("README", "README.de.txt", "text", "{}\n"),
+    ],
+)
+def test_a_dropped_files_extension_chooses_its_format(page, name, saved_as, kind, layout):
+    drop(page, name, layout.format(STUDENT).encode())
+    answered(page)
+    expect(page.get_by_label("Format")).to_have_value(kind)
+    assert saved(page) == (saved_as, layout.format(GERMAN))
+    assert page.evaluate("window.ran") is None
+
+
+def test_a_template_is_saved_as_a_catalogue_and_the_copied_call_names_its_format(page, server):
+    drop(page, "app.pot", f'msgid "{STUDENT}"\nmsgstr ""\n'.encode())
+    answered(page)
+    name, catalogue = saved(page)
+    assert (name, f'msgstr "{GERMAN}"' in catalogue) == ("app.de.po", True)
+    python = copied(page, "Python").replace("127.0.0.1:50051", server.target)
+    assert output_of(sys.executable, "-c", python) == catalogue + "\n"
+
+    page.get_by_label("Format").select_option("html")
+    page.get_by_role("status").evaluate("node => node.replaceChildren()")
+    run(page, f"<p>{STUDENT}</p>")
+    assert saved(page) == ("app.de.html", f"<p>{GERMAN}</p>")
+
+
 def test_a_failure_says_why_and_keeps_the_text(page, tmp_path):
     text, alert = page.get_by_label("Text", exact=True), page.get_by_role("alert")
     press(page, "Control+Enter")

@@ -1,8 +1,16 @@
 // The settings and the text, from which a call is made.
 
 const TASKS = { translate: "Translate", summarize: "Summarise", other: "Generate" };
+// A label, and then the extensions, with the usual one first.
 const FORMATS = {
   text: ["Plain text", "txt"],
+  markdown: ["Markdown", "md", "markdown"],
+  html: ["HTML", "html", "htm", "xhtml"],
+  xml: ["XML", "xml"],
+  srt: ["SRT subtitles", "srt"],
+  vtt: ["WebVTT subtitles", "vtt"],
+  po: ["Gettext catalogue", "po", "pot"],
+  json: ["JSON strings", "json"],
 };
 const MOST_LINKED = 30_000; // characters. Links and confidence make a reply fifty times its text.
 const EXAMPLES = {
@@ -15,6 +23,11 @@ const EXAMPLES = {
     "The repairs are expected to cost two million pounds.",
   other: "Answer the question: what is the capital of France?",
 };
+
+function formatOf(name) {
+  const hasExtension = (extension) => name.toLowerCase().endsWith(`.${extension}`);
+  return Object.keys(FORMATS).find((each) => FORMATS[each].slice(1).some(hasExtension)) ?? "text";
+}
 
 /** "deu_Latn" and "de_DE" are German too. */
 function languageName(code) {
@@ -89,8 +102,7 @@ class Form {
   setText(text, name = null) {
     byId("text").value = text;
     this.file = name && { name, text, typed: byId("text").value };
-    const extension = name?.toLowerCase().split(".").at(-1);
-    byId("format").value = Object.keys(FORMATS).find((each) => FORMATS[each].slice(1).includes(extension)) ?? "text";
+    byId("format").value = formatOf(name ?? "");
   }
 
   async open(file) {
@@ -130,7 +142,9 @@ class Form {
   outputName({ options }) {
     const [, stem, extension] = (this.file?.name ?? "output").match(/^(.+?)(\.[^.]*)?$/s);
     if (options.task !== "translate") return `${stem}.${options.task ? "summary" : "out"}.txt`;
-    const usual = `.${FORMATS[options.format ?? "text"][1]}`;
-    return `${stem}.${options.target_language ?? "out"}${extension ?? usual}`;
+    const { format = "text", target_language: language = "out" } = options;
+    // A gettext template, once it is filled in, is a catalogue.
+    const fits = extension && formatOf(extension) === format && format !== "po";
+    return `${stem}.${language}${fits ? extension : `.${FORMATS[format][1]}`}`;
   }
 }
