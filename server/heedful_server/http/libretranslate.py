@@ -28,6 +28,7 @@ from heedful_server.routes.batch import MAX_ITEMS
 from heedful_server.routes.several import Several
 
 _FIELDS = "q", "source", "target", "format", "alternatives", "api_key", "secret"
+_FORMATS = {"text": pb.FORMAT_TEXT, "html": pb.FORMAT_HTML}
 _THEIR_NAMES = {"source_language": "source", "target_language": "target"}
 
 
@@ -87,13 +88,16 @@ class Translate(_LibreTranslate):
         given["alternatives"] = whole_number(
             given.get("alternatives", 0), range(100), "alternatives"
         )
-        if (given.get("format") or "text") != "text":
-            raise InputError("UNSUPPORTED_PARAMETER", "format must be text")
+        kind = text_of(given.get("format") or "text", "format")
+        if kind not in _FORMATS:
+            raise InputError("UNSUPPORTED_PARAMETER", f"format must be {' or '.join(_FORMATS)}")
         source, target = (text_of(given[name], name)[:40] for name in ("source", "target"))
         how = pb.InputOptions(
             source_language="" if source == "auto" else source, target_language=target
         )
-        return pb.GenerateDocumentRequest(text="\n".join(self._texts), input=how)
+        return pb.GenerateDocumentRequest(
+            text="\n".join(self._texts), input=how, format=_FORMATS[kind]
+        )
 
     def route(self) -> Route:
         return self._translate
@@ -116,7 +120,9 @@ class Translate(_LibreTranslate):
         self._outputs = [""] * len(self._texts)
 
         def request(index: int) -> Message:
-            return pb.GenerateDocumentRequest(text=self._texts[index], input=whole.input)
+            return pb.GenerateDocumentRequest(
+                text=self._texts[index], input=whole.input, format=whole.format
+            )
 
         async def on_reply(index: int, response: pb.GenerateDocumentResponse) -> None:
             self._outputs[index] = response.text

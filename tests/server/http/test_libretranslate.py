@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from libretranslate_aio import LibreTranslate
 from libretranslatepy import LibreTranslateAPI
 
 from tests.programs import run
@@ -22,6 +23,16 @@ def test_its_own_client_lists_languages_and_translates(server):
     ]
     assert api.translate(f"{HOUSE}\n\n{HOUSE}", "en", "de") == f"{HAUS}\n\n{HAUS}"
     assert api.translate(HOUSE, "auto", "fr") == "La maison est verte."
+
+
+def test_html_keeps_its_tags_around_the_words_that_theirs_became(server):
+    page = '<p class="big">The <b>house</b> is <a href="/green?a=1&amp;b=2">green</a>.</p>'
+    right = '<p class="big">Das <b>Haus</b> ist <a href="/green?a=1&amp;b=2">grün</a>.</p>'
+    with LibreTranslate(server.url) as api:  # LibreTranslate's own client has no `format`.
+        assert api.translate(page, "en", "de", format="html").translated_text == right
+    script = "<script>let house = 1</script>"
+    asking = ASKING | {"q": [page, script, ""], "format": "html"}
+    assert send(server, "/translate", asking).json == {"translatedText": [right, script, ""]}
 
 
 @pytest.mark.parametrize("flag", ["--data", "--data-urlencode", "--form", "--url-query"])
@@ -52,7 +63,8 @@ def test_a_list_is_answered_in_order_as_one_call(server):
         ({"q": ["x"] * 1025}, "the limit is 1024"),
         ({"target": "ja"}, "target is 'ja', but this model translates en to de"),
         ({"source": "fr"}, "source is 'fr'"),
-        ({"format": "pdf"}, "format must be"),
+        ({"format": "pdf"}, "format must be text or html"),
+        ({"format": ["html"]}, "format must be a string"),
         ({"fromat": "html"}, "did you mean format?"),
     ],
 )
