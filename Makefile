@@ -103,5 +103,5 @@ $(BIN)/pip:
 
 .venv/dev: $(NATIVE) constraints.txt | $(BIN)/pip
 	@echo "Installing the project and compiling its kernels. The first time takes a few minutes."
-	$(INSTALL) ".[server,dev]"
+	$(INSTALL) ".[server,tracing,dev]"
 	@touch .venv/server $@

@@ -4,4 +4,5 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-print(*project["dependencies"], *project["optional-dependencies"]["server"], sep="\n")
+extras = project["optional-dependencies"]
+print(*project["dependencies"], *extras["server"], *extras["tracing"], sep="\n")

@@ -10,8 +10,8 @@ class ServerError(Exception):
     """The server cannot start or go on. The message is the one line that it exits with."""
 
 
-def missing_extra(error: ModuleNotFoundError) -> str:
-    return f"{error.name} is missing; in a clone of Heedful, run pip install '.[server]'"
+def missing_extra(error: ModuleNotFoundError, extra: str = "server") -> str:
+    return f"{error.name} is missing; in a clone of Heedful, run pip install '.[{extra}]'"
 
 
 class Fault(Exception):

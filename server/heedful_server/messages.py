@@ -82,6 +82,8 @@ class Ending(NamedTuple):
     outcome: Outcome | Exception
     started_at: float | None = None
     first_token_at: float | None = None
+    encoded_at: float | None = None
+    ended_at: float | None = None
 
 
 class StepReport(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -45,17 +46,22 @@ class Reporter:
         if request.is_counted:
             self._count(request, -1)
 
+    def encoded(self, requests: Iterable[Request], now: float) -> None:
+        for request in requests:
+            if request.encoded_at is None:
+                request.encoded_at = now
+
     def first_token(self, request: Request, now: float) -> None:
         if request.first_token_at is None:
             request.first_token_at = now
             self.metrics.time_to_first_token.observe(now - request.arrived)
 
-    def ended(self, request: Request, outcome: Outcome | Exception) -> None:
+    def ended(self, request: Request, outcome: Outcome | Exception, now: float) -> None:
         if isinstance(outcome, Exception):
             is_known = isinstance(outcome, InputError | ModelFault | CallError)
             outcome = outcome.with_traceback(None) if is_known else Fault.of(outcome)
-        ending = Ending(request.id, outcome, request.started_at, request.first_token_at)
-        self._report_for(request).endings.append(ending)
+        times = request.started_at, request.first_token_at, request.encoded_at, now
+        self._report_for(request).endings.append(Ending(request.id, outcome, *times))
 
     def stepped(self, rows: Ints, now: float) -> None:
         """Reports the new tokens of the streams among these rows whose turn it is."""

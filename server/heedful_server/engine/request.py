@@ -16,4 +16,5 @@ class Request(Generation):
         self.is_counted = False  # whether its front end has been told that it runs
         self.reported = 1  # tokens of a stream; the start token is never sent
         self.started_at: float | None = None
+        self.encoded_at: float | None = None  # the first time; a pause means another
         self.first_token_at: float | None = None

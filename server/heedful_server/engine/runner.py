@@ -55,7 +55,7 @@ class ModelRunner:
             self.scheduler.add(request, self._clock())
             self.requests[request.id] = request
         except Overloaded as refusal:
-            self.reporter.ended(request, refusal)
+            self.reporter.ended(request, refusal, self._clock())
 
     def cancel(self, number: int) -> None:
         """Forgets a request, which may have ended already."""
@@ -100,6 +100,7 @@ class ModelRunner:
         for group in self._isolation.apart(plan.short):
             try:
                 deque(self.decoder.encode(group), maxlen=0)
+                self.reporter.encoded(group, self._clock())
             except Exception as error:
                 self._failed(group, error)
         for request, sublayers, _ in plan.slices:
@@ -107,6 +108,7 @@ class ModelRunner:
             try:
                 if sum(1 for _ in islice(request.sublayers, sublayers)) < sublayers:
                     self.scheduler.encoded(request)
+                    self.reporter.encoded([request], self._clock())
             except Exception as error:
                 self._failed([request], error)
 
@@ -139,7 +141,7 @@ class ModelRunner:
 
     def _end(self, request: Request, outcome: Outcome | Exception) -> None:
         self.cancel(request.id)
-        self.reporter.ended(request, outcome)
+        self.reporter.ended(request, outcome, self._clock())
         if isinstance(outcome, Exception):
             self._maps.release(request.id)
         else:

@@ -12,6 +12,7 @@ from heedful_server.errors import CallError, SlowReader
 from heedful_server.frontend.results import Reply
 from heedful_server.messages import Origin
 from heedful_server.monitoring.metrics import UNKNOWN_MODEL
+from heedful_server.monitoring.tracing import Trace
 
 _UNKNOWN_ORIGIN = Origin(front_end=0, call="", caller="")
 _REQUEST_ID = re.compile("[!-~]{1,128}")
@@ -54,6 +55,7 @@ class Call:
         self.model_key = ""  # of the version that answers all of it
         self.origin = _UNKNOWN_ORIGIN
         self.request: Message | None = None
+        self.trace: Trace | None = None
         self.source_tokens = self.generated_tokens = 0
         self.scope = asyncio.timeout(None)  # around all that is done for it
         self.interruption: CallError | None = None

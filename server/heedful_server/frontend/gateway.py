@@ -19,6 +19,7 @@ from heedful_server.frontend.results import Reply
 from heedful_server.frontend.status import Status
 from heedful_server.messages import Origin, Priority
 from heedful_server.monitoring.metrics import Metrics
+from heedful_server.monitoring.tracing import Tracing
 
 # A stream sends its messages through the call, and returns None.
 Route: TypeAlias = Callable[[Pipeline, Call, ServedModel, Any], Awaitable[Reply | None]]
@@ -35,11 +36,17 @@ class Gateway:
     """Answers UNAVAILABLE until `open` and after `close`."""
 
     def __init__(
-        self, routes: Mapping[str, Route], config: Config, metrics: Metrics, front_end: int
+        self,
+        routes: Mapping[str, Route],
+        config: Config,
+        metrics: Metrics,
+        front_end: int,
+        tracing: Tracing | None = None,
     ) -> None:
         self.keys = ApiKeys(config.api_key_file) if config.api_key_file else None
         self._routes, self._metrics, self._journal = routes, metrics, Journal(metrics)
         self._front_end, self._max_send_seconds = front_end, config.max_send_seconds
+        self._tracing = tracing
         self._pipeline: Pipeline | None = None
         self._closed = False
         self._working: set[Call] = set()
@@ -75,6 +82,8 @@ class Gateway:
         `route` answers instead of the method's own.
         """
         call = Call(exchange, self._max_send_seconds)
+        if self._tracing:
+            call.trace = self._tracing.begin(exchange.method, exchange.header, call.arrived)
         try:
             reply = await self._answer(call, route or self._routes[exchange.method])
         except asyncio.CancelledError:

@@ -1,4 +1,4 @@
-"""Counts and logs how calls end."""
+"""Counts, logs and traces how calls end."""
 
 import logging
 import time
@@ -16,6 +16,17 @@ from heedful_server.monitoring.metrics import UNKNOWN_MODEL, Metrics, series
 # When all calls time out, none ends with OK. Documents take as long as they are, and are not timed.
 _TIMED = ("OK", "DEADLINE_EXCEEDED", "CANCELLED")
 _BY_SOURCE = ("Generate", "StreamGenerate", "GenerateBatch", "Score", "StreamScore", "ScoreBatch")
+# What a span has of a line of the log. A bug's message and stack stay in the log.
+_TRACED = (
+    "request_id",
+    "model",
+    "code",
+    "reason",
+    "priority",
+    "key",
+    "source_tokens",
+    "generated_tokens",
+)
 
 
 class Journal:
@@ -34,6 +45,9 @@ class Journal:
         if call.key:
             series(metrics.key_requests, call.key, code).inc()
             series(metrics.key_tokens, call.key).inc(call.source_tokens + call.generated_tokens)
+        if call.trace:
+            fields = _fields(call, code) | more
+            call.trace.end({name: fields[name] for name in _TRACED if name in fields})
         self._log("call", call, code, seconds=round(seconds, 4), **more)
 
     def failed(self, call: Call, error: Exception) -> Status:
@@ -71,11 +85,18 @@ class Journal:
         return status, {"reason": status.reason, **fault}
 
     def _log(self, message: str, call: Call, code: str, **more: object) -> None:
-        line = {"request_id": call.id, "method": call.exchange.method, "model": call.model}
-        line |= {"code": code, "priority": call.origin.priority.label}
-        if call.key:
-            line["key"] = call.key
-        log_event(logging.ERROR if code == "INTERNAL" else logging.INFO, message, line | more)
+        level = logging.ERROR if code == "INTERNAL" else logging.INFO
+        log_event(level, message, _fields(call, code) | more)
+
+
+def _fields(call: Call, code: str) -> dict[str, object]:
+    fields: dict[str, object] = {"request_id": call.id, "method": call.exchange.method}
+    fields |= {"model": call.model, "code": code, "priority": call.origin.priority.label}
+    if call.key:
+        fields["key"] = call.key
+    if call.trace:
+        fields["trace_id"] = call.trace.id
+    return fields
 
 
 def _values(message: Message | None) -> Iterator[str]:

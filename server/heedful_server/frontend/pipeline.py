@@ -125,12 +125,16 @@ class Pipeline:
         except BaseException:
             self._engine.forget(handle.id)
             raise
-        if isinstance(handle.ending.outcome, Exception):
-            raise handle.ending.outcome
+        ending = handle.ending
+        if call.trace:
+            times = arrived, ending.started_at, ending.encoded_at, ending.ended_at
+            call.trace.add_request(times, len(task.source))
+        if isinstance(ending.outcome, Exception):
+            raise ending.outcome
         if task.maps or task.align:
             call.held.add(handle.id)
         call.source_tokens += len(task.source)
-        return handle.ending
+        return ending
 
     async def _write(
         self,

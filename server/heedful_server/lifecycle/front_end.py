@@ -23,6 +23,7 @@ from heedful_server.memory import give_back_memory
 from heedful_server.messages import ModelInfo, StepReport
 from heedful_server.monitoring.logs import start_log
 from heedful_server.monitoring.metrics import Metrics
+from heedful_server.monitoring.tracing import Tracing, start_tracing
 from heedful_server.routes import ROUTES
 from heedful_server.rpc.server import RpcServer
 
@@ -42,6 +43,7 @@ class FrontEnd:
     def __init__(self) -> None:
         self._orders = asyncio.Queue[Any]()
         self._metrics = Metrics()
+        self._tracing: Tracing | None = None
 
     async def run(self, end: socket.socket) -> None:
         self._link = await link.Link.over(end, self._receive)
@@ -57,12 +59,15 @@ class FrontEnd:
             pass
         beating.cancel()
         self._link.close()
+        if self._tracing:
+            await asyncio.to_thread(self._tracing.flush)
 
     async def _serve(self) -> None:
         config, number = await self._orders.get()
         start_log(config.log_format, each_call=not config.private_socket)
         self._engine = EngineClient(number, self._link.send)
-        gateway = Gateway(ROUTES, config, self._metrics, number)
+        self._tracing = start_tracing()
+        gateway = Gateway(ROUTES, config, self._metrics, number, self._tracing)
         transports = _transports(config, gateway)
         for transport in transports:
             await transport.start()
