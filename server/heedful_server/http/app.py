@@ -79,7 +79,7 @@ class App:
         try:
             check_origin(wire, self._origins)
             if not verbs:
-                paths = ", ".join(_ENDPOINTS)
+                paths = ", ".join(["/", "/openapi.json", *_ENDPOINTS])
                 raise HttpRefusal("UNKNOWN_PATH", f"nothing is at {path[:80]!a}; try {paths}")
             if scope["method"] not in verbs:
                 raise HttpRefusal("WRONG_METHOD", f"{path} takes only {', '.join(verbs)}")

@@ -1,5 +1,6 @@
 """A request's fields, whether they come as JSON, as a form or in the query."""
 
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Iterable
 from typing import Any
 from urllib.parse import parse_qsl
@@ -18,7 +19,7 @@ _MAX_FIELDS = 2048
 async def read_fields(wire: Wire, body: bytes) -> dict[str, Any]:
     """A name that a form repeats has a list. `curl -d` calls even JSON a form."""
     kind, fields = wire.headers.get("content-type", "").lower(), _form(wire.scope["query_string"])
-    if "json" in kind or body.lstrip().startswith(b"{"):
+    if "json" in kind or body.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
         return fields | await off_loop(json_object, body)
     if kind.startswith("multipart/"):
         return fields | await _multipart(wire, body)

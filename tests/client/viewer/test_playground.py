@@ -231,6 +231,19 @@ def test_a_dropped_files_extension_chooses_its_format(page, name, saved_as, kind
     assert page.evaluate("window.ran") is None
 
 
+@pytest.mark.parametrize(
+    ("name", "layout", "mark"),
+    [
+        ("a.xml", '<?xml version="1.0" encoding="{}"?><a b="\ufffd">{}</a>', ""),
+        ("a.html", "<meta charset={}><p>{}</p>", "\ufeff"),
+    ],
+)
+def test_a_saved_file_declares_no_encoding_that_it_has_left(page, name, layout, mark):
+    drop(page, name, layout.format("UTF-16", "The house is green.").encode("utf-16"))
+    answered(page)
+    assert saved(page)[1] == mark + layout.format("UTF-8", "Das Haus ist grün.")
+
+
 def test_a_template_is_saved_as_a_catalogue_and_the_copied_call_names_its_format(page, server):
     drop(page, "app.pot", f'msgid "{STUDENT}"\nmsgstr ""\n'.encode())
     answered(page)

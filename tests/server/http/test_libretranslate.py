@@ -44,6 +44,11 @@ def test_any_kind_of_form_is_read(flag, server, client):
     assert json.loads(answer) == {"translatedText": expected}
 
 
+def test_json_that_windows_saved_is_read_without_a_content_type(server):
+    body = json.dumps(ASKING).encode("utf-8-sig")
+    assert send(server, "/translate", body).json == {"translatedText": HAUS}
+
+
 def test_a_list_is_answered_in_order_as_one_call(server):
     before = server.metric("heedful_requests_total", method="GenerateDocument")
     asking = ASKING | {"q": [HOUSE, "", "12"] * 15, "source": "auto", "alternatives": 3}

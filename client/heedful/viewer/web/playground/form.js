@@ -12,6 +12,7 @@ const FORMATS = {
   po: ["Gettext catalogue", "po", "pot"],
   json: ["JSON strings", "json"],
 };
+const DECLARED_ENCODING = /(<\?xml[^<>]*?encoding\s*=\s*["']|<meta\s[^<>]*?charset\s*=\s*["']?)(?!utf-8)[\w.-]+/i;
 const MOST_LINKED = 30_000; // characters. Links and confidence make a reply fifty times its text.
 const EXAMPLES = {
   translate: "Yesterday my sister did not want to return the borrowed bicycle.",
@@ -27,6 +28,16 @@ const EXAMPLES = {
 function formatOf(name) {
   const hasExtension = (extension) => name.toLowerCase().endsWith(`.${extension}`);
   return Object.keys(FORMATS).find((each) => FORMATS[each].slice(1).some(hasExtension)) ?? "text";
+}
+
+/** With its byte-order mark, or null if this is no text. */
+function decoded(bytes, encoding) {
+  try {
+    const text = new TextDecoder(encoding, { fatal: true, ignoreBOM: true }).decode(bytes);
+    return text.includes("\0") ? null : text;
+  } catch {
+    return null;
+  }
 }
 
 /** "deu_Latn" and "de_DE" are German too. */
@@ -46,14 +57,14 @@ function offer(select, options, otherwise = () => true) {
 
 class Form {
   models = [];
-  file = null; // { name, text, typed }: `typed` is `text` as a textarea holds it, with no "\r"
+  file = null; // { name, mark, text, typed }: `typed` is `text` as a textarea holds it, with no "\r"
 
   constructor() {
     this.tasks = choices(byId("task"), Object.entries(TASKS), () => this.chooseTask());
     offer(byId("format"), Object.entries(FORMATS).map(([format, [name]]) => [format, name]));
     byId("model").onchange = () => this.chooseModel();
     byId("from").onchange = () => this.offerLanguages();
-    byId("text").oninput = () => byId("text").value || this.setText("");
+    byId("text").oninput = () => this.file && !byId("text").value && this.setText("");
     this.setModels([]);
   }
 
@@ -101,7 +112,7 @@ class Form {
 
   setText(text, name = null) {
     byId("text").value = text;
-    this.file = name && { name, text, typed: byId("text").value };
+    this.file = name && { name, mark: "", text, typed: byId("text").value };
     byId("format").value = formatOf(name ?? "");
   }
 
@@ -110,9 +121,13 @@ class Form {
     if (file.size > most) throw new Error(`${file.name} has ${count(file.size, "byte")}; this server takes ${count(most, "byte")}`);
     const bytes = await file.arrayBuffer();
     const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[new Uint8Array(bytes.slice(0, 2)).join()];
-    const text = new TextDecoder(encoding).decode(bytes);
-    if (/[\0\ufffd]/.test(text)) throw new Error(`${file.name} is not UTF-8 text; save it as that and try again`);
-    this.setText(text, file.name);
+    const text = decoded(bytes, encoding);
+    if (text === null) throw new Error(`${file.name} is not UTF-8 text; save it as that and try again`);
+    const [marked, format] = [text.startsWith("\ufeff"), formatOf(file.name)];
+    const rest = text.slice(+marked);
+    this.setText(marked && ["html", "xml"].includes(format) ? rest.replace(DECLARED_ENCODING, "$1UTF-8") : rest, file.name);
+    // Browsers and video players may take a file with no byte-order mark for a legacy encoding.
+    if (marked && ["html", "srt"].includes(format)) this.file.mark = "\ufeff";
   }
 
   call() {

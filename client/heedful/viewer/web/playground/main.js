@@ -34,15 +34,15 @@ async function run() {
   running?.abort();
   const mine = (running = new AbortController());
   const [call, model, started] = [form.call(), form.model, performance.now()];
-  const name = form.outputName(call);
+  const saving = { name: form.outputName(call), mark: form.file?.mark ?? "" };
   const about = form.file ? [printable(form.file.name)] : [];
-  byId("status").textContent = [...about, "Working… Faint output is not checked yet."].join(" · ");
+  byId("status").textContent = [...about, call.options.format ? "Working…" : "Working… Faint output is not checked yet."].join(" · ");
   byId("stop").hidden = false;
   try {
     const answer = await answerTo(call, outcome.begin(call.text), mine.signal);
     const seconds = (performance.now() - started) / 1000;
     const tokens = answer.results.reduce((sum, { result }) => sum + result.hypotheses[0].token_ids.length, 0);
-    outcome.show(answer, model, name);
+    outcome.show(answer, model, saving);
     const warnings = answer.warnings.length ? count(answer.warnings.length, "warning") : "no warnings";
     byId("status").textContent = [...about, `${count(tokens, "token")} in ${seconds.toFixed(2)} s`, warnings].join(" · ");
   } catch (error) {

@@ -28,8 +28,8 @@ class Outcome {
     Object.assign(byId("answer"), { hidden: true, ariaBusy: "false" });
   }
 
-  show(answer, model, name) {
-    Object.assign(this, { answer, model, name });
+  show(answer, model, saving) {
+    Object.assign(this, { answer, model, saving });
     const texts = textsOf(answer);
     if (!answer.call.options.align) texts.notes.push("Words are not linked in a text this long.");
     byId("answer").ariaBusy = "false";
@@ -73,8 +73,8 @@ class Outcome {
   }
 
   save() {
-    const href = URL.createObjectURL(new Blob([this.answer.text], { type: "application/octet-stream" }));
-    element("a", { href, download: this.name }).click();
+    const href = URL.createObjectURL(new Blob([this.saving.mark, this.answer.text], { type: "application/octet-stream" }));
+    element("a", { href, download: this.saving.name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   }
 
