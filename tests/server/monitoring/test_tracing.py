@@ -79,10 +79,10 @@ def traced(tiny, tmp_path_factory):
     keys = tmp_path_factory.mktemp("traced") / "keys"
     keys.write_text(f"{KEY} name=nightly")
     flags = [f"--model=small={tiny('t5')}", f"--api-key-file={keys}", "--http-port=0"]
+    began = time.time_ns()
     with receiver() as (endpoint, exports):
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "3600000"}
         with Server(*flags, "--front-ends=2", "--drain-seconds=0", env=env) as server:
-            began = time.time_ns()
             with connected(server) as stub:
                 metadata = [*headers(GRPC).items(), ("tracestate", "vendor=7")]
                 result = stub.Generate(pb.GenerateRequest(**SHORT), metadata=metadata).result

@@ -47,11 +47,16 @@ def arbitrary(descriptor, rng):
             return rng.choice(FAMILIES)
         return rng.choice(VALUES[field.type][rng.random() < 0.15])
 
+    def values(field):
+        items = range(rng.randrange(4))
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            key, entry = field.message_type.fields
+            return {value(key): value(entry) for _ in items}
+        return [value(field) for _ in items]
+
     chances = dict.fromkeys(USUAL | {"model"}, 0.9) | dict.fromkeys(RARE, 0.05)
     return {
-        field.name: [value(field) for _ in range(rng.randrange(4))]
-        if field.is_repeated
-        else value(field)
+        field.name: values(field) if field.is_repeated else value(field)
         for field in descriptor.fields
         if rng.random() < chances.get(field.name, 0.2)
     }
