@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable
 from contextlib import ExitStack, closing
+from contextvars import copy_context
 from operator import length_hint
 from typing import Any
 
@@ -42,8 +43,10 @@ class Many:
 
     def run(self) -> Generator[Result | HeedfulError, None, None]:
         def spawn(batch: Batch) -> None:
-            threading.Thread(target=_send, args=(batch, dispatcher.closed), daemon=True).start()
+            args = _send, batch, dispatcher.closed
+            threading.Thread(target=context.copy().run, args=args, daemon=True).start()
 
+        context = copy_context()  # As a task does, so that tracing finds the caller's span.
         changed, inputs = threading.Event(), iter(self._inputs)
         dispatcher = Dispatcher(self._endpoint, self._operation, spawn, changed.set)
         window = Window(dispatcher, self._concurrency, self._return_errors, _later)

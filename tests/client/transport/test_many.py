@@ -1,7 +1,11 @@
+from contextvars import ContextVar
+
+import grpc
 import pytest
 
 import heedful
 from benchmarks.harness.server import eventually
+from heedful import Client
 from tests.client.support import (
     DE,
     ENDLESS,
@@ -76,3 +80,23 @@ def test_mistakes_are_reported_before_iteration(client):
         client.generate_many([], num_beam=2)
     with pytest.raises(heedful.InvalidArgumentError, match="concurrency is 0"):
         client.generate_many([], concurrency=0)
+
+
+def test_batches_are_sent_in_the_callers_context_where_tracing_finds_its_span(server, monkeypatch):
+    span, seen, plain = ContextVar("span", default=None), [], grpc.insecure_channel
+
+    class Watcher(grpc.UnaryUnaryClientInterceptor, grpc.UnaryStreamClientInterceptor):
+        def intercept_unary_unary(self, send, details, request):
+            seen.append(span.get())
+            return send(details, request)
+
+        intercept_unary_stream = intercept_unary_unary
+
+    def watched(*args, **keywords):
+        return grpc.intercept_channel(plain(*args, **keywords), Watcher())
+
+    monkeypatch.setattr(grpc, "insecure_channel", watched)
+    span.set("ours")
+    with Client(server.target) as client:
+        list(client.generate_many(["Yes."] * 5, max_new_tokens=1, concurrency=2))
+    assert set(seen) == {"ours"}
