@@ -34,7 +34,7 @@ def read_models(path: Path) -> tuple[ModelSource, ...]:
     """Raises ValueError, with a message that names the file."""
     try:
         data = path.read_bytes()
-        lines = re.sub(r"(?m)(^|\s)#.*", "", data.decode(encoding_of(data))).splitlines()
+        lines = (re.sub(r"(^|\s)#.*", "", x) for x in data.decode(encoding_of(data)).splitlines())
         models = tuple(parse_model(line) for line in lines if line.strip())
         if not models:
             raise ValueError("it names no model")

@@ -15,6 +15,7 @@ from heedful.cli.lines import Record, Send, run_records
 from heedful.cli.report import Report
 from heedful.cli.tables.columns import Columns
 from heedful.cli.tables.jsonl import JsonLines
+from heedful.cli.writing import note
 from heedful.client import Client
 from heedful.errors import HeedfulError
 from heedful.results import Document
@@ -54,6 +55,8 @@ def run_table(
         return (record for record in table if record.source is not None or not report.as_json)
 
     total = sum(1 for _ in records())  # It also finds a malformed row before any work.
+    if all(record.source is None for record in table):
+        note("Warning: no row has any text in that field.")
     generate_document: Callable[[str], Document] = partial(
         client.generate_document, **(options | document_options)
     )

@@ -7,6 +7,7 @@ import pytest
 
 from heedful import Link
 from heedful.cli.align import word_pairs
+from heedful.cli.pairs import parse_pair
 from heedful_model.alignment.calibration import SHIPPED, read_calibration
 from heedful_model.checkpoint.architecture import Architecture, Stack
 from tests.client.support import DE
@@ -40,6 +41,11 @@ def test_text_that_the_vocabulary_lacks_is_warned_of_on_either_side(heedful):
     run = heedful("align", "--prefix", DE, lines=["the 출구 ||| das Öl", "good ||| gut"])
     assert (run.status, len(run.out.splitlines())) == (0, 2)
     assert run.err == "Warning: line 1: the model's vocabulary lacks '출구', 'Ö'\n"
+
+
+def test_a_spreadsheets_quotation_marks_are_not_part_of_a_pair():
+    assert parse_pair('"Say ""no"""\t"Nein."') == ('Say "no"', '"Nein."')
+    assert "a tab" in str(parse_pair("Yes.;Ja."))
 
 
 def test_a_link_that_covers_two_words_counts_for_both():

@@ -88,8 +88,7 @@ def test_a_copy_gives_json_lines_back_and_any_output_stays_in_its_field(rows, st
         ('id\ttext\n1\t"a\n2\tb"\n', 'id\ttext\tde\n1\t"a\t"A\n2\tb"\tB"\n'),
         ('id\ttext\n1\t"c" d\n', 'id\ttext\tde\n1\t"c" d\t"C" D\n'),
         ('id\ttext\n1\t"a\nb"\n', 'id\ttext\tde\n1\t"a\nb"\t"A\nB"\n'),
-        ("id,text\n1,=sum(a1)\n", "id,text,de\n1,=sum(a1),\n"),
-        ("text,id\n", "text,id,de\n"),
+        ("id,text\n1,=sum(a1)\n2,a\n", "id,text,de\n1,=sum(a1),\n2,a,A\n"),
         ('{"n":1.50,"text":"a"}\r\n\r\n', '{"n":1.50,"text":"a","de":"A"}\r\n\r\n'),
         (
             '{"text": "\\u00e9"}\n{"text": null}',
@@ -100,6 +99,15 @@ def test_a_copy_gives_json_lines_back_and_any_output_stays_in_its_field(rows, st
 def test_a_table_stays_as_it_was_saved(shout, table, expected):
     run = shout("--field", "text", "--output-field", "de", lines=table)
     assert vars(run) == {"status": 0, "out": expected, "err": ""}
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"), [("text,id\n", "text,id,de\n"), ("text,id\n,1\n", "text,id,de\n,1,\n")]
+)
+def test_a_column_with_no_text_is_warned_of(shout, table, expected):
+    run = shout("--field", "text", "--output-field", "de", lines=table)
+    assert (run.status, run.out) == (0, expected)
+    assert "no row has any text" in run.err
 
 
 def test_a_nested_field_gets_its_output_beside_it(shout):

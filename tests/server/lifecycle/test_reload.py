@@ -7,15 +7,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import grpc
 import pytest
 
 from benchmarks.harness.server import Server, eventually
 from heedful import Client, InvalidArgumentError, NotFoundError
+from heedful.v1 import inference_pb2 as pb
 from heedful_server.config import ModelSource
 from heedful_server.memory import free_bytes
 from heedful_server.models_file import read_models
 from tests.deploy.pod import write_secret
 from tests.server.lifecycle.test_startup import last_words
+from tests.server.wire import connected
 from tests.tiny import ENGLISH, edit_json
 
 SHORT = {"min_new_tokens": 8, "max_new_tokens": 8}
@@ -59,8 +62,8 @@ def server(shared, tiny):
 
 @pytest.fixture
 def client(server):
-    with Client(server.target, retry=False) as connected:
-        yield connected
+    with Client(server.target, retry=False) as client:
+        yield client
 
 
 def test_under_load_no_call_fails_and_each_answer_is_wholly_one_models(server, tiny):
@@ -119,6 +122,15 @@ def test_models_share_the_cache_and_one_that_is_unchanged_is_kept(server, client
     assert len(server.said("loaded")) == loaded
 
 
+def stream_score(server, **how):
+    """The SDK has no call for this method."""
+    with connected(server) as stub:
+        try:
+            list(stub.StreamScore(pb.StreamScoreRequest(text="x", target_text="y", input=how)))
+        except grpc.RpcError as error:
+            raise InvalidArgumentError(error.details()) from None
+
+
 def test_with_no_model_named_each_method_takes_one_that_has_the_language(server, client, tiny):
     assert server.reload(f"b={tiny('bart')}", f"a={tiny('marian')}")
     for method, call in {
@@ -127,7 +139,7 @@ def test_with_no_model_named_each_method_takes_one_that_has_the_language(server,
         "GenerateBatch": lambda **how: list(client.generate_many(["x", "y"], **SHORT, **how)),
         "GenerateDocument": partial(client.generate_document, "x", **SHORT),
         "Score": partial(client.score, "x", "y"),
-        "StreamScore": partial(client.score, "x", "y", attention="cross"),
+        "StreamScore": partial(stream_score, server),
         "ScoreBatch": lambda **how: list(client.score_many([("x", "y"), ("y", "x")], **how)),
         "Rank": partial(client.rank, "x", ["y", "z"]),
         "Tokenize": partial(client.tokenize, "x"),
@@ -185,9 +197,10 @@ def test_a_front_end_that_is_replaced_gets_the_present_models(server, tiny):
     assert eventually(lambda: server.said("freed b"))
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_file_works_as_editors_save_it(encoding, tmp_path):
-    text = "# für alle\r\n\r\n  us/one@v2 \t# pinned\r\nzoë = ./c#/two"
+def test_the_file_works_as_editors_save_it(encoding, end, tmp_path):
+    text = f"# für alle{end}{end}  us/one@v2 \t# pinned{end}zoë = ./c#/two"
     (tmp_path / "models").write_bytes(text.encode(encoding))
     expected = ModelSource("us/one", "us/one@v2"), ModelSource("zoë", "./c#/two")
     assert read_models(tmp_path / "models") == expected
