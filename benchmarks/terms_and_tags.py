@@ -27,8 +27,9 @@ def markup(client: Client, data: Path) -> Verdicts:
 
     outputs = _each(lambda row: translate(row["source"], format="xml"), rows)
     bare = _each(lambda row: translate("".join(_tree(row["source"]).itertext())), rows)
+    well_formed = sum(map(_is_well_formed, outputs))
+    yield f"{well_formed} of {len(rows)} outputs are well formed", well_formed == len(rows)
     ours, theirs = [*map(_tree, outputs)], [_tree(row["target"]) for row in rows]
-    yield f"all {len(ours)} outputs are well formed", True  # or else `_tree` has raised
     is_right = [_shape(a) == _shape(b) for a, b in zip(ours, theirs, strict=True)]
     share = sum(is_right) / len(rows)
     yield f"{share:.1%} have the reference's structure", share >= 0.98
@@ -88,6 +89,14 @@ def _bleu(outputs: Sequence[str], references: Sequence[str]) -> float:
 
 def _tree(text: str) -> ElementTree.Element:
     return ElementTree.fromstring(f"<root>{text}</root>")
+
+
+def _is_well_formed(text: str) -> bool:
+    try:
+        _tree(text)
+    except ElementTree.ParseError:
+        return False
+    return True
 
 
 def _shape(element: ElementTree.Element) -> object:

@@ -95,7 +95,7 @@ class _Writer:
         if not self._document.rewrites:
             return (yield from self._joined([(0, len(self._file))]))
         pieces, at = list[str | Span](), 0
-        for (start, end), new in self._document.rewrites:
+        for (start, end), new in sorted(self._document.rewrites, key=lambda x: x.place):
             pieces += self._file[at:start], *new
             at = end
         return (yield from self._joined([*pieces, self._file[at:]]))

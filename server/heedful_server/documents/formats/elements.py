@@ -22,89 +22,12 @@ from heedful_server.documents.segments import (
 )
 from heedful_server.documents.traced import Traced
 
-BLOCKS = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "br",
-        "button",
-        "caption",
-        "center",
-        "col",
-        "colgroup",
-        "datalist",
-        "dd",
-        "details",
-        "dialog",
-        "dir",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "frameset",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "head",
-        "header",
-        "hgroup",
-        "hr",
-        "html",
-        "iframe",
-        "label",
-        "legend",
-        "li",
-        "main",
-        "menu",
-        "nav",
-        "noscript",
-        "ol",
-        "optgroup",
-        "option",
-        "p",
-        "section",
-        "select",
-        "summary",
-        "table",
-        "tbody",
-        "td",
-        "template",
-        "tfoot",
-        "th",
-        "thead",
-        "title",
-        "tr",
-        "ul",
-    ]
-)
-VOID = frozenset(
-    [
-        "area",
-        "base",
-        "br",
-        "col",
-        "embed",
-        "hr",
-        "img",
-        "input",
-        "link",
-        "meta",
-        "param",
-        "source",
-        "track",
-        "wbr",
-    ]
-)
+_BLOCKS = """address article aside blockquote body br button caption center col colgroup datalist dd
+    details dialog dir div dl dt fieldset figcaption figure footer form frameset h1 h2 h3 h4 h5 h6
+    head header hgroup hr html iframe label legend li main menu nav noscript ol optgroup option p
+    section select summary table tbody td template tfoot th thead title tr ul"""
+_VOID = "area base br col embed hr img input link meta param source track wbr"
+BLOCKS, VOID = frozenset(_BLOCKS.split()), frozenset(_VOID.split())
 
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _IN_A_SENTENCE = re.compile(r"[^\W_]|[,&]")

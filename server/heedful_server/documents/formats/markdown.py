@@ -56,7 +56,7 @@ _SPECIAL = re.compile(
     | ^[-+>=\#] | ^:(?=-) | (?<=^\d)[.)](?!\S) | (?<=^\d\d)[.)](?!\S) | (?<=\d{{3}})[.)](?=\s|$)""",
     re.VERBOSE,
 )
-_NUMBERED = re.compile(r"\d+[.)](?!\S)")
+_MARGIN = re.compile(r"[ \t>]++")  # of a line that continues a paragraph
 _IN_TITLE = re.compile(r"""[\\"'&|]""")
 
 
@@ -143,7 +143,8 @@ class _Reader:
             elements.mark(GAP, directive.span())  # of a site generator
             self._at = directive.end()
         elif kind == "SoftBreak":
-            elements.mark(BREAK, span)
+            margin = _MARGIN.match(self._text, end)
+            elements.mark(BREAK, (start, margin.end() if margin else end))
         elif kind != "Text":
             elements.mark(_MARKS.get(kind, GAP), span)
         elif value != self._text[start:end]:

@@ -31,6 +31,7 @@ _PART = re.compile(
     rf"|(?P<key>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{{1,2}}\])?)\s*+"
     rf"(?P<strings>{_STRING.pattern}(?:\s*+{_STRING.pattern})*+)|(?P<other>.))"
 )
+_SOURCES = {"msgctxt", "msgid", "msgid_plural"}
 _FOLLOWS = {"": ("msgctxt", "msgid"), "msgctxt": ("msgid",), "msgid": ("msgid_plural", "msgstr")}
 _ESCAPE = re.compile(r"\\(?:[0-7]{1,3}|x[\da-fA-F]+|.)")
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", '\\"': '"', "\\\\": "\\"}
@@ -39,7 +40,6 @@ _DIRECTIVE = re.compile(
     r"%%|%(?P<named>\d+\$|\([^()]*\))?[-+ #0'I]*(?:\*\d+\$|[*\d.$])*"
     r"(?:<\w+>|[hlLqjztwEO]*[a-zA-Z@])"
 )
-_DOUBLED = re.compile(r"\{\{|\}\}")
 _MNEMONIC = re.compile(r"(?:(?<!\S)|\b[A-Z][a-z]{0,15})([_&])[A-Za-z]++(?![\w;(])")
 _PLURALS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;\n]+)")
 _LONGEST_LABEL = 60  # characters; a longer message is no menu item
@@ -141,9 +141,6 @@ def _entries(text: str) -> Iterator[_Entry | None]:
             fault = f"expected {' or '.join(expected)}, and a string between double quotes"
             raise malformed("PO", line_at(text, part.end() - len(part[0].lstrip())), fault)
         yield None
-
-
-_SOURCES = {"msgctxt", "msgid", "msgid_plural"}
 
 
 class _Header:

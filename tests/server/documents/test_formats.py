@@ -1,0 +1,194 @@
+"""Each format, around stand-ins for the model."""
+
+import random
+import re
+
+import pytest
+from babel.messages.pofile import read_po
+
+from heedful.v1 import inference_pb2 as pb
+from heedful_model.errors import InputError
+from tests.local import DE, T5
+from tests.server.documents.samples import FORMATS
+from tests.server.documents.support import answer, read_document, request
+
+SYNTAX = [
+    *"<>&\"'\\*_`~|#[](){}%$!-=+:.\n\t\x00\ufdd0\u2028",
+    *["<b>", "</b>", "</p>", "<script>", "<!--", "-->", "]]>", "&amp;", "&x", "\n\n", "```", "1."],
+    *["00:00:01,000 --> 00:00:02,000", "%s", "{x}", "[a](b)", "---", "X1", "X2", "213", "𝒳"],
+]
+
+
+@pytest.fixture(scope="module")
+def translate(local):
+    """`model` is from a sentence to its output, or to that and its links."""
+    served = local(T5, "int8").served
+
+    def translate(file, kind, model=str.upper):
+        async def run(parsed, result):
+            output, links = model(source := parsed.source.text), None
+            if isinstance(output, tuple):
+                output, links = output
+            elif len(output) == len(source):
+                links = [(x.span(), x.span()) for x in re.finditer(r"\w+|\S", source)]
+            hypothesis = result.hypotheses.add(text=output)
+            for (a, b), (c, d) in links or ():
+                spans = {"source": {"start": a, "end": b}, "target": {"start": c, "end": d}}
+                hypothesis.alignment.links.add(weight=1, **spans)
+
+        fields = {"format": f"FORMAT_{kind.upper()}", "output": {"task": pb.TASK_TRANSLATE}}
+        document = read_document(served, request(file, input={"prefix": DE}, **fields))
+        return answer(served, document, run).text
+
+    return translate
+
+
+def sample(kind, seed):
+    rng = random.Random(seed)
+    file = FORMATS[kind][0](rng)
+    return rng, file.replace("\n", "\r\n") if seed % 4 == 0 else file
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_model_that_copies_gives_the_file_back(kind, translate):
+    for seed in range(20):
+        _, file = sample(kind, seed)
+        copy = translate(file, kind, str)
+        if kind == "po":  # It now has each source as its own translation.
+            messages = [x for x in read_po(copy.splitlines()) if x.id]
+            assert [x.string for x in messages] == [x.id for x in messages], seed
+            copy = re.sub(r'(?m)^(msgstr\S* )"Then.*?"(?=\r?\n(?!"))', r'\1""', copy, flags=re.S)
+        assert copy == file, seed
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_any_output_leaves_the_file_valid_and_its_markup_whole(kind, translate):
+    def babble(source):
+        pieces = rng.choices([*SYNTAX, *source.split() * 8], k=rng.choice([0, 1, 2, 5, 20]))
+        output = "".join(x + rng.choice(["", " "]) for x in pieces)
+        sources, targets = ([x.span() for x in re.finditer(r"\S+", y)] for y in (source, output))
+        return output, [(rng.choice(sources), x) for x in targets if rng.random() < 0.8]
+
+    frame = FORMATS[kind][1]
+    for seed in range(30):
+        rng, file = sample(kind, seed)
+        assert frame(translate(file, kind, babble)) == frame(file), seed
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "expected"),
+    [
+        ("html", "<p>Press <b>save</b> now.</p>", "<p>PRESS <b>SAVE</b> NOW.</p>"),
+        ("html", '<img src="a b" alt="An old map">', '<img src="a b" alt="AN OLD MAP">'),
+        ("html", "<a title='Go there'>here</a>", "<a title='GO THERE'>HERE</a>"),
+        (
+            "html",
+            'Use <i translate="no">the tool</i> now',
+            'USE <i translate="no">the tool</i> NOW',
+        ),
+        (
+            "html",
+            '<div translate="no">one <p translate="yes">two</p></div>',
+            '<div translate="no">one <p translate="yes">TWO</p></div>',
+        ),
+        ("html", "Run <code>make all</code> now", "RUN <code>make all</code> NOW"),
+        (
+            "html",
+            "<style>p {color: red}</style>Fish &amp; chips",
+            "<style>p {color: red}</style>FISH &amp; CHIPS",
+        ),
+        ("xml", "<a><b>one thing</b><c>true</c></a>", "<a><b>ONE THING</b><c>true</c></a>"),
+        ("xml", "<a><![CDATA[Save all]]></a>", "<a><![CDATA[SAVE ALL]]></a>"),
+        (
+            "xml",
+            '<resources><string translatable="false">Own</string><string>It\\\'s %d</string></resources>',
+            '<resources><string translatable="false">Own</string><string>IT\\\'S %d</string></resources>',
+        ),
+        ("markdown", "---\ntitle: Old\n---\n# New\n", "---\ntitle: Old\n---\n# NEW\n"),
+        ("markdown", "Run `make`:\n\n```\nmake all\n```\n", "RUN `make`:\n\n```\nmake all\n```\n"),
+        ("markdown", "See [the guide](a.md) *now*.", "SEE [THE GUIDE](a.md) *NOW*."),
+        ("markdown", "See [guide].\n\n[guide]: a.md", "SEE [GUIDE][guide].\n\n[guide]: a.md"),
+        ("markdown", "|one|two|\n|-|-|\n|red|`x`|", "|ONE|TWO|\n|-|-|\n|RED|`x`|"),
+        ("markdown", "- [x] done\n  and dusted", "- [x] DONE\n  AND DUSTED"),
+        (
+            "srt",
+            "1\n00:00:01,000 --> 00:00:02,000\n<i>We go\nat dawn.</i>\n",
+            "1\n00:00:01,000 --> 00:00:02,000\n<i>WE GO\nAT DAWN.</i>\n",
+        ),
+        (
+            "vtt",
+            "WEBVTT\n\nNOTE own\n\nfirst\n00:01.000 --> 00:02.000 align:start\n<v Guide>we go\n",
+            "WEBVTT\n\nNOTE own\n\nfirst\n00:01.000 --> 00:02.000 align:start\n<v Guide>WE GO\n",
+        ),
+        (
+            "po",
+            'msgid "Open"\nmsgstr "Auf"\n\n#, c-format\nmsgid "Save %s\\n"\nmsgstr ""\n',
+            'msgid "Open"\nmsgstr "Auf"\n\n#, c-format\nmsgid "Save %s\\n"\nmsgstr "SAVE %s\\n"\n',
+        ),
+        ("json", '{"old key": ["Hi {name}", 1.50]}', '{"old key": ["HI {name}", 1.50]}'),
+        (
+            "json",
+            '"{n, plural, one {# file} other {# files}}"',
+            '"{n, plural, one {# FILE} other {# FILES}}"',
+        ),
+        (
+            "json",
+            '\ufeff{"@a": {"about": "Own"}, "a": "Go"}',
+            '\ufeff{"@a": {"about": "Own"}, "a": "GO"}',
+        ),
+    ],
+)
+def test_only_prose_changes(kind, file, expected, translate):
+    assert translate(file, kind) == expected
+
+
+@pytest.mark.parametrize(("language", "forms"), [("ja", 1), ("de", 2), ("pl", 3), ("ar", 6)])
+def test_a_template_gets_its_languages_plural_forms(language, forms, local):
+    file = (
+        f'msgid ""\nmsgstr "Language: {language}\\nContent-Type: text/plain; charset=CHARSET\\n"\n\n'
+        '#, c-format\nmsgid "%d file"\nmsgid_plural "%d files"\nmsgstr[0] ""\nmsgstr[1] ""\n'
+    )
+
+    async def copy(parsed, result):
+        result.hypotheses.add(text=parsed.source.text)
+
+    served = local(T5, "int8").served
+    filled = answer(served, read_document(served, request(file, format="FORMAT_PO")), copy).text
+    assert FORMATS["po"][1](filled)
+    assert len(re.findall(r'msgstr\[\d\] "%d files?"', filled)) == forms
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "line"),
+    [
+        ("html", '<p>One</p>\n<a href="x>Two', 2),
+        ("xml", "<a>\n<b>One</c>\n</a>", 2),
+        ("xml", "<a>\r\n\r\nFish & chips</a>", 3),
+        ("srt", "1\n00:00:01,000 --> 00:00:02,000\nOne\n\n2\n00:00:03 to 00:00:04\nTwo", 6),
+        ("vtt", "1\n00:00:01,000 --> 00:00:02,000\nOne", 1),
+        ("po", 'msgid "One"\nmsgstr ""\n\nmsgid "Two\nmsgstr ""', 4),
+        ("json", '{\n"a": "One",\n}', 3),
+    ],
+)
+def test_a_malformed_file_is_refused_with_its_line(kind, file, line, translate):
+    with pytest.raises(InputError, match=f"^line {line} is not valid") as refusal:
+        translate(file, kind)
+    assert refusal.value.reason == "MALFORMED_DOCUMENT"
+
+
+@pytest.mark.parametrize(
+    ("kind", "start", "end"),
+    [("html", "<div>", ""), ("xml", "<a>", "</a>"), ("markdown", "> ", ""), ("json", "[", "]")],
+)
+def test_depth_has_a_limit(kind, start, end, translate):
+    assert '"WORDS"' in translate(f'{start * 250}"words"{end * 250}', kind)
+    with pytest.raises(InputError, match="line 1 is nested more than 256 deep"):
+        translate(f'{start * 20_000}"words"{end * 20_000}', kind)
+
+
+def test_no_entity_is_read_or_expanded(translate, tmp_path):
+    (own := tmp_path / "own.txt").write_text("private words")
+    doubling = "".join(f'<!ENTITY e{n + 1} "&e{n};&e{n};">' for n in range(60))
+    head = f'<!DOCTYPE a [<!ENTITY own SYSTEM "{own.as_uri()}"><!ENTITY e0 "ha">{doubling}]>'
+    file = f'{head}<a id="&e60;">See &own; and &e60; here</a>'
+    assert translate(file, "xml") == f'{head}<a id="&e60;">SEE &own; AND &e60; HERE</a>'
