@@ -239,6 +239,10 @@ def _attention(spec: object) -> pb.AttentionSpec:
 
 
 def _source(source: object) -> Input:
+    if _is_texts(source):
+        raise values.invalid(
+            "source must be one text or its ids; for several, use generate_many or score_many"
+        )
     fields = _text_or_ids("source", source, "text", "token_ids")
     return Input(fields.get("text"), fields)
 
@@ -248,9 +252,13 @@ def _pair(pair: object) -> Input:
     if len(sides) != 2:
         raise values.invalid(f"each pair must be (source, target), not {len(sides)} items")
     text, fields = _source(sides[0])
-    if isinstance(sides[1], list | tuple) and sides[1] and isinstance(sides[1][0], str):
+    if _is_texts(sides[1]):
         raise values.invalid("target must be one text or its ids; to score several texts, use rank")
     return Input(text, fields | _target("target", sides[1]))
+
+
+def _is_texts(value: object) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and isinstance(value[0], str)
 
 
 def _target(name: str, value: object) -> dict[str, Any]:
