@@ -94,7 +94,7 @@ def _readings(text: str, after: str, has_clock: bool) -> frozenset[object]:
     values, readings = list(_values(text)), set[object]([text])
     # Three decimals could be a group, so 1.500 is not taken for 1.5.
     readings.update(values[:1] if _GROUPED.fullmatch(text) else values)
-    if _GROUPED.fullmatch(text) or len(values) == 1:
+    if _GROUPED.fullmatch(text):
         readings.add(re.sub(r"\D", ".", text))
     for scale, factor in _SCALES.items():
         if scale.match(after):

@@ -9,24 +9,9 @@ from xml.etree import ElementTree
 
 from markdown_it import MarkdownIt
 
-WORDS = [
-    "the",
-    "old",
-    "bridge",
-    "is",
-    "closed",
-    "until",
-    "Monday",
-    "and",
-    "we",
-    "will",
-    "send",
-    "your",
-    "file",
-    "to",
-    "café",
-    "staff",
-]
+WORDS = re.split(
+    " ", "the old bridge is closed until Monday and we will send your file to café staff"
+)
 
 
 def words(rng, most=5):

@@ -138,6 +138,7 @@ def test_a_number_may_be_written_another_way(source, target, client):
     ("source", "target", "old", "new"),
     [
         ("It is 6,433,721.43 euros.", "Es sind 6 433 731,43 Euro.", "6,433,721.43", "6 433 731,43"),
+        ("It is 2,118,905.27 euros.", "Es sind 2.118.905.27 Euro.", "2,118,905.27", "2.118.905.27"),
         ("It costs 4.50 euros.", "Es kostet 450 Euro.", "4.50", "450"),
         ("It costs 1,500 euros.", "Es kostet 1,5 Euro.", "1,500", "1,5"),
         ("I have 5 dogs.", "Ich habe 5.000 Hunde.", "5", "5.000"),

@@ -1,0 +1,84 @@
+"""What must come through a translation unchanged, on t5-small."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.server.documents.samples import FORMATS
+
+
+@pytest.fixture(scope="module")
+def german(client):
+    return lambda text, **options: client.generate_document(text, target_language="de", **options)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "kept"),
+    [
+        ("Welcome back, {}!", ["{user_name}"]),
+        ("The file was saved in {}.", ["%(folder)s"]),
+        ("You owe {} to {}.", ["$amount", "${creditor}"]),
+        ("We have sent {} letters to {}.", ["%1$d", "%2$s"]),
+        ("Thank you for your order, {}.", ["{{ customer.name }}"]),
+        ("The price is {} today.", ["{price, number, currency}"]),
+        ("See {} for details.", ["https://example.com/help/getting-started?lang=en"]),
+        ("Please write to {} today.", ["first.last+news@example.org"]),
+        ("Copy the file to {} or {}.", ["/home/shared/old-pictures", r"C:\Users\Public\Music"]),
+        ("Great work {} see you soon {}", ["🎉", "🙂"]),
+        ("Our family {} lives here {}.", ["👨‍👩‍👧", "🇩🇪"]),
+        ("The sign on the door says {}.", ["出口"]),
+    ],
+)
+def test_protected_text_comes_through_once_in_a_translated_sentence(sentence, kept, german):
+    output = german(sentence.format(*kept)).text
+    assert [output.count(x) for x in kept] == [1] * len(kept)
+    assert sentence.split(" {")[0] not in output
+
+
+def test_placeholders_with_no_name_keep_their_order(german):
+    output = german("Yesterday %s gave %d books to %s.").text
+    assert re.findall("%.", output) == ["%s", "%d", "%s"]
+
+
+def test_soft_hyphens_change_nothing(german):
+    text = "The inter\u00adnational com\u00admittee met today."
+    assert german(text).text == german(text.replace("\u00ad", "")).text
+
+
+def test_lists_keep_their_lines_and_tables_their_tabs(german):
+    assert german("buy milk\ncall the bank\nwater the plants").text.count("\n") == 2
+    table = german("name\tcolour\nred apple\tgreen leaf").text
+    assert [len(row.split("\t")) for row in table.split("\n")] == [2, 2]
+    assert "Farbe" in table
+
+
+def test_a_time_of_day_ends_no_sentence(german):
+    assert len(german("We leave at 6 p.m. Friday from the main station.").sentences) == 1
+
+
+def test_each_tag_goes_around_the_words_that_its_own_became(german):
+    page = 'Yesterday we <b>bought</b> a <a href="/cars?new=1">red car</a>.'
+    output = german(page, format="html").text
+    assert "<b>gekauft</b>" in output
+    assert '<a href="/cars?new=1">rotes Auto</a>' in output
+
+
+def test_our_readme_comes_out_in_german_with_its_code_and_links(german):
+    readme = (Path(__file__).parents[3] / "README.md").read_text()
+    output = german(readme, format="markdown").text
+    frame = FORMATS["markdown"][1]
+    assert frame(output) == frame(readme)
+    assert output.count(" und ") > 10 * output.count(" and ")
+
+
+def test_a_translated_catalogue_passes_msgfmt(german):
+    file = (
+        'msgid ""\nmsgstr "Content-Type: text/plain; charset=CHARSET\\n"\n\n'
+        '#, c-format\nmsgid "Could not open \\"%s\\" in line %d.\\n"\nmsgstr ""\n\n'
+        '#, python-format\nmsgid "%(n)d file was deleted."\nmsgid_plural "%(n)d files were deleted."\n'
+        'msgstr[0] ""\nmsgstr[1] ""\n'
+    )
+    output = german(file, format="po").text
+    assert FORMATS["po"][1](output)
+    assert 'msgstr[1] "%(n)d Dateien' in output
