@@ -23,7 +23,7 @@ serve: .venv/server ## Keep a server running, with the playground on port 8080; 
 setup: .venv/dev ## Install the project, its extension, and all that tests and benchmarks need
 
 test: setup
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
 test-large: setup ## The big checkpoints: 3.5 GB of downloads
 	$(BIN)/pytest -q -m large $(ARGS)

@@ -150,14 +150,14 @@ def test_a_failed_stream_has_its_error_for_a_result(client):
 
 
 def test_a_document_has_each_sentence_in_its_place(client):
-    text = f"A {{sign}}.\n\n{STUDENT}"
+    text = f"The sign says 출구.\n\n{STUDENT}"
     document = client.generate_document(text, prefix=DE, align=True)
     first, last = document.sentences
     assert document.text == f"{first.text}\n\n{GERMAN}"
     assert text[slice(*last.source_span)] == STUDENT
     assert document.text[slice(*last.target_span)] == GERMAN
     assert document.alignment == first.alignment + last.alignment != []
-    assert [text[start:end] for start, end in document.unknown_spans] == ["{", "}"]
+    assert [text[start:end] for start, end in document.unknown_spans] == ["출구"]
 
 
 def test_tokenize_and_detokenize(client):

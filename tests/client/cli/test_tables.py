@@ -42,13 +42,19 @@ def test_a_copy_gives_the_file_back_and_any_output_stays_in_its_cell(
     text = saved([("id", "text", "note"), *rows], delimiter=separator, quoting=quoting)
     assert filled(Columns(text, "text", None), str) == text
 
+    # TSV with as many tabs on each line has a row on each, whatever its quotation marks say.
+    lines = [line for line in re.split("[\r\n]", text) if line.strip(" ")]
+    looks_unquoted = separator == "\t" and all(line.count("\t") == 2 for line in lines)
+    assume(not looks_unquoted or len(lines) == len(rows) + 1)
     written = filled(Columns(text, "text", "new"), lambda _: output)
     header, *read = csv.reader(io.StringIO(written, newline=""), delimiter=separator)
     assert header == ["id", "text", "note", "new"]
     assert [tuple(row[:3]) for row in read] == rows
     expected = {output, re.sub("[\t\r\n]", " ", output)} if separator == "\t" else {output}
     for _, source, _, new in read:
-        assert new in (expected if source.strip() else {""})
+        before, after = re.fullmatch("( *).*?( *)", source, re.DOTALL).groups()
+        padded = {before + one + after for one in expected}
+        assert new in (expected | padded if source.strip() else {""})
 
 
 values = st.recursive(

@@ -66,7 +66,8 @@ def test_numpy_scalars_and_the_widest_seed_are_accepted():
     [
         ({"source": None}, "source must be text or a list of ids, not NoneType"),
         ({"source": b"abc"}, "source must be text or a list of ids, not bytes"),
-        ({"source": ["a", "b"]}, "source[0] must be an integer, not str"),
+        ({"source": ["a", "b"]}, "for several, use generate_many or score_many"),
+        ({"source": [5, "b"]}, "source[1] must be an integer, not str"),
         ({"source": np.ones(2)}, "source[0] must be an integer, not float"),
         ({"source": np.ones((1, 2), int)}, "source[0] must be an integer, not list"),
         ({"source": [5, 2**31]}, "source[1] is 2147483648, which is outside"),

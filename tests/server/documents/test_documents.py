@@ -59,7 +59,7 @@ def test_the_layout_is_kept_and_spans_count_from_the_start(client):
     options = {"prefix": DE, "align": True, "attention": "cross", "num_beams": 2}
     document = client.generate_document(text, **options)
     unwrapped = [" ".join(source.split()) for source in sources]
-    alone = list(client.generate_many(unwrapped, **options))
+    alone = list(client.generate_many(unwrapped, repair=True, **options))
 
     def words(result, source, output):
         links = [(source[slice(*x.source)], output[slice(*x.target)]) for x in result.alignment]

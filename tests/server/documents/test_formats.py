@@ -101,8 +101,10 @@ def test_any_output_leaves_the_file_valid_and_its_markup_whole(kind, translate):
         ("xml", "<a><![CDATA[Save all]]></a>", "<a><![CDATA[SAVE ALL]]></a>"),
         (
             "xml",
-            '<resources><string translatable="false">Own</string><string>It\\\'s %d</string></resources>',
-            '<resources><string translatable="false">Own</string><string>IT\\\'S %d</string></resources>',
+            '<resources><string translatable="false">Own</string>'
+            '<string>It\\\'s %d</string></resources>',
+            '<resources><string translatable="false">Own</string>'
+            '<string>IT\\\'S %d</string></resources>',
         ),
         ("markdown", "---\ntitle: Old\n---\n# New\n", "---\ntitle: Old\n---\n# NEW\n"),
         ("markdown", "Run `make`:\n\n```\nmake all\n```\n", "RUN `make`:\n\n```\nmake all\n```\n"),
@@ -145,7 +147,8 @@ def test_only_prose_changes(kind, file, expected, translate):
 @pytest.mark.parametrize(("language", "forms"), [("ja", 1), ("de", 2), ("pl", 3), ("ar", 6)])
 def test_a_template_gets_its_languages_plural_forms(language, forms, local):
     file = (
-        f'msgid ""\nmsgstr "Language: {language}\\nContent-Type: text/plain; charset=CHARSET\\n"\n\n'
+        f'msgid ""\nmsgstr "Language: {language}\\n'
+        'Content-Type: text/plain; charset=CHARSET\\n"\n\n'
         '#, c-format\nmsgid "%d file"\nmsgid_plural "%d files"\nmsgstr[0] ""\nmsgstr[1] ""\n'
     )
 

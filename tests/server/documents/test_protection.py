@@ -76,7 +76,8 @@ def test_a_translated_catalogue_passes_msgfmt(german):
     file = (
         'msgid ""\nmsgstr "Content-Type: text/plain; charset=CHARSET\\n"\n\n'
         '#, c-format\nmsgid "Could not open \\"%s\\" in line %d.\\n"\nmsgstr ""\n\n'
-        '#, python-format\nmsgid "%(n)d file was deleted."\nmsgid_plural "%(n)d files were deleted."\n'
+        '#, python-format\nmsgid "%(n)d file was deleted."\n'
+        'msgid_plural "%(n)d files were deleted."\n'
         'msgstr[0] ""\nmsgstr[1] ""\n'
     )
     output = german(file, format="po").text

@@ -81,7 +81,9 @@ def test_json_is_read_as_protobuf_reads_it():
         except InputError as error:
             assert "must be one of" in str(error)  # noqa: PT017 (a number that no enum has)
         else:
-            assert read.SerializeToString() == message.SerializeToString()
+            # As bytes, since NaN equals nothing; and with the entries of a map in order.
+            ours, theirs = (x.SerializeToString(deterministic=True) for x in (read, message))
+            assert ours == theirs
             compared += 1
     assert compared > 300
 

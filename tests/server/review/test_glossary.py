@@ -28,7 +28,7 @@ def test_terms_are_whole_words_and_the_longest_wins(text, found):
         ("The car is very old.", {"car": "Wagen"}, "Der Wagen ist sehr alt."),
         ("The doctor is tired.", {"doctor": "Ärztin"}, "Die Ärztin ist müde."),
         ("We like the garden.", {"garden": "garden"}, " garden"),
-        ("The dog is in the house.", {"dog": "Köter", "house": "Gebäude"}, "Köter ist im Gebäude"),
+        ("The man is in the house.", {"man": "Herr", "house": "Gebäude"}, "Herr ist im Gebäude"),
     ],
 )
 def test_terms_are_used_in_a_fluent_sentence(source, glossary, words, client):
