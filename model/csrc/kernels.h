@@ -140,6 +140,8 @@ struct Kernels {
                     float* out);
   // It is finite only if no value is NaN or +inf, and some value is above -inf.
   float (*log_sum_exp)(const float* x, int n);
+  // A value that the k highest of n all reach, as high as one quick pass can find; or -inf.
+  float (*bound_top)(const float* x, int n, int k);
   // The first index from `begin` on whose value is above `threshold`, or else n.
   int (*find_above)(const float* x, int begin, int n, float threshold);
 

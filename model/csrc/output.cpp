@@ -1,5 +1,6 @@
 #include "output.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -15,17 +16,17 @@ auto by_value(const float* x) {
   return [x](int32_t a, int32_t b) { return x[a] > x[b] || (x[a] == x[b] && a < b); };
 }
 
-// Writes the indices of the k highest of n values, best first.
+// Writes the indices of the k highest of n values, in no order.
 void top(const Kernels& kernels, const float* x, int n, int k, int32_t* out) {
-  const auto better = by_value(x);
-  std::iota(out, out + k, 0);
-  std::make_heap(out, out + k, better);  // the worst is on top
-  for (int i = k; (i = kernels.find_above(x, i, n, x[out[0]])) < n; ++i) {
-    std::pop_heap(out, out + k, better);
-    out[k - 1] = i;
-    std::push_heap(out, out + k, better);
+  std::vector<int32_t> above;
+  above.reserve(2 * k);
+  const float bar = std::nextafter(kernels.bound_top(x, n, k), -INFINITY);
+  for (int i = 0; (i = kernels.find_above(x, i, n, bar)) < n; ++i) above.push_back(i);
+  if (std::ssize(above) > k) std::ranges::nth_element(above, above.begin() + k, by_value(x));
+  for (int i = 0; std::ssize(above) < k; ++i) {
+    if (!(x[i] > bar)) above.push_back(i);  // -inf or NaN
   }
-  std::sort_heap(out, out + k, better);
+  std::copy_n(above.begin(), k, out);
 }
 
 // The index of the score that is drawn, as Query in batch.py describes. `weights` has room for 2n.
@@ -198,6 +199,7 @@ void Output::answer(const Job& job, float* logits, float* scratch) const {
     std::iota(best, best + k, 0);
   } else {
     top(kernels, scores, vocabulary, k, best);
+    std::sort(best, best + k, by_value(scores));
   }
 
   if (query.temperature > 0) {

@@ -100,7 +100,8 @@ void attend_cached(const CachedAttention& attention) {
 // With one query in each lane, both products are the same loop and the softmax needs no shuffles.
 constexpr int kQueryVectors = 2, kQueryTile = kQueryVectors * kLanes;
 
-// out[i, query] = Σⱼ a[i·i_stride + j·j_stride] · b[j, query]
+// out[i, query] = Σⱼ a[i·i_stride + j·j_stride] · b[j, query], or with `Adds`, out[i, query] += it
+template <bool Adds>
 inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_stride,
                 const float* b, float* out) {
   constexpr int kMaxRows = 6;
@@ -108,6 +109,13 @@ inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_st
     with_constant<kMaxRows>(i_count - i < kMaxRows ? i_count - i : kMaxRows, [&](auto count) {
       constexpr int rows = count;
       Floats sums[rows][kQueryVectors] = {};
+      HEEDFUL_UNROLL
+      for (int r = 0; Adds && r < rows; ++r) {
+        HEEDFUL_UNROLL
+        for (int v = 0; v < kQueryVectors; ++v) {
+          sums[r][v] = load(out + (i + r) * kQueryTile + v * kLanes);
+        }
+      }
       const float* factors = a + size_t(i) * i_stride;
       for (int j = 0; j < j_count; ++j, factors += j_stride) {
         Floats lanes[kQueryVectors];
@@ -133,7 +141,7 @@ inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_st
 
 void attend_tile(const TileAttention& attention) {
   const TileAttention a = attention;
-  mix(a.k, a.keys, a.width, a.width, 1, a.queries, a.weights);
+  mix<false>(a.k, a.keys, a.width, a.width, 1, a.queries, a.weights);
 
   for (int query = 0; query < kQueryTile; query += kLanes) {
     float* scores = a.weights + query;
@@ -151,7 +159,13 @@ void attend_tile(const TileAttention& attention) {
     store(1.0f / total, a.norms + query);
   }
 
-  mix(a.v, a.width, 1, a.keys, a.width, a.weights, a.out);
+  // Values and weights are read again for every few outputs, so take as many as stay in L1.
+  constexpr int kKeysAtOnce = 64;
+  std::memset(a.out, 0, a.width * kQueryTile * sizeof(float));
+  for (int key = 0; key < a.keys; key += kKeysAtOnce) {
+    const int keys = a.keys - key < kKeysAtOnce ? a.keys - key : kKeysAtOnce;
+    mix<true>(a.v + key * a.width, a.width, 1, keys, a.width, a.weights + key * kQueryTile, a.out);
+  }
   for (int i = 0; i < a.width * kQueryTile; i += kLanes) {
     store(load(a.out + i) * load(a.norms + i % kQueryTile), a.out + i);
   }

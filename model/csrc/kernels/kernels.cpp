@@ -31,6 +31,7 @@ extern const Kernels HEEDFUL_KERNELS = {
     .attend_tile = attend_tile,
     .normalize = normalize,
     .log_sum_exp = log_sum_exp,
+    .bound_top = bound_top,
     .find_above = find_above,
     .spin_integers = spin_integers,
     .spin_floats = spin_floats,

@@ -96,9 +96,7 @@ class Search:
         ranks, considered = found.scores.shape[1], self.candidates_for(width)
         totals = (found.scores + table.score[lineup.rows, None]).reshape(count, -1)
         best = (-totals).argsort(kind="stable")[:, :considered]
-        best = (
-            best + np.arange(0, totals.size, width * ranks)[:, None]
-        )  # into the flattened `found`
+        best += np.arange(0, totals.size, width * ranks)[:, None]  # into the flattened `found`
         totals, tokens = totals.take(best), found.tokens.take(best)
         new_lengths = lengths[::width] + 1
         possible = totals > -np.inf
@@ -108,9 +106,8 @@ class Search:
         if is_plain := np.count_nonzero(goes_on[:, :width]) == rows.size:
             best, tokens, totals = best[:, :width], tokens[:, :width], totals[:, :width]
         else:
-            finishing = (possible & ends)[
-                :, :width
-            ].nonzero()  # as in Transformers, the top ranks only
+            # As in Transformers, only the top ranks may finish.
+            finishing = (possible & ends)[:, :width].nonzero()
             children = best[finishing]
             parts = (
                 lineup.rows[children // ranks],

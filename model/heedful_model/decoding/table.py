@@ -23,10 +23,7 @@ REQUEST = np.dtype(
         ("beams", np.int32),
         ("varies", np.bool_),  # whether its queries change with each token, or each draw
         ("captures", np.bool_),  # whether its decoder passes give attention weights
-        (
-            "runs_ahead",
-            np.bool_,
-        ),  # whether a step can be built before the last one's token is known
+        ("runs_ahead", np.bool_),  # whether a step can be built before the last one has ended
     ],
     align=True,
 )

@@ -33,6 +33,17 @@ def test_candidates_after_edits(vocabulary, runtime):
     assert_answers(answer(runtime, logits, queries, rows=2), logits, queries)
 
 
+@pytest.mark.parametrize("vocabulary", [63, 64, 130, 1001])
+@pytest.mark.parametrize("order", ["random", "rising", "periodic", "equal"])
+def test_the_highest_logits_win_and_of_equal_ones_the_first(vocabulary, order, runtime):
+    ids = torch.arange(vocabulary)
+    shapes = {"random": torch.randint(-9, 9, ids.shape), "rising": ids, "periodic": ids % 64}
+    logits = shapes.get(order, 0 * ids) / 8
+    ranked = logits.argsort(descending=True, stable=True).tolist()
+    for k in (1, 16, 17, 50, 62, min(200, vocabulary)):
+        assert answer(runtime, logits, [Query(0, k)]).tokens[0].tolist() == ranked[:k]
+
+
 @pytest.mark.parametrize("vocabulary", [4, 37, 1001])
 def test_draws_equal_the_references(vocabulary, runtime):
     logits = 3 * torch.randn(vocabulary)
