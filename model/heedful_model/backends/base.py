@@ -8,7 +8,7 @@ from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Querie
 
 # More would slow every stream and gain no throughput. The widest beam search still fits.
 CPU_ROWS = 256
-CPU_PASS_ROWS = 12  # Reading a weight from memory takes about as long as this many multiply-adds.
+CPU_PASS_ROWS = 6  # Reading the weights from memory takes about as long as computing so many rows.
 
 
 class Passes(Protocol):

@@ -71,10 +71,12 @@ class Admission:
         allowed = share * (request.origin.deadline - now)
         load = sum(above.load for above in higher) + level.load
         step = max(self._step_seconds[priority], costs.seconds(costs.fixed + load))
+        # A server with room to spare loses nothing by hoping for a short output.
+        decoding = (_LUCK + crowding * (1 - _LUCK)) * cost.steps * step
         ahead = sum(above.work for above in higher)
         own = level.flows[caller].work if (caller := request.origin.caller) in level.flows else 0
         own += cost.total
-        if cost.steps * step + costs.seconds(ahead + own * (1 + len(level.flows))) <= allowed:
+        if decoding + costs.seconds(ahead + own * (1 + len(level.flows))) <= allowed:
             return
         # Before its turn, each other flow with a backlog starts as much work as its own does. In
         # an overload, they will have sent more by then.
@@ -83,7 +85,7 @@ class Admission:
         )
         is_congested = now < self.congested_until
         ahead += own + sum(own if is_congested else min(work, own) for work in backlogs)
-        if (expected := cost.steps * step + costs.seconds(ahead)) > allowed:
+        if (expected := decoding + costs.seconds(ahead)) > allowed:
             raise self.too_slow(now, expected - allowed)
 
     def _displaced_by(self, request: Request) -> Request | None:

@@ -28,9 +28,9 @@ class LongSources:
         self.turns.pop(request, None)
         request.sublayers = None
 
-    def next_slice(self, room: float) -> Slice | None:
-        """None while other work is still making up for an oversized slice."""
-        if not self.turns or self._debt > 0:
+    def next_slice(self, room: float, *, is_alone: bool) -> Slice | None:
+        """None while other work, if there is any, is still making up for an oversized slice."""
+        if not self.turns or (self._debt > 0 and not is_alone):
             return None
         request = min(self.turns, key=self.turns.__getitem__)
         each = request.cost.encode / self._sublayers

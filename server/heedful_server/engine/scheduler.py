@@ -21,12 +21,10 @@ from heedful_server.engine.request import Request
 from heedful_server.engine.step_budget import StepBudget
 from heedful_server.messages import Priority
 
-HEADROOM = (
-    8  # steps for which every row must have slots, so that a newcomer is not preempted at once
-)
-_RESERVED_SHARE = (
-    1 / 20
-)  # of the batch. A priority that has less starts first, and is not preempted.
+# Steps for which every row must have slots, so that a newcomer is not preempted at once.
+HEADROOM = 8
+# A priority that has less of the batch than this starts first, and is not preempted.
+_RESERVED_SHARE = 1 / 20
 _PATIENCE = 2  # seconds with nothing running, after which a lower priority may hold up higher ones
 _SWEEP_SECONDS = 0.05  # between two looks for requests that have become hopeless
 _SWEEP_DEPTH = 16  # of each flow's oldest waiting requests
@@ -137,7 +135,7 @@ class Scheduler:
         rows, behind = self.budget.choose_rows(ready, running), list(decoder.catching_up.values())
         backlogs = self.budget.choose_backlogs(behind, running) if behind else {}
         for long in self._long:
-            long.repay(self._fixed + self.budget.spent if len(rows) or backlogs else math.inf)
+            long.repay(self._fixed + self.budget.spent)
         is_all = rows is ready and len(rows) == len(decoder.table.ready) - decoder.table.free_rows
         self._is_steady = is_all and bool(running) and self._may_settle and not self._with_maps
         return rows, backlogs
@@ -209,7 +207,8 @@ class Scheduler:
     def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
         """In the highest priority, a slice comes on top of the step, so that others still start."""
         room = self.budget.size / min(2, len(level.flows)) if is_highest else 0
-        if found := self._long[level.priority].next_slice(room):
+        is_alone = len(self._decoder.running) == sum(len(long.turns) for long in self._long)
+        if found := self._long[level.priority].next_slice(room, is_alone=is_alone):
             plan.slices.append(found)
             if not is_highest:
                 self.budget.credit[level.priority] -= found.units

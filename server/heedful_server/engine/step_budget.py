@@ -17,7 +17,7 @@ from heedful_server.messages import Priority
 
 # In multiples of a step's fixed cost.
 _ALONE = 24  # for a single flow, which wants throughput
-_SHARED = 10  # when flows compete, or deadlines are being missed
+_SHARED = 10  # when flows compete, deadlines are being missed, or others may come first
 _BESIDE_HIGHER = 1.25  # up to which lower priorities may fill a step
 _LOWER_SHARE = 1 / 12  # of a step, which they get in any case
 _LEAST_BACKLOG = 32  # tokens that a request feeds at a time
@@ -34,6 +34,7 @@ class StepBudget:
     def open(self, active: Sequence[Level], *, congested: bool) -> None:
         """Begins a step. `active` are the levels that have work, the highest first."""
         shared = congested or sum(len(level.flows) for level in active) > 1
+        shared = shared or any(level.priority == Priority.LOW for level in active)
         self.size, self.spent = self.fixed * (_SHARED if shared else _ALONE), 0.0
         above = 0.0
         for level in active:

@@ -64,7 +64,7 @@ def test_passes_are_as_large_as_memory_allows(
 
 @pytest.mark.parametrize(
     ("seconds", "expected"),
-    [((404e-6, 1424e-6), 400), ((1e-3, 1e-3), 1024), ((2e-3, 1e-3), 1024), ((1e-6, 1), 12)],
+    [((404e-6, 1424e-6), 400), ((1e-3, 1e-3), 1024), ((2e-3, 1e-3), 1024), ((1e-6, 1), 6)],
 )
 def test_the_fixed_cost_of_a_pass_is_counted_in_rows(seconds, expected):
     assert sizes.fixed_cost((4, 1024), seconds, 1024) == pytest.approx(expected)

@@ -102,9 +102,9 @@ def test_any_output_leaves_the_file_valid_and_its_markup_whole(kind, translate):
         (
             "xml",
             '<resources><string translatable="false">Own</string>'
-            '<string>It\\\'s %d</string></resources>',
+            "<string>It\\'s %d</string></resources>",
             '<resources><string translatable="false">Own</string>'
-            '<string>IT\\\'S %d</string></resources>',
+            "<string>IT\\'S %d</string></resources>",
         ),
         ("markdown", "---\ntitle: Old\n---\n# New\n", "---\ntitle: Old\n---\n# NEW\n"),
         ("markdown", "Run `make`:\n\n```\nmake all\n```\n", "RUN `make`:\n\n```\nmake all\n```\n"),

@@ -84,6 +84,16 @@ def test_long_sources_hold_up_no_shorter_one(length, long_sources, caller):
     assert all(handle.tokens() for handle in long)
 
 
+def test_a_newcomer_goes_before_the_next_slice_of_a_long_source():
+    engine = copying()
+    long = engine.send(copy([7] * 4096, max_length=3), "theirs")
+    engine.step(2)
+    waited = engine.send(copy([7] * 5, max_length=10), "mine").latency()
+    alone = copying().send(copy([7] * 5, max_length=10), "mine").latency()
+    assert waited == pytest.approx(alone)
+    assert long.tokens()
+
+
 def test_a_full_queue_refuses_those_who_fill_it():
     engine = copying(capacity=10)
     file = flood(engine, "file", 12)
