@@ -111,7 +111,7 @@ class Scheduler:
         if not in_flight:  # Otherwise that pass may yet free the slots.
             self._secure_slots()
         active = [level for level in self.levels if level.flows]
-        self.budget.open(active, congested=congested)
+        self.budget.open(active, now, congested=congested)
         for level in sorted(active, key=self._has_its_share) if len(active) > 1 else active:
             is_stuck = level.queued and not self._start_some(level, plan, now)
             if is_stuck and (level is active[0] or now > level.served_at + _PATIENCE):

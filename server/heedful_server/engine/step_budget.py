@@ -4,6 +4,7 @@ The highest priority that has work gets the step. Lower ones get what keeps it s
 nothing. Within a priority, callers get equal parts.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,24 +18,26 @@ from heedful_server.messages import Priority
 
 # In multiples of a step's fixed cost.
 _ALONE = 24  # for a single flow, which wants throughput
-_SHARED = 10  # when flows compete, deadlines are being missed, or others may come first
+_SHARED = 10  # when flows compete, or deadlines are being missed
 _BESIDE_HIGHER = 1.25  # up to which lower priorities may fill a step
 _LOWER_SHARE = 1 / 12  # of a step, which they get in any case
 _LEAST_BACKLOG = 32  # tokens that a request feeds at a time
+_SHARED_SECONDS = 10  # for which steps stay short after flows competed: a caller tends to come back
 
 
 class StepBudget:
     def __init__(self, table: HypothesisTable, fixed: float) -> None:
         self.size = self.spent = 0.0  # of this step
         self.credit = [0.0] * len(Priority)  # what each may still spend; a debt carries over
-        self._table, self.fixed = table, fixed
+        self._table, self.fixed, self._shared_until = table, fixed, -math.inf
         self._row_priority, self._row_flow = np.zeros((2, len(table.request)), np.int64)
         self._row_cost = np.zeros(len(table.request))
 
-    def open(self, active: Sequence[Level], *, congested: bool) -> None:
+    def open(self, active: Sequence[Level], now: float, *, congested: bool) -> None:
         """Begins a step. `active` are the levels that have work, the highest first."""
-        shared = congested or sum(len(level.flows) for level in active) > 1
-        shared = shared or any(level.priority == Priority.LOW for level in active)
+        if sum(len(level.flows) for level in active) > 1:
+            self._shared_until = now + _SHARED_SECONDS
+        shared = congested or now < self._shared_until
         self.size, self.spent = self.fixed * (_SHARED if shared else _ALONE), 0.0
         above = 0.0
         for level in active:

@@ -53,6 +53,19 @@ def test_low_work_alone_is_as_fast_as_any():
     assert low == normal
 
 
+def test_steps_stay_short_for_a_while_after_a_second_caller():
+    engine = copying(capacity=5000)
+    flood(engine, "file", 5000, priority=LOW)
+    engine.step(5)
+    budget = engine.runner.scheduler.budget
+    alone = budget.size
+    engine.send(copy(sentence(5)), "person").outcome()
+    run_until(engine, engine.clock() + 5)
+    assert budget.size < alone / 2
+    run_until(engine, engine.clock() + 6)
+    assert budget.size == alone
+
+
 @pytest.mark.parametrize("rows", [256, 16])
 def test_low_work_goes_on_beside_a_backlog_but_gives_way_to_it(rows):
     engine = copying(capacity=5000, max_rows=rows)
