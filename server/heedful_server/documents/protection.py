@@ -41,6 +41,7 @@ _PROTECTED = regex.compile(
     # A template's logic, and what divides a menu or the forms of a message.
     | (?<gap> \{{%[^{_TAGS}]*?%\}} | \{{\{{\s*+(?:[#/^]|else\b)[^{{}}{_TAGS}]*+\}}\}}
         | <%(?!=)[^{_TAGS}]*?%> | (?<=\s)[|·•](?=\s) )
+    | (?<colour> \x1b\[[\d;]*+[A-Za-z] )
     | (?<ordered> \{{(?:[:!][^{{}}\s{_TAGS}]*+)?\}} )
     | [$#%@]?(?<braces>\{{(?:[^{{}}{_TAGS}]++|(?&braces))*+\}})
     | <%=[^{_TAGS}]*?%> | \[\[[^\[\]{_TAGS}]++\]\] | `[^`'{_TAGS}]++`
@@ -95,6 +96,8 @@ def protect(prose: Traced, tokenizer: Tokenizer, terms: Container[str]) -> Steps
             return found[0]
         if found["tag"]:
             return pairs.mark(found, index)
+        if found["colour"]:
+            return POINT
         return GAP if found["gap"] else ORDERED if found["ordered"] else KEPT
 
     def unusual(found: regex.Match[str], _: int) -> str:

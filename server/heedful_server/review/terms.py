@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from unicodedata import normalize
 
 import regex
 
@@ -43,8 +44,9 @@ class Glossary:
         # Sorted, since a map's order is arbitrary and two terms may have the same key.
         spellings = sorted(terms)
         self._by_key = dict(zip(map(_key, spellings), spellings, strict=True))
-        self._longest = max(map(len, spellings))
-        if "" in self._by_key or self._longest > LONGEST_TERM:
+        # As a text may have it, with each accent a character of its own.
+        self._longest = max(len(normalize("NFD", term)) for term in spellings)
+        if "" in self._by_key or max(map(len, spellings)) > LONGEST_TERM:
             raise invalid_option(
                 f"glossary has a term that is blank, or of over {LONGEST_TERM} characters"
             )
@@ -61,11 +63,11 @@ class Glossary:
                     break
 
     def _term(self, text: str, span: Span) -> Term | None:
-        found = " ".join(text[slice(*span)].split())
+        found = _tidy(text[slice(*span)])
         for form in (found, _PLURAL.sub("", found), re.sub("ies$", "y", found)):
             if (term := form if form in self._terms else self._by_key.get(_key(form))) is None:
                 continue
-            spelled, translation = " ".join(term.split()), " ".join(self._terms[term].split())
+            spelled, translation = _tidy(term), _tidy(self._terms[term])
             if not 0 < len(translation) <= LONGEST_TERM:
                 fault = f"is blank, or has over {LONGEST_TERM} characters"
                 raise invalid_option(f"glossary[{quote(term)}] {fault}")
@@ -77,5 +79,9 @@ class Glossary:
         return None
 
 
+def _tidy(text: str) -> str:
+    return normalize("NFC", " ".join(text.split()))
+
+
 def _key(term: str) -> str:
-    return " ".join(term.lower().split()).replace("’", "'")
+    return _tidy(term).lower().replace("’", "'")

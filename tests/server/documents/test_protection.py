@@ -41,6 +41,10 @@ def test_placeholders_with_no_name_keep_their_order(german):
     assert re.findall("%.", output) == ["%s", "%d", "%s"]
 
 
+def test_a_terminals_colour_codes_are_kept(german):
+    assert german("\x1b[1;32mThe car is old.\x1b[0m").text == "\x1b[1;32mDas Auto ist alt.\x1b[0m"
+
+
 def test_soft_hyphens_change_nothing(german):
     text = "The inter\u00adnational com\u00admittee met today."
     assert german(text).text == german(text.replace("\u00ad", "")).text

@@ -1,5 +1,7 @@
 """Finding a glossary's terms, and making t5-small use them."""
 
+from unicodedata import normalize
+
 import pytest
 
 from heedful import InvalidArgumentError
@@ -20,6 +22,15 @@ TERMS = {"cart": "Wagen", "shopping cart": "Warenkorb", "US": "USA", "Windows": 
 )
 def test_terms_are_whole_words_and_the_longest_wins(text, found):
     assert {text[slice(*x.span)]: x.translation for x in Glossary(TERMS).find(text)} == found
+
+
+@pytest.mark.parametrize("of_text", ["NFC", "NFD"])
+@pytest.mark.parametrize("of_terms", ["NFC", "NFD"])
+def test_accents_match_however_they_are_encoded(of_text, of_terms):
+    glossary = Glossary({normalize(of_terms, "crème brûlée"): normalize(of_terms, "Süßspeise")})
+    [term] = glossary.find(text := normalize(of_text, "One crème brûlée, please."))
+    assert text[term.span[1] :] == ", please."
+    assert term.uses("Eine Süßspeise, bitte.") == [(5, 14)]
 
 
 @pytest.mark.parametrize(
