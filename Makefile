@@ -15,7 +15,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
-	$(BIN)/python -m scripts.demo
+	$(BIN)/python scripts/demo.py
 
 serve: .venv/server ## Keep a server running, with the playground on port 8080; pass flags in ARGS
 	HEEDFUL_HTTP_PORT=$${HEEDFUL_HTTP_PORT:-8080} $(BIN)/heedful-server $(ARGS)

@@ -1,17 +1,15 @@
 """Starts a server, translates a few sentences through it, draws their attention, and stops it."""
 
-import os
-import signal
 import sys
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from benchmarks.harness.server import Server
 from heedful import AttentionSpec, Client, HeedfulError
 from heedful.heatmap import Heatmap
 
+MODEL = "google-t5/t5-small"
 SENTENCES = [
     ("German", "I am a student."),
     ("German", "The old bridge is closed for repairs."),
@@ -51,18 +49,15 @@ def show_attention(client: Client) -> None:
 
 
 def main() -> None:
-    # Being terminated should stop the server too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console.print("Starting a server. The first run downloads the model.")
     try:
-        with console.status("Starting a server. The first run downloads the model."):
-            server = Server("--log-format=text", "--device", os.getenv("HEEDFUL_DEVICE", "auto"))
-        with server, Client(server.target) as client:
+        with Client.launch(MODEL) as client:
             show_model(client)
             show_translations(client)
             show_attention(client)
     except KeyboardInterrupt:
         sys.exit(130)
-    except (HeedfulError, RuntimeError) as error:
+    except HeedfulError as error:
         sys.exit(f"The demo failed: {error}")
     console.print(
         "\nThat server has stopped. To keep one running, use [bold]make serve[/], and then:\n\n"

@@ -53,5 +53,8 @@ for source in "${sources[@]}"; do
   kill $server
   wait $server
   server=
+  # `make demo` installs no more than this.
+  server/bin/python "$checkout/scripts/demo.py" >demo.txt
+  grep -q "Ich bin Student" demo.txt
   echo "${source%%://*} install: $(grep -o 'loaded [^"]*' log)"
 done
