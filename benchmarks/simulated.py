@@ -4,6 +4,7 @@ A decoder pass takes SIMULATED_STEP_SECONDS, whatever its size, and an encoder p
 host does all that it would for a GPU, up to packing the table that the kernels read.
 """
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ class SimulatedBackend:
     precision, isa, fallback = "float32", "", ""
     slots, max_rows, overlaps = 1 << 22, ROWS, True
     pass_rows: float = ROWS
+    part_rows = math.inf
 
     def __init__(self, weights: Weights, budget: CacheBudget) -> None:
         TorchBackend(weights, "cpu", "float32", 0)  # The loader wants each tensor read.

@@ -136,16 +136,18 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
   });
 }
 
-void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, const float* qkv,
-                   float* out) {
+void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, Part part,
+                   const float* qkv, float* out) {
   for (const Run& run : batch.runs) require(run.rows == run.keys, "an encoder run is not whole");
   const std::vector<Task> tasks = split(heads, batch.runs, kTaskQueries);
   const int d_k = heads.d_k, tile = runtime.kernels.query_tile;
   const size_t stride = 3 * heads.width(), longest = most_keys(batch.runs);
   const size_t floats = (2 * d_k + 1 + longest) * tile + (2 * d_k + 1) * longest + kTaskQueries;
+  const size_t first = tasks.size() * part.index / part.count;
+  const size_t end = tasks.size() * (part.index + 1) / part.count;
 
-  runtime.for_tasks(int(tasks.size()), floats, [&](int index, float* scratch) {
-    const Task& task = tasks[index];
+  runtime.for_tasks(int(end - first), floats, [&](int index, float* scratch) {
+    const Task& task = tasks[first + index];
     const Run& run = *task.run;
     const int keys = run.keys;
     auto take = [&](size_t count) { return std::exchange(scratch, scratch + count); };

@@ -45,7 +45,12 @@ void write_kv(Runtime&, const Heads&, Cache&, const Batch&, const float* kv, int
 void attend_cached(Runtime&, const Heads&, const Cache&, const Batch&, std::span<const Run>,
                    bool causal, const float* q, int stride, float* out);
 
-// Attends from each row of [Q K V] to all rows of its run.
-void attend_packed(Runtime&, const Heads&, const Batch&, const float* qkv, float* out);
+// One of `count` equal shares of the encoder's attention.
+struct Part {
+  int index = 0, count = 1;
+};
+
+// Attends from each row of [Q K V] to all rows of its run. All parts together fill `out`.
+void attend_packed(Runtime&, const Heads&, const Batch&, Part, const float* qkv, float* out);
 
 }  // namespace heedful

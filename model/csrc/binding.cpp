@@ -129,7 +129,8 @@ nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch
   std::vector<Query> queries(records.size() / sizeof(Query));
   if (!queries.empty()) std::memcpy(queries.data(), records.data(), records.size());
   Candidates found = exclusively(program.runtime, [&] {
-    return output.choose(program.run(batch, nullptr), batch.rows(), program.result_width(), queries,
+    const float* states = program.run(batch, nullptr, program.runtime.registers);
+    return output.choose(states, batch.rows(), program.result_width(), queries,
                          {edits.data(), edits.size()});
   });
   auto table = [&](auto& values) {
@@ -143,10 +144,23 @@ auto run(Program& program, const OwnedBatch& batch, std::optional<Grid> x) {
   require(x ? x->shape(0) == rows && x->shape(1) == width : width == 0,
           "the input does not match the program and the batch");
   std::vector<float> result = exclusively(program.runtime, [&] {
-    const float* values = program.run(batch, x ? x->data() : nullptr);
+    const float* values = program.run(batch, x ? x->data() : nullptr, program.runtime.registers);
     return std::vector(values, values + rows * program.result_width());
   });
   return to_numpy(std::move(result), rows, program.result_width());
+}
+
+void update(Program& program, const OwnedBatch& batch, Array<float, 2> x, Scratch<float>* registers,
+            int part, int parts) {
+  const size_t rows = batch.rows(), width = program.input_width();
+  require(x.shape(0) == rows && x.shape(1) == width && size_t(program.result_width()) == width,
+          "the input does not match the program and the batch");
+  require(registers || parts == 1, "a program that pauses needs registers of its own");
+  exclusively(program.runtime, [&] {
+    Scratch<float>& space = registers ? *registers : program.runtime.registers;
+    const float* values = program.run(batch, x.data(), space, {part, parts});
+    if (part + 1 == parts) std::copy_n(values, x.size(), x.data());
+  });
 }
 
 }  // namespace
@@ -242,6 +256,8 @@ NB_MODULE(_native, m) {
   using Captures = const OwnedBatch::Captures&;
   nb::class_<OwnedBatch>(m, "Batch").def(nb::init<Ids, Ids, Spans, Captures, Spans, Captures>());
 
+  nb::class_<Scratch<float>>(m, "Registers").def(nb::init<>());
+
   nb::class_<Program>(m, "Program")
       .def(nb::init<Runtime&, int>(), nb::keep_alive<1, 2>())
       .def("embed", &Program::embed, "tokens"_a, "scale"_a, "positions"_a.none(), "pad_id"_a.none())
@@ -257,7 +273,10 @@ NB_MODULE(_native, m) {
       .def("decoder_attention", &Program::decoder_attention)
       .def("cross_attention", &Program::cross_attention)
       .def("write_kv", &Program::write_kv)
-      .def("run", run, "batch"_a, "x"_a = nb::none());
+      .def("run", run, "batch"_a, "x"_a = nb::none())
+      .def("update", update, "batch"_a, "x"_a.noconvert(), "registers"_a.none(), "part"_a,
+           "parts"_a)
+      .def_prop_ro("can_pause", &Program::can_pause);
 
   nb::class_<Output>(m, "Output")
       .def(

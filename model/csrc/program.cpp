@@ -87,8 +87,10 @@ Value Program::linear(Value x, std::shared_ptr<Matrix> matrix, Activation activa
 Value Program::encoder_attention(Value qkv, const Heads& heads) {
   read(qkv, 3 * heads.width());
   const Value out = write(heads.width());
-  steps_.push_back(
-      [=, this](const Batch& batch) { attend_packed(runtime, heads, batch, at(qkv), at(out)); });
+  encoder_attentions_.push_back(steps_.size());
+  steps_.push_back([=, this](const Batch& batch) {
+    attend_packed(runtime, heads, batch, part_, at(qkv), at(out));
+  });
   return out;
 }
 
@@ -143,13 +145,20 @@ void Program::plan() {
   }
 }
 
-const float* Program::run(const Batch& batch, const float* input) {
+const float* Program::run(const Batch& batch, const float* input, Scratch<float>& registers,
+                          Part part) {
+  require(part.index >= 0 && part.index < part.count, "there is no such part");
+  require(part.count == 1 || can_pause(), "the program cannot pause");
   if (!row_floats_) plan();
   const size_t rows = batch.rows();
-  float* registers = runtime.registers.reserve(rows * row_floats_);
-  for (Place& value : values_) value.data = registers + rows * value.offset;
-  std::copy_n(input, rows * input_width(), at(0));
-  for (const auto& step : steps_) step(batch);
+  float* floats = registers.reserve(rows * row_floats_);
+  for (Place& value : values_) value.data = floats + rows * value.offset;
+  if (part.index == 0) std::copy_n(input, rows * input_width(), at(0));
+
+  part_ = part;
+  const size_t first = part.index == 0 ? 0 : encoder_attentions_[0];
+  const size_t end = part.index + 1 == part.count ? steps_.size() : encoder_attentions_[0] + 1;
+  for (size_t step = first; step < end; ++step) steps_[step](batch);
   return values_.back().data;
 }
 

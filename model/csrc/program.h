@@ -34,8 +34,11 @@ class Program {
   int input_width() const { return values_.front().width; }
   int result_width() const { return values_.back().width; }
 
-  // Returns the result, which lasts until the runtime's next program runs.
-  const float* run(const Batch&, const float* input);
+  bool can_pause() const { return encoder_attentions_.size() == 1; }
+
+  // Returns the result, which lasts until `registers` are used again. A program that can pause may
+  // run in parts, in order and with the same registers. The result is whole after the last.
+  const float* run(const Batch&, const float* input, Scratch<float>& registers, Part = {});
 
   Runtime& runtime;
 
@@ -54,6 +57,8 @@ class Program {
   void plan();
 
   std::vector<std::function<void(const Batch&)>> steps_;
+  std::vector<size_t> encoder_attentions_;  // which of the steps
+  Part part_;                               // that is running
   std::vector<Place> values_;
   size_t row_floats_ = 0;  // what all live values need per row; 0 until planned
 };

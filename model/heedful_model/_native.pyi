@@ -74,6 +74,9 @@ class Batch:
         /,
     ) -> None: ...
 
+class Registers:
+    """Space for a program's values, which others may not overwrite while it pauses."""
+
 class Program:
     """Records calls on numbered values. The input is value 0, and the last is the result."""
 
@@ -90,6 +93,13 @@ class Program:
     def cross_attention(self, q: int, heads: Heads, cache: Cache, /) -> int: ...
     def write_kv(self, kv: int, heads: Heads, cache: Cache, /) -> None: ...
     def run(self, batch: Batch, x: _Floats | None = None) -> _Floats: ...
+    def update(
+        self, batch: Batch, x: _Floats, registers: Registers | None, part: int, parts: int
+    ) -> None:
+        """Runs one of the parts, which must come in order. The last puts the result in `x`."""
+    @property
+    def can_pause(self) -> bool:
+        """Whether it may run in several parts: it has one encoder attention."""
 
 class Output:
     def __init__(

@@ -1,5 +1,6 @@
 """What the engine asks of a back end."""
 
+import math
 import timeit
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
@@ -17,13 +18,17 @@ class Passes(Protocol):
     slots: int  # how many tokens the cache holds
     max_rows: int  # the most hypotheses that are worth running at once
     pass_rows: float  # the fixed cost of a pass, in the rows that would cost as much
+    part_rows: float  # of a source, whose encoder attention runs without a pause; or infinity
     overlaps: bool  # whether `decode` returns while the device is still at work
 
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""
 
     def encode(self, batch: Batch) -> Iterator[None]:
-        """Caches the sources' keys and values, and may pause after a sublayer for others."""
+        """Caches the sources' keys and values, and may pause for others.
+
+        It pauses after each sublayer, and after each of the `attention_parts`.
+        """
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         """Launches the decoder, which caches each row's keys and values and answers the queries.
@@ -53,6 +58,10 @@ class CacheBudget(NamedTuple):
 
     def share(self, default_total: int) -> int:
         return (default_total if self.total is None else self.total) // self.models
+
+
+def attention_parts(tokens: int, part_rows: float) -> int:
+    return max(1, math.ceil(tokens / part_rows))
 
 
 def warm_up(backend: Passes, steps: int = 1) -> float:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
-from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, warm_up
+from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, attention_parts, warm_up
 from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.checkpoint.weights import Weights
@@ -90,6 +90,7 @@ class NativeBackend:
     fallback = ""
     max_rows = CPU_ROWS
     pass_rows: float = CPU_PASS_ROWS
+    part_rows: float = 512  # Their attention takes about as long as the feed-forward sublayer.
     overlaps = False
 
     def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
@@ -130,15 +131,23 @@ class NativeBackend:
         return 0
 
     def encode(self, batch: Batch) -> Iterator[None]:
-        rows = checked(batch)
-        if batch.runs.spans[:, 0].max() <= _SHORT_SOURCE:
+        rows, longest = checked(batch), batch.runs.spans[:, 0].max()
+        if longest <= _SHORT_SOURCE:
             self._whole_encoder.run(rows)  # with no pause, after which the GIL must be won back
             return
         x = self._embed_source.run(rows)
-        for sublayer in self._encoder:
-            x = sublayer.run(rows, x)
-            yield
+        yield from self._run_sublayers(rows, x, attention_parts(longest, self.part_rows))
         self._write_kv.run(rows, x)
+
+    def _run_sublayers(
+        self, rows: _native.Batch, x: NDArray[np.float32], parts: int
+    ) -> Iterator[None]:
+        registers = _native.Registers() if parts > 1 else None
+        for sublayer in self._encoder:
+            count = parts if sublayer.can_pause else 1
+            for part in range(count):
+                sublayer.update(rows, x, registers, part, count)
+                yield
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         found = choose(self._output, self._decoder, batch, queries)

@@ -1,5 +1,6 @@
 """The plain torch back end: slow, short, and the reference for all others."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -165,6 +166,7 @@ class TorchBackend:
     isa = ""
     max_rows = CPU_ROWS
     pass_rows: float = CPU_PASS_ROWS
+    part_rows = math.inf
     overlaps = False
 
     def __init__(

@@ -65,7 +65,7 @@ class Decoder(Generic[G]):
             self._search.deal(generation)
 
     def encode(self, generations: Sequence[G]) -> Iterator[None]:
-        """One encoder pass for started requests, which may pause after each sublayer."""
+        """One encoder pass for started requests, which pauses where the back end does."""
         batch, table = BatchBuilder(), self.table
         for generation in generations:
             source, recorder = generation.task.source, generation.recorder

@@ -6,6 +6,7 @@ Sizes give the costs in that unit, and measured steps give the unit in seconds.
 import math
 from typing import NamedTuple
 
+from heedful_model.backends.base import Passes, attention_parts
 from heedful_model.checkpoint.architecture import Architecture, Stack
 from heedful_model.decoding.task import Task
 
@@ -18,6 +19,7 @@ _LONGEST_GUESS = 128  # tokens, until an output has been seen
 
 class Cost(NamedTuple):
     encode: float
+    pauses: int  # that its encoder pass can make
     row: float  # one of its rows in one step
     step: float  # all of them
     steps: float  # that it is expected to take
@@ -25,8 +27,7 @@ class Cost(NamedTuple):
 
 
 class CostModel:
-    def __init__(self, architecture: Architecture, pass_rows: float) -> None:
-        """`pass_rows` is the back end's fixed cost of a pass."""
+    def __init__(self, architecture: Architecture, backend: Passes) -> None:
         encoder, decoder = architecture.encoder, architecture.decoder
         matrices = 3 if architecture.gated else 2
 
@@ -41,8 +42,8 @@ class CostModel:
         self._token = (weights(encoder, 4) + architecture.d_model * attention(decoder)) / row
         self._key = _DECODER_ATTENTION * attention(decoder) / row
         self._pair = _ENCODER_ATTENTION * attention(encoder) / row
-        self.fixed = pass_rows + _HOST_STEP / row  # of a step, however few rows it has
-        self.encoder_sublayers = 2 * encoder.layers
+        self.fixed = backend.pass_rows + _HOST_STEP / row  # of a step, however few rows it has
+        self._encoder_layers, self._part_rows = encoder.layers, backend.part_rows
         self._seconds = self._units = 0.0
         self._ratios: dict[int, float] = {}  # of output to source, for sources of like length
 
@@ -53,7 +54,8 @@ class CostModel:
         steps = min(max(guess, rules.min_length - prompt, 1), rules.max_length - prompt)
         row = 1 + self._key * (source + prompt + steps / 2)
         encode, step = source * (self._token + source * self._pair), row * decoding.width
-        return Cost(encode, row, step, steps, encode + (prompt - 1) * row + steps * step)
+        pauses = self._encoder_layers * (attention_parts(source, self._part_rows) + 1)
+        return Cost(encode, pauses, row, step, steps, encode + (prompt - 1) * row + steps * step)
 
     def seconds(self, units: float) -> float:
         """0 until a step has been measured."""

@@ -12,7 +12,7 @@ class Request(Generation):
         self.id, _, task, self.origin, self.arrived, self.streams, self.refusable = submit
         super().__init__(task)
         self.cost = cost
-        self.sublayers: Iterator[None] | None = None  # what is left of a long encoder pass
+        self.encoding: Iterator[None] | None = None  # what is left of a long encoder pass
         self.is_counted = False  # whether its front end has been told that it runs
         self.reported = 1  # tokens of a stream; the start token is never sent
         self.started_at: float | None = None

@@ -36,7 +36,7 @@ class ModelRunner:
         self.key, self.model, self._maps, self._clock = key, model, maps, clock
         backend, vocab_size = model.backend, model.architecture.vocab_size
         self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
-        self.costs = CostModel(model.architecture, backend.pass_rows)
+        self.costs = CostModel(model.architecture, backend)
         self.scheduler = Scheduler(
             self.decoder, self.costs, maps, capacity, self._end, self._paused
         )
@@ -103,10 +103,10 @@ class ModelRunner:
                 self.reporter.encoded(group, self._clock())
             except Exception as error:
                 self._failed(group, error)
-        for request, sublayers, _ in plan.slices:
-            request.sublayers = request.sublayers or self.decoder.encode([request])
+        for request, pauses, _ in plan.slices:
+            request.encoding = request.encoding or self.decoder.encode([request])
             try:
-                if sum(1 for _ in islice(request.sublayers, sublayers)) < sublayers:
+                if sum(1 for _ in islice(request.encoding, pauses)) < pauses:
                     self.scheduler.encoded(request)
                     self.reporter.encoded([request], self._clock())
             except Exception as error:

@@ -56,7 +56,7 @@ class Scheduler:
         self.headroom = HEADROOM
         self._decoder, self._fixed, self._maps = decoder, costs.fixed, maps
         self._refuse, self._on_pause = on_refusal, on_pause
-        self._long = [LongSources(costs.encoder_sublayers) for _ in Priority]
+        self._long = [LongSources() for _ in Priority]
         self._with_maps: dict[Request, None] = {}  # of the running requests
         self._blocked: dict[Request, None] = {}  # for want of memory for maps
         self._releases_seen, self._swept_at = 0, -math.inf

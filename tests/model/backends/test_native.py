@@ -1,5 +1,7 @@
 """Whole models on the native back end."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -21,3 +23,13 @@ def test_a_result_is_the_same_to_the_bit_alone_and_in_a_crowd(family, precision,
         assert (together.token_ids, together.logprobs) == (alone.token_ids, alone.logprobs)
         for kind in KINDS:
             assert np.array_equal(getattr(together.attention, kind), getattr(alone.attention, kind))
+
+
+def test_long_sources_that_pause_give_what_they_give_unbroken(local, monkeypatch):
+    model = local("google-t5/t5-small", "int8", 2)
+    options = {"logprobs": True, "max_new_tokens": 5}
+    sources = [[5 + index % kinds for index in range(20 * kinds)] for kinds in (70, 30)]
+    paused = [model.submit(source, **options) for source in sources]
+    found = [x.result().logprobs for x in paused]
+    monkeypatch.setattr(model.model.backend, "part_rows", math.inf)
+    assert found == [model.run(source, **options).logprobs for source in sources]

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from heedful_model.backends.base import attention_parts
 from heedful_model.backends.batch import Candidates
 from heedful_model.checkpoint.architecture import Architecture, Stack
 from heedful_model.decoding.resolve import Decoding
@@ -24,7 +25,7 @@ PASS, ROW, KEY, SOURCE_TOKEN, SOURCE_PAIR = 2e-3, 1.4e-4, 6e-7, 9e-5, 7e-8
 class Copier:
     """`on_encode` and `on_decode` get the first token of each source in a pass, and may raise."""
 
-    max_rows, pass_rows, overlaps = 256, 12, False
+    max_rows, pass_rows, part_rows, overlaps = 256, 12, 512, False
 
     def __init__(self, slots):
         self.slots, self.now, self._cache = slots, 0.0, np.zeros(slots, np.int32)
@@ -34,8 +35,9 @@ class Copier:
         self._cache[batch.slots] = batch.tokens
         lengths, firsts, _ = batch.runs.spans.T
         self.on_encode(batch.tokens[firsts].tolist())
-        for _ in range(SUBLAYERS):
-            self.now += (PASS / 2 + lengths @ (SOURCE_TOKEN + SOURCE_PAIR * lengths)) / SUBLAYERS
+        pauses = STACK.layers * (attention_parts(lengths.max(), self.part_rows) + 1)
+        for _ in range(pauses):
+            self.now += (PASS / 2 + lengths @ (SOURCE_TOKEN + SOURCE_PAIR * lengths)) / pauses
             yield
 
     def decode(self, batch, queries):

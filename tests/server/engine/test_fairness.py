@@ -1,5 +1,6 @@
 """Priorities and callers' shares, on a simulated clock."""
 
+import math
 import random
 from collections import Counter
 
@@ -105,6 +106,19 @@ def test_a_newcomer_goes_before_the_next_slice_of_a_long_source():
     alone = copying().send(copy([7] * 5, max_length=10), "mine").latency()
     assert waited == pytest.approx(alone)
     assert long.tokens()
+
+
+def test_no_step_holds_the_whole_attention_of_a_long_source():
+    def longest_step(**backend):
+        engine, seconds = copying(**backend), []
+        engine.send(copy([7] * 4096, max_length=3), "theirs")
+        while engine.runner.busy:
+            began = engine.backend.now
+            engine.step()
+            seconds.append(engine.backend.now - began)
+        return max(seconds)
+
+    assert longest_step() < longest_step(part_rows=math.inf) / 2
 
 
 def test_a_full_queue_refuses_those_who_fill_it():

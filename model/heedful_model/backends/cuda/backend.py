@@ -1,5 +1,6 @@
 """The graphed back end. A pass is one upload, one replay of a CUDA graph, and one download."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -25,6 +26,7 @@ _LONG_SOURCE = 1024  # tokens. A longer one runs without a graph, so that it can
 class CudaBackend:
     """A pass that outgrows the graphs' buffers gets its own, and runs without a graph."""
 
+    part_rows = math.inf
     overlaps = True
 
     def __init__(

@@ -43,6 +43,7 @@ class GpuBackend:
         self.name = "torch" if self.fallback else "cuda"
         self.slots, self.max_rows = self._passes.slots, self._passes.max_rows
         self.pass_rows, self.overlaps = self._passes.pass_rows, self._passes.overlaps
+        self.part_rows = self._passes.part_rows
 
     def memory_bytes(self) -> int:
         return self._held

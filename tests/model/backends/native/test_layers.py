@@ -81,6 +81,45 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
         np.testing.assert_allclose(a.capture.out, b.capture.out, atol=1e-4)
 
 
+@pytest.mark.parametrize("parts", [2, 5, 40])
+@pytest.mark.parametrize("mean", [False, True])
+def test_a_sublayer_in_parts_is_the_same_to_the_bit_whatever_runs_between(parts, mean, runtime):
+    ops, program = NativeOps(runtime, None), _native.Program(runtime, 12)
+    qkv = ops.linear(torch.randn(36, 12), None)(Value(program, 0))
+    mixed = ops.encoder_attention(Heads(0, 3, 4, 0.1, torch.randn(3, 21)))(qkv, program)
+    ops.linear(torch.randn(12, 12), None)(mixed, plus=Value(program, 0))
+    view = HeadSelection(Stack(1, 3, 4, 0), (0,), (2, 0), mean_heads=mean)
+    captures = [view.capture(300, 300) for _ in range(2)]
+    whole, parted = (
+        checked(BatchBuilder().add([0] * 300, range(300), x).build()) for x in captures
+    )
+
+    x, registers = torch.randn(300, 12).numpy(), _native.Registers()
+    expected = program.run(whole, x)
+    for part in range(parts):
+        program.update(parted, x, registers, part, parts)
+        program.run(checked(rows_of(310)), torch.randn(310, 12).numpy())
+    assert np.array_equal(x, expected)
+    assert np.array_equal(captures[0].out, captures[1].out)
+
+
+@pytest.mark.parametrize(
+    ("rows", "has_registers", "part", "parts", "message"),
+    [
+        (3, True, 0, 1, "input"),
+        (2, False, 0, 2, "registers"),
+        (2, True, 0, 2, "cannot pause"),
+        (2, True, 1, 1, "no such part"),
+        (2, True, -1, 1, "no such part"),
+    ],
+)
+def test_a_wrong_part_is_refused(rows, has_registers, part, parts, message, int8):
+    program, x = _native.Program(int8, 6), np.ones((rows, 6), np.float32)
+    registers = _native.Registers() if has_registers else None
+    with pytest.raises(ValueError, match=message):
+        program.update(checked(rows_of(2)), x, registers, part, parts)
+
+
 def capture(planes, shape, dtype=np.float32):
     return AttentionCapture(np.array(planes, np.int32), 1, np.zeros(shape, dtype))
 
