@@ -1,13 +1,11 @@
-"""A stand-in for the hub on loopback, which serves folders as repositories."""
+"""A stand-in for the hub on loopback, which serves folders as repositories, and lists none."""
 
 import hashlib
-import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 COMMIT = "c0ffee" + "0" * 34
-_API = re.compile(r"/api/models/(?P<repo>\w+/\w+)(/(?P<kind>revision|tree)/(?P<revision>\w+))?")
 _FILE = re.compile(r"/(?P<repo>\w+/\w+)/resolve/(?P<revision>\w+)/(?P<name>.+)")
 
 
@@ -17,6 +15,7 @@ class Hub(ThreadingHTTPServer):
         self.repos = repos  # from a hub id to a folder
         self.token = None  # makes all of them private
         self.refusals = {}  # from a file's name to a status and an error code
+        self.absent = "EntryNotFound"  # the error code of a missing file; a mirror gives none
         self.stall = None  # a file's name, and how many of its bytes to send
         self.asked, self.sent = [], {}  # the paths requested, and the bytes sent of each file
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -31,25 +30,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
         hub.asked.append(self.path)
-        if not (match := _API.match(self.path) or _FILE.match(self.path)):
+        if not (match := _FILE.match(self.path)):
             self.refuse(404)
             return
         asked = match.groupdict()
-        folder, name = hub.repos.get(asked["repo"]), asked.get("name")
+        folder, name = hub.repos.get(asked["repo"]), asked["name"]
         if not folder or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
             self.refuse(401, "RepoNotFound")
-        elif asked["revision"] not in (None, "main", "v2", COMMIT):
+        elif asked["revision"] not in ("main", "v2", COMMIT):
             self.refuse(404, "RevisionNotFound")
         elif name in hub.refusals:
             self.refuse(*hub.refusals[name])
-        elif name:
+        elif (folder / name).exists():
             self.send_file(folder / name)
-        elif asked["kind"] == "tree":
-            sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
-            tree = [{"type": "file", "path": x, "size": n, "oid": COMMIT} for x, n in sizes.items()]
-            self.reply(200, json.dumps(tree).encode())
         else:
-            self.reply(200, json.dumps({"id": asked["repo"], "sha": COMMIT}).encode())
+            self.refuse(404, hub.absent)
 
     do_HEAD = do_GET
 
@@ -68,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.reply(206 if start else 200, data[start:], headers)
 
     def refuse(self, status, code=""):
-        self.reply(status, b"", {"X-Error-Code": code})
+        self.reply(status, b"", {"X-Error-Code": code, "X-Repo-Commit": COMMIT})
 
     def reply(self, status, body, headers=None):
         self.send_response(status)

@@ -1,6 +1,8 @@
-"""Fetches a model or an adapter from the hub into its cache."""
+"""Fetches a model or an adapter from the hub into its cache.
 
-import glob
+Each file is asked for by name, since many mirrors cannot list a repository.
+"""
+
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,29 +22,83 @@ from heedful_model.errors import LoadError
 
 def download(repo: str, revision: str | None) -> Path:
     """Fetches only the files that we read: a repository often holds its weights in five formats."""
-    small = list(files.SMALL_FILES)
-    with _explaining(repo, revision):
-        snapshot = Path(hub.snapshot_download(repo, revision=revision, allow_patterns=small))
+    snapshot = download_small_files(repo, revision)
     weights = files.ADAPTER_WEIGHTS
     if not read_adapter_config(snapshot):
         family_of(Settings.read(snapshot / "config.json"))  # refuse before gigabytes are fetched
         weights = files.WEIGHT_FILES
-    # There is no listing if the hub is out of reach, and another program filled the cache.
-    with suppress(errors.CachedRepoTreeNotFoundError):
-        listed = {file.path for file in hub.get_cached_repo_tree(repo, revision=snapshot.name)}
-        if first := next((name for name in weights if name in listed), None):
-            _fetch(repo, snapshot, [first])
-            _fetch(repo, snapshot, [shard.name for shard in files.shards_of(snapshot / first)])
+    for name in _cached_first(repo, snapshot.name, weights):
+        if _is_unknown(repo, snapshot, name):
+            with _explaining(repo, snapshot.name), _if_it_exists():
+                _fetch_weights(repo, snapshot, [name])
+        if (snapshot / name).exists():
+            shards = [shard.name for shard in files.shards_of(snapshot / name)]
+            with _explaining(repo, snapshot.name):
+                _fetch_weights(repo, snapshot, shards)
+            break
     files.weight_files(snapshot, weights)  # refuses a snapshot that lacks any
     return snapshot
 
 
-def _fetch(repo: str, snapshot: Path, names: Sequence[str]) -> None:
+def download_small_files(repo: str, revision: str | None = None) -> Path:
+    """The configs and the tokenizer's files, in a folder that is named after the commit."""
+    with _explaining(repo, revision):
+        snapshot = _snapshot(repo, revision)
+        try:
+            for name in files.SMALL_FILES:
+                if _is_unknown(repo, snapshot, name):
+                    with _if_it_exists():
+                        hub.hf_hub_download(repo, name, revision=snapshot.name)
+        except errors.LocalEntryNotFoundError as error:
+            # Weights are fetched last, so a snapshot that has them can do without the hub. But
+            # a hub that answers may be holding back settings that would change the output.
+            weights = (*files.WEIGHT_FILES, *files.ADAPTER_WEIGHTS)
+            in_doubt = _status(error) and _is_unknown(repo, snapshot, "generation_config.json")
+            if in_doubt or not any((snapshot / name).exists() for name in weights):
+                raise
+    return snapshot
+
+
+def _snapshot(repo: str, revision: str | None) -> Path:
+    for name in _cached_first(repo, revision, ("config.json", files.ADAPTER_CONFIG)):
+        with _if_it_exists():  # the library asks nothing about a cached file of a pinned commit
+            return Path(hub.hf_hub_download(repo, name, revision=revision)).parent
+    raise LoadError("there is no such folder, and the hub has no config.json under that name")
+
+
+def _cached_first(repo: str, revision: str | None, names: Sequence[str]) -> list[str]:
+    paths = {name: hub.try_to_load_from_cache(repo, name, revision=revision) for name in names}
+    return sorted(names, key=lambda name: not isinstance(paths[name], str))
+
+
+def _is_unknown(repo: str, snapshot: Path, name: str) -> bool:
+    """Whether the hub has yet to be asked. The cache also remembers which files a commit lacks."""
+    return hub.try_to_load_from_cache(repo, name, revision=snapshot.name) is None
+
+
+@contextmanager
+def _if_it_exists() -> Iterator[None]:
+    """Ignores a 404 for a file. A mirror's has no error code, so the library calls it an outage."""
+    try:
+        yield
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+        raise
+    except (errors.EntryNotFoundError, errors.HfHubHTTPError) as error:
+        if _status(error) != 404:
+            raise
+
+
+def _status(error: Exception) -> int | None:
+    """The HTTP status behind an error, if the hub answered at all."""
+    answer = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+    return answer.response.status_code if isinstance(answer, errors.HfHubHTTPError) else None
+
+
+def _fetch_weights(repo: str, snapshot: Path, names: Sequence[str]) -> None:
     if missing := [name for name in names if not (snapshot / name).exists()]:
-        with _explaining(repo, snapshot.name):
-            _resume(repo, snapshot, missing)
-            patterns = list(map(glob.escape, missing))
-            hub.snapshot_download(repo, revision=snapshot.name, allow_patterns=patterns)
+        _resume(repo, snapshot, missing)
+        for name in missing:
+            hub.hf_hub_download(repo, name, revision=snapshot.name)
 
 
 def _resume(repo: str, snapshot: Path, names: Sequence[str]) -> None:
@@ -76,6 +132,8 @@ def _explaining(repo: str, revision: str | None) -> Iterator[None]:
     """Turns the library's errors into advice."""
     try:
         yield
+    except LoadError:
+        raise
     except errors.GatedRepoError as error:
         advice = "the account of HF_TOKEN has no access; ask for it"
         if error.response.status_code == 401:

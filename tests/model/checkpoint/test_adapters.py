@@ -101,7 +101,7 @@ def test_an_adapter_and_its_base_come_from_the_hub(hub, tiny, adapter, beside_we
     hub.repos["ours/adapter"] = adapter
     assert_same(result := score("ours/adapter"), expected)
     assert result.revision == f"{COMMIT}+{COMMIT}"
-    assert "/api/models/ours/tiny/revision/v2" in hub.asked
+    assert "/ours/tiny/resolve/v2/config.json" in hub.asked
 
 
 def test_an_adapters_own_tokenizer_wins(tiny, adapter):

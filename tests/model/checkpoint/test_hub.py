@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from huggingface_hub import constants, hf_hub_download
 from huggingface_hub.utils import WeakFileLock
 
 from benchmarks.harness.server import eventually
+from heedful_model.checkpoint.files import SMALL_FILES, WEIGHT_FILES
 from heedful_model.checkpoint.hub import locate
 from heedful_model.errors import LoadError
 from tests.hub import COMMIT
@@ -37,8 +39,10 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.parametrize("absent", ["EntryNotFound", ""], ids=["hub", "mirror"])
 @pytest.mark.parametrize("sharded", [False, True])
-def test_only_the_files_that_are_read_are_fetched(hub, sharded):
+def test_only_the_files_that_are_read_are_fetched(hub, sharded, absent):
+    hub.absent = absent
     if sharded:
         shard(hub.repos[REPO])
     wanted = contents(hub.repos[REPO])
@@ -76,8 +80,13 @@ def test_a_gated_model_says_where_to_ask_for_access(hub, status, advice):
         locate(REPO)
 
 
-@pytest.mark.parametrize("name", ["two.safetensors", "generation_config.json", "spiece.model"])
-@pytest.mark.parametrize("status", [403, 404, 429, 503])
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        *product(["two.safetensors", "generation_config.json", "spiece.model"], [403, 429, 503]),
+        ("two.safetensors", 404),  # for a file that is optional, 404 is how a hub says "none"
+    ],
+)
 def test_one_refused_file_fails_the_download_until_it_is_given(hub, name, status):
     shard(hub.repos[REPO])
     hub.refusals[name] = (status,)
@@ -87,6 +96,28 @@ def test_one_refused_file_fails_the_download_until_it_is_given(hub, name, status
         assert "\n" not in str(caught.value)
     hub.refusals.clear()
     assert contents(locate(REPO).folder) == contents(hub.repos[REPO])
+
+
+def test_weights_that_another_program_cached_do_not_excuse_refused_settings(hub):
+    for name in ("config.json", WEIGHTS):
+        hf_hub_download(REPO, name)
+    hub.refusals["generation_config.json"] = (429,)
+    with pytest.raises(LoadError, match=r"429.*generation_config\.json"):
+        locate(REPO)
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_model_cached_from_a_mirror_outlasts_its_outage(hub, status):
+    hub.absent = ""
+    fetched = locate(REPO)
+    hub.refusals = dict.fromkeys(SMALL_FILES + WEIGHT_FILES, (status,))
+    assert locate(REPO) == fetched
+
+
+def test_a_repository_with_no_config_is_refused(hub):
+    (hub.repos[REPO] / "config.json").unlink()
+    with pytest.raises(LoadError, match=r"^there is no such folder, .* no config\.json"):
+        locate(REPO)
 
 
 def test_no_image_is_baked_without_weights(hub):

@@ -6,17 +6,15 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from unicodedata import normalize
 
 import pytest
-from huggingface_hub import snapshot_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceTrainer
 from transformers import T5Tokenizer
 
-from heedful_model.checkpoint.files import TOKENIZER_FILES
+from heedful_model.checkpoint.download import download_small_files
 from heedful_model.errors import InputError
 from heedful_model.tokenizer import load_tokenizer
 from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
@@ -35,10 +33,7 @@ quick = settings(max_examples=25, derandomize=True, database=None, deadline=None
 def load(tiny):
     @functools.cache
     def load(name):
-        if name in FAMILIES:
-            folder = tiny(name)
-        else:
-            folder = Path(snapshot_download(name, allow_patterns=list(TOKENIZER_FILES)))
+        folder = tiny(name) if name in FAMILIES else download_small_files(name)
         model_type = json.loads((folder / "config.json").read_text())["model_type"]
         return load_tokenizer(folder, model_type)
 

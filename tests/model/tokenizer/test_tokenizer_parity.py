@@ -2,16 +2,15 @@
 
 import json
 import shutil
-from pathlib import Path
 from unicodedata import normalize
 
 import pytest
-from huggingface_hub import snapshot_download
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken
 from transformers import AutoTokenizer
 
+from heedful_model.checkpoint.download import download_small_files
 from heedful_model.checkpoint.files import TOKENIZER_FILES
 from heedful_model.tokenizer import load_tokenizer
 from tests.tiny import ENGLISH, FAMILIES, FOREIGN, edit_json, write_original_tokenizer
@@ -186,7 +185,7 @@ def test_every_layout_of_files_gives_transformers_results(tiny, tmp_path, family
 def both(request, tiny):
     if "/" not in request.param:
         return load_both(tiny(request.param))
-    return load_both(Path(snapshot_download(request.param, allow_patterns=list(TOKENIZER_FILES))))
+    return load_both(download_small_files(request.param))
 
 
 def test_known_hard_texts_give_transformers_results(both):
