@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import stat
 import subprocess
@@ -13,10 +14,24 @@ import pytest
 
 from benchmarks.harness.server import eventually
 from heedful import AsyncClient, Client, InvalidArgumentError, UnavailableError
+from heedful._transport import launch
 from tests.hub import Hub
 from tests.server.lifecycle.test_processes import are_gone
 
 HEEDFUL = [sys.executable, "-m", "heedful"]
+# The stand-in hub does not speak Xet, as the real one does, so this drives the library's own bars.
+XET = """
+import logging
+from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
+
+with XetDownloadProgressReporter(
+    reconstruction_desc="model.safetensors: reconstructing file",
+    transfer_desc="model.safetensors: downloading bytes",
+    total=242_000_000,
+    log_level=logging.WARNING,
+) as bars:
+    bars.reconstruction_bar.update(242_000_000)
+"""
 # It launches from a thread that ends, and then forks a child that keeps all of its files open.
 PARENT = """
 import os, sys, time
@@ -121,4 +136,15 @@ def test_the_command_downloads_translates_a_file_and_stops(tiny, tmp_path):
         assert not hub.asked
         done = heedful("generate", "--input", tmp_path / "in", "--max-new-tokens", "2")
     assert (done.returncode, done.stdout.count("\n")) == (0, 2), done.stderr
-    assert "Downloading the model: " in done.stderr
+    shown = re.findall(r"Downloading the model: (\S+) of (\S+) \((.*)\)", done.stderr)
+    assert {file for *_, file in shown} == {"model.safetensors"}
+    assert shown[-1][0] == shown[-1][1]
+
+
+def test_a_download_over_xet_is_shown_and_its_bars_are_no_last_words(capsys):
+    pipes = {"stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", XET], env=launch._environment(), **pipes) as child:
+        (log := launch._Log(child.stderr)).run()
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert last == "Downloading the model: 242MB of 242MB (model.safetensors)"
+    assert (child.returncode, log.last_words) == (0, "")

@@ -35,7 +35,11 @@ _RESERVED = (
 _FIT_FOR_SOCKET = re.compile(r"/[\w./-]{0,60}", re.ASCII)
 _STOP_SECONDS = 5
 _USAGE_ERROR = 2  # the exit status
-_DOWNLOADED = re.compile(r"([\d.]+[kMG]?B) / +([\d.]+[kMG]B)")  # in the hub library's progress bar
+# The hub's library draws a bar for each file. It says "9.0M/242M", or "9.0MB /  242MB" over Xet.
+_BAR = re.compile(r"\| +[\d.]+[kMG]?[B/]")
+_WEIGHTS_BAR = re.compile(
+    r"([\w-]+\.(?:safetensors|bin)): .*\| +([\d.]+[kMG]?)B? ?/ *([\d.]+[kMG])", re.ASCII
+)
 
 
 class _Client(Protocol):
@@ -126,10 +130,10 @@ class _Log(threading.Thread):
                 if line.startswith('{"time"'):
                     with suppress(ValueError):
                         self._relay(json.loads(line))
-                elif found := _DOWNLOADED.search(line):
+                elif found := _WEIGHTS_BAR.search(line):
                     with suppress(OSError, ValueError, AttributeError):  # There may be no stderr.
                         self._show_progress(*found.groups())
-                else:
+                elif not _BAR.search(line):
                     self.last_words = line.removeprefix("heedful-server: ")
         self.settled.set()
 
@@ -143,9 +147,10 @@ class _Log(threading.Thread):
             self.is_ready = True
             self.settled.set()
 
-    def _show_progress(self, done: str, total: str) -> None:
+    def _show_progress(self, file: str, done: str, total: str) -> None:
         """A terminal has one line that changes, and anything else a line every few seconds."""
-        is_terminal, text = sys.stderr.isatty(), f"Downloading the model: {done} of {total}"
+        text = f"Downloading the model: {done}B of {total}B ({file})"
+        is_terminal = sys.stderr.isatty()
         is_due = is_terminal or done == total or time.monotonic() > self._shown_at + 3
         if is_due and text != self._shown:
             self._shown, self._shown_at = text, time.monotonic()
