@@ -6,7 +6,7 @@
 namespace heedful {
 namespace {
 
-constexpr int kTaskScores = 512;   // a decoder task takes several heads if they have few keys
+constexpr int kTaskScores = 512;   // a task takes several heads if they have few keys
 constexpr int kTaskQueries = 128;  // of the encoder: enough to repay its copy of K and V
 
 struct Task {
@@ -15,8 +15,9 @@ struct Task {
   int head, heads;
 };
 
-// Cuts runs into tasks of up to `rows` rows.
-std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows) {
+// Cuts runs into tasks of up to `rows` rows, and of as many heads as have `task_scores` scores.
+std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows,
+                        int64_t task_scores) {
   std::vector<Task> tasks;
   for (const Run& run : runs) {
     const AttentionCapture& capture = run.capture;
@@ -25,7 +26,8 @@ std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows)
     // Heads that are averaged add to the same plane, so one task must take them, in order.
     const bool averaged = capture.out && capture.share != 1;
     const int scores = std::min(rows, run.rows) * run.keys;
-    const int group = averaged ? heads.count : std::max(1, kTaskScores / scores);
+    const int group =
+        averaged ? heads.count : int(std::clamp<int64_t>(task_scores / scores, 1, heads.count));
     for (int head = 0; head < heads.count; head += group) {
       for (int row = 0; row < run.rows; row += rows) {
         tasks.push_back(
@@ -73,21 +75,20 @@ Cache::Cache(const Runtime& runtime, int layers, int heads, int d_k, size_t byte
       page_bytes_(size_t(layers) * heads * Plane::kPageSlots * 2 * key_bytes),
       data_(map_pages((slots / Plane::kPageSlots + 1) * page_bytes_)) {}
 
-Plane Cache::plane(int layer, int head) const {
-  return {data_.get() + size_t(layer * heads + head) * Plane::kPageSlots * 2 * key_bytes,
-          page_bytes_};
+Plane Cache::plane(int layer, int index) const {
+  const size_t slot_bytes = 2 * heads * key_bytes;
+  return {data_.get() + layer * Plane::kPageSlots * slot_bytes + index * key_bytes, page_bytes_,
+          slot_bytes};
 }
 
 void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
               const float* kv, int stride) {
   require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
   runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
-    for (int head = 0; head < heads.count; ++head) {
-      const float* k = kv + row * stride + head * heads.d_k;
-      std::byte* entry =
-          cache.plane(heads.layer, head).entry(batch.own_slots[row], cache.key_bytes);
-      runtime.storage.store(k, heads.d_k, entry);
-      runtime.storage.store(k + heads.width(), heads.d_k, entry + cache.key_bytes);
+    std::byte* entry = cache.keys(heads.layer, 0).entry(batch.own_slots[row]);
+    for (int i = 0; i < 2 * heads.count; ++i) {
+      runtime.storage.store(kv + row * stride + i * heads.d_k, heads.d_k,
+                            entry + i * cache.key_bytes);
     }
   });
 }
@@ -95,51 +96,61 @@ void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& b
 void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, const Batch& batch,
                    std::span<const Run> runs, bool causal, const float* q, int stride, float* out) {
   require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
-  constexpr int kRows = CachedAttention::kMaxRows;
-  const std::vector<Task> tasks = split(heads, runs, causal ? 1 : kRows);
+  // A slot's heads are read fastest together, so they are parted only to give each thread its
+  // share.
+  int64_t scores = 0;
+  for (const Run& run : runs) scores += int64_t(heads.count) * run.rows * run.keys;
+  const int64_t share = std::max<int64_t>(kTaskScores, scores / runtime.pool.threads());
+  const std::vector<Task> tasks = split(heads, runs, causal ? 1 : CachedAttention::kMaxRows, share);
   const int d_k = heads.d_k, width = cache.width;
-  const size_t floats = kRows * (2 * size_t(width) + round_up(most_keys(runs), kMaxLanes));
+  size_t floats = 0;
+  for (const Task& task : tasks) {
+    const size_t each = 2 * width + round_up(task.run->keys, kMaxLanes);
+    floats = std::max(floats, task.heads * task.rows * each);
+  }
 
   runtime.for_tasks(int(tasks.size()), floats, [&](int index, float* scratch) {
     const Task& task = tasks[index];
     const Run& run = *task.run;
     const size_t first = run.first_row + task.row;
-    const int keys = causal ? batch.positions[first] + 1 : run.keys;
-    float *queries = scratch, *mixed = queries + kRows * width, *weights = mixed + kRows * width;
-    std::fill_n(queries, task.rows * width, 0.0f);
+    const int keys = causal ? batch.positions[first] + 1 : run.keys, count = task.heads * task.rows;
+    float *queries = scratch, *mixed = queries + count * width, *weights = mixed + count * width;
+    auto for_queries = [&](auto f) {
+      for (int head = task.head, n = 0; head < task.head + task.heads; ++head) {
+        for (int r = 0; r < task.rows; ++r) f(size_t(n++), head, r);
+      }
+    };
 
-    for (int head = task.head; head < task.head + task.heads; ++head) {
-      for (int r = 0; r < task.rows; ++r) {
-        const float* query = q + (first + r) * stride + head * d_k;
-        for (int i = 0; i < d_k; ++i) queries[r * width + i] = query[i] * heads.scale;
+    if (d_k < width) std::fill_n(queries, count * width, 0.0f);
+    for_queries([&](size_t n, int head, int r) {
+      const float* query = q + (first + r) * stride + head * d_k;
+      for (int i = 0; i < d_k; ++i) queries[n * width + i] = query[i] * heads.scale;
+    });
+    runtime.storage.attend({.heads = task.heads,
+                            .rows = task.rows,
+                            .keys = keys,
+                            .width = width,
+                            .queries = queries,
+                            .k = cache.keys(heads.layer, task.head),
+                            .v = cache.values(heads.layer, task.head),
+                            .slots = batch.slots + run.first_key,
+                            .bias = causal ? heads.bias_of(task.head) : PositionBias{},
+                            .weights = weights,
+                            .out = mixed});
+    for_queries([&](size_t n, int head, int r) {
+      std::copy_n(mixed + n * width, d_k, out + (first + r) * heads.width() + head * d_k);
+      if (float* map = observed(run, heads, head, task.row + r)) {
+        const float* row = weights + n * round_up(keys, kMaxLanes);
+        for (int key = 0; key < keys; ++key) map[key] += run.capture.share * row[key];
       }
-      const bool is_last = head + 1 == task.head + task.heads;
-      runtime.storage.attend({.rows = task.rows,
-                              .keys = keys,
-                              .width = width,
-                              .queries = queries,
-                              .cache = cache.plane(heads.layer, head),
-                              .next = is_last ? Plane{} : cache.plane(heads.layer, head + 1),
-                              .prefetched = head > task.head,
-                              .slots = batch.slots + run.first_key,
-                              .bias = causal ? heads.bias_of(head) : PositionBias{},
-                              .weights = weights,
-                              .out = mixed});
-      for (int r = 0; r < task.rows; ++r) {
-        std::copy_n(mixed + r * width, d_k, out + (first + r) * heads.width() + head * d_k);
-        if (float* map = observed(run, heads, head, task.row + r)) {
-          const float* row = weights + r * round_up(keys, kMaxLanes);
-          for (int key = 0; key < keys; ++key) map[key] += run.capture.share * row[key];
-        }
-      }
-    }
+    });
   });
 }
 
 void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, Part part,
                    const float* qkv, float* out) {
   for (const Run& run : batch.runs) require(run.rows == run.keys, "an encoder run is not whole");
-  const std::vector<Task> tasks = split(heads, batch.runs, kTaskQueries);
+  const std::vector<Task> tasks = split(heads, batch.runs, kTaskQueries, kTaskScores);
   const int d_k = heads.d_k, tile = runtime.kernels.query_tile;
   const size_t stride = 3 * heads.width(), longest = most_keys(batch.runs);
   const size_t floats = (2 * d_k + 1 + longest) * tile + (2 * d_k + 1) * longest + kTaskQueries;

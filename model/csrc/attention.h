@@ -25,7 +25,8 @@ class Cache {
  public:
   Cache(const Runtime&, int layers, int heads, int d_k, size_t bytes);
 
-  Plane plane(int layer, int head) const;
+  Plane keys(int layer, int head) const { return plane(layer, head); }
+  Plane values(int layer, int head) const { return plane(layer, heads + head); }
 
   const Runtime& runtime;
   const int layers, heads, d_k, width;
@@ -33,6 +34,8 @@ class Cache {
   const int slots;
 
  private:
+  Plane plane(int layer, int index) const;
+
   const size_t page_bytes_;
   std::shared_ptr<std::byte> data_;
 };

@@ -55,35 +55,33 @@ struct Product {
 // What is added to the score of a key at `offset` from its query.
 struct PositionBias {
   const float* centre = nullptr;  // the entry for offset 0, or null for no bias
-  int reach = 0;                  // offsets are clamped to ±reach
+  int reach = 0;                  // offsets are clamped to ±reach; the next head's follow
 };
 
-// One layer's head in the key-value cache, which comes in pages of [layer, head, slot, K or V,
-// width]. So a head's neighbouring slots are one stream, and low slots need only low memory.
+// One layer's keys, or its values, in the cache. That comes in pages of [layer, slot, K or V, head,
+// width]: slots are scattered, so what a layer reads of one lies together, and low slots need only
+// low memory.
 struct Plane {
   static constexpr int kPageSlots = 64;
   std::byte* first;
-  size_t page_bytes;
+  size_t page_bytes, slot_bytes;
 
-  // `bytes` is the size of a K, or of the V that follows it.
-  [[gnu::always_inline]] std::byte* entry(uint32_t slot, size_t bytes) const {
-    return first + slot / kPageSlots * page_bytes + slot % kPageSlots * 2 * bytes;
+  [[gnu::always_inline]] std::byte* entry(uint32_t slot) const {
+    return first + slot / kPageSlots * page_bytes + slot % kPageSlots * slot_bytes;
   }
 };
 
-// One head of a few queries, over keys and values in the cache.
+// Consecutive heads of a few queries, over keys and values in the cache.
 struct CachedAttention {
   static constexpr int kMaxRows = 4;
-  int rows, keys;
+  int heads, rows, keys;
   int width;             // d_k, padded with zeros to kMaxLanes
-  const float* queries;  // [row, width], already scaled
-  Plane cache;
-  Plane next;            // the head that this thread takes next, to prefetch; or none
-  bool prefetched;       // whether this head was the last call's next
+  const float* queries;  // [head, row, width], already scaled
+  Plane k, v;            // from the first of these heads on
   const int32_t* slots;  // [key]
-  PositionBias bias;     // for one query, whose own key is the last
-  float* weights;        // out: [row, keys rounded up to kMaxLanes]
-  float* out;            // [row, width]
+  PositionBias bias;     // likewise; for one query, whose own key is the last
+  float* weights;        // out: [head, row, keys rounded up to kMaxLanes]
+  float* out;            // [head, row, width]
 };
 
 // One head of `Kernels::query_tile` consecutive queries, over their whole sequence.

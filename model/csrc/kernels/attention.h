@@ -1,4 +1,4 @@
-// softmax(QKᵀ + bias) V for one head, in two shapes: a few queries over the cache, which is bound
+// softmax(QKᵀ + bias) V, in two shapes: a few queries over the cache, which is bound
 // by memory, and a tile of queries over their own sequence, which is bound by arithmetic.
 #pragma once
 
@@ -25,66 +25,118 @@ inline void softmax(float* x, int n) {
   for (int i = 0; i < padded; i += kLanes) store(load(x + i) * norm, x + i);
 }
 
-// Rows share the loads of keys and values, and nothing else: each rounds as it would alone.
-template <typename T, int Rows, typename Width>
-void attend_rows(const CachedAttention& a, Width width) {
-  const int keys = a.keys, stride = round_up(keys, kMaxLanes);
-  auto entry = [&](Plane plane, int key) {
-    return reinterpret_cast<const T*>(plane.entry(a.slots[key], width * sizeof(T)));
-  };
-  // From `offset`: 0 for K, or `width` for V. Each loop fetches for itself, to keep the flow even.
-  auto prefetch = [&](Plane plane, int key, int offset) {
-    const T* values = entry(plane, key) + offset;
-    for (int i = 0; i < width; i += kLineBytes / sizeof(T)) __builtin_prefetch(values + i, 0, 2);
-  };
+// A task reads all its keys and then all its values, a block of slots at a time, and meanwhile
+// fetches the block that comes next.
+constexpr int kBlockSlots = kMaxLanes;
 
-  for (int key = 0; key < keys && !a.prefetched; ++key) {
-    prefetch(a.cache, key, 0);
-    prefetch(a.cache, key, width);
+template <typename T>
+struct SlotBlock {
+  // Past the last key it repeats that one.
+  SlotBlock(const CachedAttention& a, Plane plane, int first) {
+    for (int i = 0; i < kBlockSlots; ++i) {
+      const int key = first + i < a.keys ? first + i : a.keys - 1;
+      entries[i] = reinterpret_cast<const T*>(plane.entry(a.slots[key]));
+    }
   }
-  for (int key = 0; key < keys; ++key) {
-    if (a.next.first) prefetch(a.next, key, 0);
-    const T* k = entry(a.cache, key);
-    Floats scores[Rows] = {};
-    for (int i = 0; i < width; i += kLanes) {
-      const Floats part = load(k + i, Constant<kLanes>());
+
+  void prefetch(int slot, int offset, int width) const {
+    for (int i = 0; i < width; i += kLineBytes / sizeof(T)) {
+      __builtin_prefetch(entries[slot] + offset + i, 0, 2);
+    }
+  }
+
+  const T* entries[kBlockSlots];
+};
+
+// scores[row · stride + slot] = queries[row] · K[slot], for the head at `offset`
+template <int Rows, typename T, typename Width>
+inline void score_block(const float* queries, const SlotBlock<T>& k, const SlotBlock<T>& next,
+                        int offset, Width width, float* scores, int stride) {
+  for (int first = 0; first < kBlockSlots; first += kLanes) {
+    Floats products[Rows][kLanes];
+    for (int slot = 0; slot < kLanes; ++slot) {
+      next.prefetch(first + slot, offset, width);
+      Floats totals[Rows] = {};
+      for (int i = 0; i < width; i += kLanes) {
+        const Floats part = load(k.entries[first + slot] + offset + i, Constant<kLanes>());
+        HEEDFUL_UNROLL
+        for (int r = 0; r < Rows; ++r)
+          totals[r] = fma(load(queries + r * width + i), part, totals[r]);
+      }
       HEEDFUL_UNROLL
-      for (int r = 0; r < Rows; ++r)
-        scores[r] = fma(load(a.queries + r * width + i), part, scores[r]);
+      for (int r = 0; r < Rows; ++r) products[r][slot] = totals[r];
     }
-    HEEDFUL_UNROLL
-    for (int r = 0; r < Rows; ++r) a.weights[r * stride + key] = sum(scores[r]);
+    for (int r = 0; r < Rows; ++r) store(sums(products[r]), scores + r * stride + first);
   }
+}
 
-  if (a.bias.centre) {
-    for (int key = 0, offset = 1 - keys; key < keys; ++key, ++offset) {
-      a.weights[key] += a.bias.centre[offset < -a.bias.reach ? -a.bias.reach : offset];
-    }
-  }
-  for (int r = 0; r < Rows; ++r) softmax(a.weights + r * stride, keys);
-
-  // As much of the output at a time as keeps about eight sums in registers.
-  constexpr int kFit = Rows > 2 ? 2 : 8 / Rows, kWhole = kCommonWidth / kLanes;
+// out[row] += Σ weights[row · stride + slot] · V[slot], for the head at `offset`
+template <int Rows, typename T, typename Width>
+inline void mix_block(const float* weights, int stride, int slots, const SlotBlock<T>& v,
+                      const SlotBlock<T>& next, int offset, Width width, float* out) {
+  // As much of the output at a time as fills half of the registers.
+  constexpr int kFit = kLanes == 16 ? 4 : Rows > 2 ? 2 : 8 / Rows, kWhole = kCommonWidth / kLanes;
   constexpr int kVectors = std::is_same_v<Width, int> ? 1 : kFit < kWhole ? kFit : kWhole;
   for (int i = 0; i < width; i += kVectors * kLanes) {
-    Floats out[Rows][kVectors] = {};
-    for (int key = 0; key < keys; ++key) {
-      if (a.next.first && i == 0) prefetch(a.next, key, width);
-      const T* v = entry(a.cache, key) + width + i;
+    Floats totals[Rows][kVectors];
+    HEEDFUL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      HEEDFUL_UNROLL
+      for (int j = 0; j < kVectors; ++j) totals[r][j] = load(out + r * width + i + j * kLanes);
+    }
+    for (int slot = 0; slot < slots; ++slot) {
+      if (i == 0) next.prefetch(slot, offset, width);
       HEEDFUL_UNROLL
       for (int j = 0; j < kVectors; ++j) {
-        const Floats part = load(v + j * kLanes, Constant<kLanes>());
+        const Floats part = load(v.entries[slot] + offset + i + j * kLanes, Constant<kLanes>());
         HEEDFUL_UNROLL
         for (int r = 0; r < Rows; ++r) {
-          out[r][j] = fma(splat(a.weights[r * stride + key]), part, out[r][j]);
+          totals[r][j] = fma(splat(weights[r * stride + slot]), part, totals[r][j]);
         }
       }
     }
     HEEDFUL_UNROLL
     for (int r = 0; r < Rows; ++r) {
       HEEDFUL_UNROLL
-      for (int j = 0; j < kVectors; ++j) store(out[r][j], a.out + r * width + i + j * kLanes);
+      for (int j = 0; j < kVectors; ++j) store(totals[r][j], out + r * width + i + j * kLanes);
     }
+  }
+}
+
+// Rows share the loads of keys and values, and nothing else: each rounds as it would alone.
+template <typename T, int Rows, typename Width>
+void attend_rows(const CachedAttention& a, Width width) {
+  const int keys = a.keys, stride = round_up(keys, kMaxLanes);
+  SlotBlock<T> block(a, a.k, 0);
+  for (int slot = 0; slot < kBlockSlots && slot < keys; ++slot)
+    block.prefetch(slot, 0, a.heads * width);
+
+  for (int key = 0, end = kBlockSlots; key < keys; key = end, end += kBlockSlots) {
+    const SlotBlock<T> next(a, end < keys ? a.k : a.v, end < keys ? end : 0);
+    for (int head = 0; head < a.heads; ++head) {
+      score_block<Rows>(a.queries + head * Rows * width, block, next, head * width, width,
+                        a.weights + head * Rows * stride + key, stride);
+    }
+    block = next;
+  }
+
+  for (int head = 0; a.bias.centre && head < a.heads; ++head) {
+    const float* centre = a.bias.centre + head * (2 * a.bias.reach + 1);
+    for (int key = 0, offset = 1 - keys; key < keys; ++key, ++offset) {
+      a.weights[head * stride + key] += centre[offset < -a.bias.reach ? -a.bias.reach : offset];
+    }
+  }
+  for (int row = 0; row < a.heads * Rows; ++row) softmax(a.weights + row * stride, keys);
+
+  std::memset(a.out, 0, a.heads * Rows * width * sizeof(float));
+  for (int key = 0, end = kBlockSlots; key < keys; key = end, end += kBlockSlots) {
+    const SlotBlock<T> next(a, a.v, end);
+    for (int head = 0; head < a.heads; ++head) {
+      mix_block<Rows>(a.weights + head * Rows * stride + key, stride,
+                      (end < keys ? end : keys) - key, block, next, head * width, width,
+                      a.out + head * Rows * width);
+    }
+    block = next;
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "../kernels.h"
 
@@ -105,6 +106,24 @@ inline float sum(Floats v) {
 }
 inline float largest(Floats v) {
   return fold(v, [](auto a, auto b) { return a > b ? a : b; });
+}
+
+// The sums of neighbouring lanes: those of a, and then those of b.
+template <int... I>
+inline Floats pair_sums(Floats a, Floats b, std::integer_sequence<int, I...>) {
+  auto lane = [&](int i) { return i < kLanes ? a[i % kLanes] : b[i % kLanes]; };
+  return Floats{lane(2 * I)...} + Floats{lane(2 * I + 1)...};
+}
+
+// Lane i is the sum of the lanes of v[i]. It takes far fewer steps than a `sum` of each.
+template <int N = kLanes>
+inline Floats sums(const Floats* v) {
+  if constexpr (N == 1) {
+    return *v;
+  } else {
+    return pair_sums(sums<N / 2>(v), sums<N / 2>(v + N / 2),
+                     std::make_integer_sequence<int, kLanes>());
+  }
 }
 
 // Adding this leaves a small float, rounded to an integer, in the low bits.
