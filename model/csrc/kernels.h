@@ -98,9 +98,10 @@ struct TileAttention {
 
 // The matrix product, for one Format.
 struct ProductKernels {
-  int bits;      // of a weight
-  int row_tile;  // rows that `multiply` takes at a time
-  int step;      // inputs that a sparse product visits or skips together
+  int bits;         // of a weight
+  int row_tile;     // rows that `multiply` takes at a time
+  int step;         // inputs that a sparse product visits or skips together
+  int sparse_cost;  // of one such step, in steps of a dense product
 
   // Whether the format holds these weights without rounding. Null for integers.
   bool (*holds)(const float* weights, size_t n);

@@ -11,7 +11,6 @@ constexpr int kLeastChunk = 48;         // rows, to repay the reading of a panel
 constexpr int kTaskPanels = 8;  // of which all but the first are fetched while others are in use
 constexpr int kTaskWork = 2 << 20;  // multiply-adds: some tens of microseconds
 constexpr int kTasksPerThread = 4;  // at least, so that threads finish together
-constexpr int kSparseCost = 3;      // a step of a sparse product, in steps of a dense one
 
 // Some inputs have far larger weights than others, and would set the scale for all. Dividing each
 // input's weights by their norm evens them out, but moves the unevenness into the activations. So
@@ -84,11 +83,13 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
     if (has_zeros) steps += kernels.list_nonzero(staged + row * row_bytes, blocks);
   });
 
+  // With very few rows a dense product waits for memory, so it is no cheaper on any CPU.
+  const int sparse_cost = std::min(kernels.sparse_cost, 1 + 2 * rows);
   const Product product{
       .x = staged,
       .row_bytes = row_bytes,
       .blocks = blocks,
-      .sparse = has_zeros && kSparseCost * kernels.step * steps < int64_t(rows) * inputs,
+      .sparse = has_zeros && sparse_cost * kernels.step * steps < int64_t(rows) * inputs,
       .panels = panels_.get(),
       .columns = outputs,
       .prefetch = runtime.prefetch,

@@ -31,6 +31,7 @@ inline void narrow(Floats x, Half* p) {
 #ifdef HEEDFUL_AVX512_VNNI
 #define HEEDFUL_KERNELS kAvx512VnniKernels
 constexpr char kIsa[] = "avx512-vnni";
+constexpr int kIntegerSparseCost = 8;  // since a dense step is so cheap
 
 // Adds four products of a weight and a code to each lane.
 inline Ints dot4(Ints sum, Ints weights, Ints codes) {

@@ -10,7 +10,8 @@ namespace {
 template <Format F>
 struct FloatTiles {
   using Total = Floats;
-  static constexpr int kBits = F == Format::kFloat32 ? 32 : 16, kRows = kFloatTileRows;
+  static constexpr int kBits = F == Format::kFloat32 ? 32 : 16, kRows = kFloatTileRows,
+                       kSparseCost = 3;
   // A step of a panel is one input's weights. In bfloat16, two vectors of it share their words.
   static constexpr int kStep = 1, kStepBytes = kPanel * kBits / 8;
 

@@ -10,7 +10,7 @@ namespace {
 template <int Bits>
 struct IntegerTiles {
   using Total = Words;
-  static constexpr int kBits = Bits, kRows = kTileRows;
+  static constexpr int kBits = Bits, kRows = kTileRows, kSparseCost = kIntegerSparseCost;
   // A step of a panel is [column, 4 inputs]. In 4 bits, two vectors of it share their bytes.
   static constexpr int kStep = 4, kStepBytes = kPanel * kStep * Bits / 8;
   static constexpr bool (*holds)(const float*, size_t) = nullptr;

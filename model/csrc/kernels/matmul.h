@@ -39,7 +39,7 @@ inline void run_sparse(const Product& p, const std::byte* x, int rows, const uin
                        const uint8_t* next, size_t share,
                        typename Tiles::Total (*totals)[kTileVectors]) {
   for (int r = 0; r < rows; ++r) {
-    for (size_t i = 0; i < share; i += kLineBytes) __builtin_prefetch(next + r * share + i, 0, 2);
+    prefetch_bytes(next + r * share, share);
     Tiles::sparse(x + r * p.row_bytes, p.blocks, panel, totals[r]);
   }
 }
@@ -72,6 +72,8 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
   const bool reread = count > kRows;
   const Prefetch how = reread && p.prefetch == Prefetch::kOnce ? Prefetch::kNear : p.prefetch;
   const size_t bytes = panel_bytes(kPanel, p.blocks, Tiles::kBits);
+  const bool fetches_sparse = p.sparse && count >= kRowsThatCover;
+  if (fetches_sparse) prefetch_bytes(p.panels + panel_begin * bytes, bytes);
   for (int index = panel_begin; index < panel_end; ++index) {
     const int column = index * kPanel;
     const uint8_t* panel = p.panels + index * bytes;
@@ -82,7 +84,7 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
       typename Tiles::Total totals[kRows][kTileVectors];
       const std::byte* x = p.x + row * p.row_bytes;
       if (p.sparse) {
-        const size_t share = next && count >= kRowsThatCover ? bytes / count : 0;
+        const size_t share = next && fetches_sparse ? bytes / count : 0;
         run_sparse<Tiles>(p, x, rows, panel, next + (row - row_begin) * share, share, totals);
       } else {
         run_dense<Tiles>(product, x, rows, turn, how, panel, next, totals);
@@ -105,6 +107,7 @@ constexpr ProductKernels kProduct = {
     .bits = Tiles::kBits,
     .row_tile = Tiles::kRows,
     .step = Tiles::kStep,
+    .sparse_cost = Tiles::kSparseCost,
     .holds = Tiles::holds,
     .pack = Tiles::pack,
     .row_bytes = row_bytes<Tiles::kStep>,

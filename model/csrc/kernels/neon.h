@@ -15,6 +15,7 @@ namespace {
 constexpr char kIsa[] = "neon-dot";
 constexpr int kLanes = 4;
 constexpr int kTileRows = 4, kFloatTileRows = 6, kTileVectors = 4;
+constexpr int kIntegerSparseCost = 3;
 constexpr uint8_t kWeightOffset = 0;  // both operands are signed
 
 using Floats = float __attribute__((vector_size(16)));

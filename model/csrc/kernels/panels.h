@@ -59,6 +59,10 @@ inline void seal_column(uint8_t* panel, int n, int bits, int column, float scale
   std::memcpy(scales + (kPanel + column) * sizeof bias, &bias, sizeof bias);
 }
 
+inline void prefetch_bytes(const uint8_t* first, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(first + i, 0, 2);
+}
+
 // Fetches ahead of the `Bytes` of weights that are about to be read.
 template <Prefetch How, int Bytes>
 inline void prefetch(const uint8_t* weights) {

@@ -8,6 +8,8 @@
 namespace heedful {
 namespace {
 
+constexpr int kIntegerSparseCost = 3;
+
 // Adds four products of a weight and a code to each lane: here, two to each of its halves.
 inline Ints dot4(Ints sum, Ints weights, Ints codes) {
   return Ints(Shorts(sum) + multiply_bytes(weights, codes));
