@@ -39,11 +39,15 @@ def test_norms(width, centred, runtime):
     ("d_k", "sharpness"), [(1, 1), (5, 1), (24, 1), (64, 1), (64, 20), (80, 1)]
 )
 @pytest.mark.parametrize("biased", [False, True])
-def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
+@pytest.mark.parametrize(
+    "shapes",  # of each sequence: queries, keys
+    [[(1, 1), (2, 17), (3, 3), (7, 33), (135, 140), (4, 32)], [(2, 400)]],
+    ids=["crowd", "threads share one sequence's heads"],
+)
+def test_attention_and_its_weights(kind, d_k, sharpness, biased, shapes, runtime):
     bias = torch.randn(3, 21) if biased and kind != "cross" else None
     heads, width = Heads(1, 3, d_k, sharpness / math.sqrt(d_k), bias), 3 * d_k
-    shapes = [(1, 1), (2, 17), (3, 3), (7, 33), (135, 140)]  # queries, keys
-    slots = random.Random(0).sample(range(250), 250)
+    slots = random.Random(0).sample(range(400), 400)
     views = [
         HeadSelection(Stack(2, 3, d_k, 0), (1,), (2, 0), mean_heads=mean) for mean in (False, True)
     ]
@@ -68,9 +72,9 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, runtime):
 
     ours, theirs = make_batch(), make_batch()
     kept = torch.float16 if runtime.precision.name == "int8" else torch.float32  # by the cache
-    past = torch.randn(250, 2 * width).to(kept).float()
+    past = torch.randn(400, 2 * width).to(kept).float()
     x = torch.randn(len(ours.tokens), width if kind == "cross" else 3 * width).to(kept).float()
-    cache, tensor = _native.Cache(runtime, 2, 3, d_k, 1 << 20), torch.zeros(2, 250, 2 * width)
+    cache, tensor = _native.Cache(runtime, 2, 3, d_k, 2 << 20), torch.zeros(2, 400, 2 * width)
     native(runtime, write_kv, past, cache=cache)
     reference(write_kv, past, cache=tensor)
 
