@@ -31,6 +31,7 @@ def handler(gateway: Gateway) -> grpc.GenericRpcHandler:
     async def serve(method: MethodDescriptor, data: bytes, context: Context) -> bytes | None:
         exchange = _Exchange(method, data, context)
         if isinstance(answer := await gateway.serve(exchange), Status):
+            del data, exchange  # gRPC's abort leaves this frame in a reference cycle.
             await abort(context, answer)
         # As a header, it would turn off the retries of gRPC's clients.
         context.set_trailing_metadata((("x-request-id", exchange.request_id),))
