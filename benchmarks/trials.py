@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 from itertools import cycle
-from statistics import median
+from statistics import mean, median
 from typing import Any, TypeAlias
 
 import grpc
@@ -89,11 +89,15 @@ async def _deadlines(server: Server, texts: list[str]) -> Verdicts:
     capacity = await load.capacity()
     for deadline in (0.5, 1, 2, 10):
         rates = await load.offer(2 * capacity, deadline)
-        share, wait = rates["OK"] / capacity, median(load.refusal_seconds or [0])
+        wait = median(load.refusal_seconds or [0])
+        before, capacity = capacity, await load.capacity()  # since the machine's speed drifts
+        share, expired = (
+            rates[code] / mean([before, capacity]) for code in ("OK", "DEADLINE_EXCEEDED")
+        )
         yield (
-            f"twice the capacity of {capacity:.0f} calls/s, deadline {deadline:g} s: {share:.0%} of"
-            f" it answered, {rates['DEADLINE_EXCEEDED'] / capacity:.0%} expired, the median refusal"
-            f" in {1000 * wait:.0f} ms",
+            f"twice the capacity of {before:.0f} calls/s ({capacity:.0f} afterwards), deadline"
+            f" {deadline:g} s: {share:.0%} of it answered, {expired:.0%} expired, the median"
+            f" refusal in {1000 * wait:.0f} ms",
             share >= 0.75 and wait < 0.05,
         )
     rates = await load.offer(0.6 * capacity, deadline=2)
