@@ -19,6 +19,7 @@ from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.lifecycle import link
+from heedful_server.lifecycle.garbage import collect_garbage_every
 from heedful_server.memory import give_back_memory
 from heedful_server.messages import ModelInfo, StepReport
 from heedful_server.monitoring.logs import start_log
@@ -29,6 +30,7 @@ from heedful_server.rpc.server import RpcServer
 
 HEARTBEAT_SECONDS = 0.5
 _RELEASE_SECONDS = 0.25
+_COLLECTION_SECONDS = 10
 
 
 class Transport(Protocol):
@@ -91,6 +93,7 @@ class FrontEnd:
         catalog = Catalog(self._engine, config, self._metrics)
         pipeline = Pipeline(catalog, self._engine, self._metrics)
         releasing = asyncio.create_task(self._release(catalog, gateway))
+        collecting = asyncio.create_task(collect_garbage_every(_COLLECTION_SECONDS))
         gc.freeze()  # Full collections need not walk the modules.
         while not isinstance(order := await self._orders.get(), link.Drain):
             if isinstance(order, link.Prepare):
@@ -101,6 +104,7 @@ class FrontEnd:
                 await asyncio.gather(*(x.announce(serving=True) for x in transports))
                 self._link.send(link.Serving())
         releasing.cancel()
+        collecting.cancel()
 
     async def _release(self, catalog: Catalog, gateway: Gateway) -> None:
         """Lets go of each model that is no longer offered, when its last call has ended."""
