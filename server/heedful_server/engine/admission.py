@@ -13,6 +13,7 @@ from heedful_server.errors import Overloaded
 _CALM_SHARE, _CROWDED_SHARE, _CROWDED = 1.0, 0.7, 0.25
 _REFUSAL_MEMORY = 0.97  # the weight of the past in the share of requests that are refused
 _LUCK = 0.7  # A request is hopeless if it would be late even with this share of its expected steps.
+_MARGIN = 1.3  # In a crowd, one starts only with time for this many times its expected steps.
 _STEP_MEMORY = 0.8  # the weight of the past in the average time of a step
 _RETRY_SECONDS = 0.05, 5  # the least and the most that a caller is told to wait
 _CONGESTED_SECONDS = 1  # after a refusal
@@ -47,10 +48,14 @@ class Admission:
         return Overloaded("QUEUE_FULL", f"{self._capacity} requests are waiting")
 
     def is_hopeless(self, request: Request, length: int, now: float) -> bool:
-        """Whether a request that has come to `length` tokens is sure to miss its deadline."""
+        """Whether a request that has come to `length` tokens is too late to be worth its work.
+
+        In a crowd, a surer one can have the place of a request that has not started.
+        """
         if not request.refusable:
             return False
-        steps = _LUCK * request.cost.steps - (length - len(request.task.decoding.prompt))
+        share = self._by_crowding(_LUCK, _MARGIN) if request.started_at is None else _LUCK
+        steps = share * request.cost.steps - (length - len(request.task.decoding.prompt))
         return now + steps * self._step_seconds[request.origin.priority] > request.origin.deadline
 
     def too_slow(self, now: float, excess: float = 0) -> Overloaded:
@@ -60,19 +65,20 @@ class Admission:
         state = "this request could not finish before its deadline"
         return Overloaded("QUEUE_TOO_SLOW", state, retry_after=min(max(excess, least), most))
 
+    def _by_crowding(self, calm: float, crowded: float) -> float:
+        return calm + min(1, self._refused / _CROWDED) * (crowded - calm)
+
     def _check_deadline(self, request: Request, now: float) -> None:
         costs, cost, priority = self._costs, request.cost, request.origin.priority
         *higher, level = self._levels[: priority + 1]
         self._refused *= _REFUSAL_MEMORY
         if not (level.flows or any(above.flows for above in higher)):
             return  # Nothing is in its way, so waiting would not help.
-        crowding = min(1, self._refused / _CROWDED)
-        share = _CALM_SHARE + crowding * (_CROWDED_SHARE - _CALM_SHARE)
-        allowed = share * (request.origin.deadline - now)
+        allowed = self._by_crowding(_CALM_SHARE, _CROWDED_SHARE) * (request.origin.deadline - now)
         load = sum(above.load for above in higher) + level.load
         step = max(self._step_seconds[priority], costs.seconds(costs.fixed + load))
         # A server with room to spare loses nothing by hoping for a short output.
-        decoding = (_LUCK + crowding * (1 - _LUCK)) * cost.steps * step
+        decoding = self._by_crowding(_LUCK, 1) * cost.steps * step
         ahead = sum(above.work for above in higher)
         own = level.flows[caller].work if (caller := request.origin.caller) in level.flows else 0
         own += cost.total

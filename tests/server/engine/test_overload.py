@@ -23,9 +23,9 @@ def capacity():
     return len(handles) / max(handle.latency() for handle in handles)
 
 
-def offer(load, deadline, callers=1, seconds=SECONDS):
+def offer(load, deadline, callers=1, seconds=SECONDS, engine=None):
     """Random arrivals. A caller leaves at its deadline, as gRPC's do."""
-    engine, rng = copying(), random.Random(1)
+    engine, rng = engine or copying(), random.Random(1)
     due, handles, pending = 0.0, [], []
     while (now := engine.clock()) < seconds or pending:
         while due <= min(now, seconds):
@@ -57,6 +57,19 @@ def test_an_overloaded_engine_stays_useful_and_refuses_at_once(load, deadline, c
     waits = sorted(handle.ended_at - handle.sent_at for handle in refused)
     assert waits[len(waits) // 2] < 0.03
     assert all(0 < handle.ending.outcome.retry_after <= 5 for handle in refused)
+
+
+@pytest.mark.parametrize("deadline", [5, 10])
+def test_when_a_full_engine_slows_down_it_does_not_start_what_it_will_not_finish(deadline):
+    engine = copying()
+
+    def slow_down(_):
+        engine.backend.now += 0.02 * (engine.clock() > deadline)
+
+    engine.backend.on_decode = slow_down
+    handles, answered = offer(2, deadline, seconds=2 * deadline, engine=engine)
+    unstarted = sum(bool(x.reason) and x.ending.started_at is None for x in handles)
+    assert len(handles) - unstarted - len(answered) <= 0.02 * len(answered)
 
 
 @pytest.mark.parametrize("deadline", [1, 10])
