@@ -13,7 +13,7 @@ from heedful_server.errors import Overloaded
 _CALM_SHARE, _CROWDED_SHARE, _CROWDED = 1.0, 0.7, 0.25
 _REFUSAL_MEMORY = 0.97  # the weight of the past in the share of requests that are refused
 _LUCK = 0.7  # A request is hopeless if it would be late even with this share of its expected steps.
-_MARGIN = 1.3  # In a crowd, one starts only with time for this many times its expected steps.
+_MARGIN = 1.3  # replaces _LUCK for a request that has not started, while many are being refused
 _STEP_MEMORY = 0.8  # the weight of the past in the average time of a step
 _RETRY_SECONDS = 0.05, 5  # the least and the most that a caller is told to wait
 _CONGESTED_SECONDS = 1  # after a refusal
@@ -50,7 +50,7 @@ class Admission:
     def is_hopeless(self, request: Request, length: int, now: float) -> bool:
         """Whether a request that has come to `length` tokens is too late to be worth its work.
 
-        In a crowd, a surer one can have the place of a request that has not started.
+        Under overload, one that has not started needs time to spare: others wait that have more.
         """
         if not request.refusable:
             return False

@@ -19,8 +19,7 @@ from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.lifecycle import link
-from heedful_server.lifecycle.garbage import collect_garbage_every
-from heedful_server.memory import give_back_memory
+from heedful_server.lifecycle.garbage import collect_garbage, collect_garbage_every
 from heedful_server.messages import ModelInfo, StepReport
 from heedful_server.monitoring.logs import start_log
 from heedful_server.monitoring.metrics import Metrics
@@ -114,8 +113,7 @@ class FrontEnd:
                 for key in unused:
                     catalog.forget(key)
                     self._link.send(link.Released(key))
-                gc.collect()
-                give_back_memory()
+                collect_garbage()
 
     def _receive(self, messages: list[Any]) -> None:
         for message in messages:
