@@ -1,11 +1,15 @@
-"""The language codes of the multilingual families, in the order of their ids, and their aliases."""
+"""The multilingual families' language codes, in the order of their ids, and as BCP 47 tags."""
 
 # ruff: noqa: SIM905
 
 import re
-from collections.abc import Iterable
+from functools import lru_cache
 
 import langcodes
+
+# In CLDR's table, regions of one language are at most this far apart, and other languages further.
+_SAME_LANGUAGE = 5
+_LONGEST_TAG = 35  # characters, which is the size that RFC 5646 asks programs to allow
 
 MBART = tuple(
     """
@@ -43,21 +47,30 @@ def short_code(code: str) -> str:
     return language
 
 
-def aliases(codes: Iterable[str]) -> dict[str, str]:
-    """From other spellings, in lower case and with hyphens, to a model's own codes.
+@lru_cache(maxsize=4096)
+def language_tag(code: str) -> str:
+    """Any family's code, or a locale's name, as a BCP 47 tag. Empty if it is none of them."""
+    if code in MBART_50:  # Its regions mean nothing: ar_AR is not the Arabic of Argentina.
+        return short_code(code)
+    try:
+        tag = langcodes.standardize_tag(code, macro=True) if len(code) <= _LONGEST_TAG else ""
+    except ValueError:
+        return ""
+    return tag if tag and langcodes.get(tag).language else ""
 
-    Of several codes for a language, the bare one means the one in its usual script.
-    """
 
-    def is_unusual(code: str) -> bool:
-        script = re.search("_([A-Z][a-z]{3})$", code)
-        if not (script and langcodes.tag_is_valid(short_code(code))):
-            return code != short_code(code)
-        return script[1] != langcodes.get(short_code(code)).maximize().script
+def nearest(wanted: str, codes: tuple[str, ...]) -> str | None:
+    """The code that is the same language, in a script that its readers use, and the nearest."""
+    return _nearest(wanted, codes) if len(wanted) <= _LONGEST_TAG else None
 
-    found: dict[str, str] = {}
-    for code in sorted(codes, key=is_unusual):
-        short, variety = short_code(code), code.partition("_")[2]
-        for alias in (code, short, f"{short}-{variety}"):
-            found.setdefault(alias.lower().replace("_", "-"), code)
-    return found
+
+@lru_cache(maxsize=1024)
+def _nearest(wanted: str, codes: tuple[str, ...]) -> str | None:
+    spellings = {code.lower().replace("_", "-"): code for code in codes}
+    if exact := spellings.get(wanted.lower().replace("_", "-")):
+        return exact
+    if not (tag := language_tag(wanted)):
+        return None
+    by_tag = {language_tag(code): code for code in reversed(codes) if language_tag(code)}
+    found = langcodes.closest_supported_match(tag, sorted(by_tag, key=len), _SAME_LANGUAGE)
+    return by_tag[found] if found else None

@@ -6,14 +6,15 @@ from functools import partial
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.framing import listing
+from heedful_model.tokenizer.language_codes import nearest
 from heedful_server.frontend.models import ServedModel
 
 
 def own_code(served: ServedModel, code: str) -> str:
-    """So that "de" serves for "de_DE" and "deu_Latn". One that is unknown stays as it is."""
+    """So that "de-CH" finds "de", "de_DE" or "deu_Latn". One that is unknown stays as it is."""
     if not code or code in served.tokenizer.languages:
         return code
-    return served.language_aliases.get(code[:20].lower().replace("_", "-"), code)
+    return nearest(code, served.language_codes) or code
 
 
 def use_own_codes(served: ServedModel, how: pb.InputOptions) -> None:

@@ -1,6 +1,5 @@
 """A model as the front end offers it: with its tokenizer, its limits and its queue."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -9,7 +8,6 @@ from heedful_model.alignment.calibration import Calibration, read_calibration, u
 from heedful_model.decoding.resolve import Limits
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import Tokenizer, load_tokenizer
-from heedful_model.tokenizer.language_codes import aliases
 from heedful_server.config import MAX_REQUEST_BYTES, MIB, Config
 from heedful_server.frontend.admission import Queue
 from heedful_server.messages import ModelInfo
@@ -22,7 +20,7 @@ _SOURCE_TOKENS, _NEW_TOKENS = 4096, 1024
 class ServedModel:
     info: ModelInfo
     tokenizer: Tokenizer
-    language_aliases: Mapping[str, str]
+    language_codes: tuple[str, ...]  # of sources and of targets
     calibration: Calibration
     queue: Queue
     limits: Limits
@@ -45,7 +43,7 @@ def serve_model(info: ModelInfo, config: Config, running: list[int]) -> ServedMo
     return ServedModel(
         info=info,
         tokenizer=tokenizer,
-        language_aliases=aliases(filter(None, chain(tokenizer.languages, *tokenizer.pairs))),
+        language_codes=tuple(sorted(set(chain(tokenizer.languages, *tokenizer.pairs)) - {""})),
         calibration=calibration_of(info, config),
         queue=Queue(config.max_queue, config.max_queue_mib * MIB // config.front_ends, running),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),

@@ -9,7 +9,7 @@ from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.tokenizer import load_tokenizer
-from heedful_model.tokenizer.language_codes import aliases
+from heedful_model.tokenizer.language_codes import M2M_100, MBART_50, nearest
 from heedful_server.frontend.languages import model_for
 from tests.local import DE, T5
 
@@ -70,17 +70,29 @@ def test_the_first_model_with_the_pair_answers(tiny, local):
         chosen("", "ja", [bart, t5])
 
 
-def test_a_bare_code_means_the_usual_script():
-    found = aliases(["zho_Hant", "zho_Hans", "deu_Latn", "arb_Arab", "pt_BR", "pt"])
-    asked = ["zh", "zh-hant", "de", "ar", "pt", "pt-br"]
-    assert [found[x] for x in asked] == [
-        "zho_Hans",
-        "zho_Hant",
-        "deu_Latn",
-        "arb_Arab",
-        "pt",
-        "pt_BR",
-    ]
+NLLB = "arb_Arab", "arz_Arab", "deu_Latn", "nob_Latn", "por_Latn", "zho_Hant", "zho_Hans"
+
+
+@pytest.mark.parametrize(
+    ("codes", "found"),
+    [
+        (NLLB, {"zh": "zho_Hans", "zh-hant": "zho_Hant", "zh-TW": "zho_Hant", "de": "deu_Latn"}),
+        (NLLB, {"zh-Hans": "zho_Hans", "pt-BR": "por_Latn", "ar": "arb_Arab", "no": "nob_Latn"}),
+        (MBART_50, {"pt-BR": "pt_XX", "zh-Hans": "zh_CN", "es-419": "es_XX", "ar-SA": "ar_AR"}),
+        (MBART_50, {"EN-xx": "en_XX", "de_CH": "de_DE", "fil": "tl_XX", "iw": "he_IL"}),
+        (M2M_100["m2m100"], {"pt-BR": "pt", "zh-Hans-CN": "zh", "nb-NO": "no", "deu_Latn": "de"}),
+        (("pt_BR", "pt", "fr_CA"), {"pt": "pt", "pt-br": "pt_BR", "fr": "fr_CA"}),
+        # A neighbour that many speakers can read is still another language.
+        (("de", "nl", "hr", "zh"), dict.fromkeys(["lb", "af", "bs", "zh-Hant", "und", "?", "x-a"])),
+    ],
+)
+def test_a_tag_finds_the_nearest_code_of_the_same_language(codes, found):
+    assert {wanted: nearest(wanted, codes) for wanted in found} == found
+
+
+def test_a_tag_with_a_region_is_served(client):
+    result = client.generate(HOUSE, source_language="en-GB", target_language="de-DE")
+    assert result.text == "Das Haus ist klein."
 
 
 @pytest.mark.parametrize("beams", [1, 3])
