@@ -1,18 +1,20 @@
 """Runs a source, as it is or changed, and judges what comes of it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.tokenizer import Source
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.review import check
+from heedful_server.review.capitals import in_ordinary_case
 from heedful_server.review.evidence import Evidence, Finding
+from heedful_server.review.prose import is_prose
 
 T = TypeVar("T")
 
@@ -53,10 +55,25 @@ class Trial:
     parsed: ParsedRequest
     task: pb.Task.ValueType
 
-    def judge(self, output: pb.Hypothesis, source: Source | None = None) -> Verdict:
-        evidence = Evidence.of(
-            source or self.parsed.source, output, self.task, is_own=self.parsed.generates
-        )
+    @cached_property
+    def text(self) -> str:
+        """The source, without any instruction that it begins with."""
+        return self.parsed.source.text[self.parsed.source.start :]
+
+    @cached_property
+    def is_prose(self) -> bool:
+        return is_prose(self.text, self.served.tokenizer)
+
+    @cached_property
+    def ordinary_text(self) -> str | None:
+        """For a text in capitals that is being translated, the same in ordinary case."""
+        if self.task != pb.TASK_TRANSLATE or not self.is_prose:
+            return None
+        return in_ordinary_case(self.text, self.served.tokenizer)
+
+    def judge(self, output: pb.Hypothesis) -> Verdict:
+        evidence = Evidence.of(self.parsed.source, output, self.task, is_own=self.parsed.generates)
+        evidence = replace(evidence, is_prose=self.is_prose, is_shouted=bool(self.ordinary_text))
         return Verdict(evidence, check.findings(evidence), check.doubt(evidence))
 
     async def compute(self, work: Callable[[], T]) -> T:

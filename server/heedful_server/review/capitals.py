@@ -1,31 +1,63 @@
-"""Text in capitals, which a model cuts into pieces that mean little to it."""
+"""Text in capitals, which a model cuts into pieces that mean little to it, and acronyms."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
 
+from heedful_model.tokenizer import Tokenizer
 from heedful_model.tokenizer.codec import Span
 
 _WORD = re.compile(r"[^\W\d_]+")
 _OPENING = re.compile(r"(?:^|[.!?]\s)\W*\w|\bi\b(?=[\s'’])")
-_MOST, _LEAST_LETTERS = 0.6, 7  # so that "NASA, EU" is left alone
+_MOST = 0.6  # of a text's letters
+_LEAST_LETTERS = 7  # in capitals, so that "POST" is left alone
 _LEAST_RUN = 3  # words in a row, in a text that is otherwise ordinary
+LONGEST_ACRONYM = 6  # letters
+_SAMPLE = 16  # words, which are enough to tell shouting from a list of acronyms
 
 
-def in_ordinary_case(text: str) -> str | None:
-    """None if it is so already. Each character keeps its place."""
-    if not (spans := list(shouted(text))):
+def in_ordinary_case(text: str, tokenizer: Tokenizer) -> str | None:
+    """None if it is so already, or its capitals are acronyms. Each character keeps its place."""
+    spans = [span for span in _in_capitals(text) if are_words(text[slice(*span)], tokenizer)]
+    if not spans:
         return None
     characters = list(text)
-    for start, end in spans:
-        characters[start:end] = (x.lower() if len(x.lower()) == 1 else x for x in text[start:end])
+    for word in (word for span in spans for word in _WORD.finditer(text, *span)):
+        # The model reads an acronym best as it is, if its vocabulary has it whole.
+        if _pieces(word[0], tokenizer) > 1 or _is_word(word[0], tokenizer):
+            characters[slice(*word.span())] = (
+                x.lower() if len(x.lower()) == 1 else x for x in word[0]
+            )
     for opening in _OPENING.finditer("".join(characters)):
         characters[opening.end() - 1] = text[opening.end() - 1]
     return "".join(characters)
 
 
-def shouted(text: str) -> Iterator[Span]:
-    """The stretches that are in capitals for emphasis, and not as abbreviations."""
+def with_acronyms(output: str, source: str, tokenizer: Tokenizer) -> str:
+    """Gives their capitals back to the acronyms that were copied, and to the words beside them."""
+    words = _WORD.findall(source)
+    copied = set(_WORD.findall(output.lower()))
+    is_acronym = [
+        word.isupper()
+        and word.lower() in copied
+        and (not _is_word(word, tokenizer) or (len(word) > 2 and _pieces(word, tokenizer) == 1))
+        for word in words
+    ]
+    spellings = {
+        word.lower(): word
+        for i, word in enumerate(words)
+        if is_acronym[i] or (len(word) > 2 and any(is_acronym[max(0, i - 1) : i + 2]))
+    }
+
+    def spelled(word: re.Match[str]) -> str:
+        own = spellings.get(word[0].lower(), "")
+        return own if own.isupper() and len(own) == len(word[0]) else word[0]
+
+    return _WORD.sub(spelled, output)
+
+
+def _in_capitals(text: str) -> Iterator[Span]:
+    """The stretches that are in capitals, and too long to be one abbreviation."""
     words = list(_WORD.finditer(text))
     letters = sum(len(word[0]) for word in words if word[0].isupper())
     if letters >= max(_LEAST_LETTERS, _MOST * sum(len(word[0]) for word in words)):
@@ -40,3 +72,25 @@ def shouted(text: str) -> Iterator[Span]:
             and not re.search("[,./]", text[start:end])
         ):
             yield start, end
+
+
+def are_words(capitals: str, tokenizer: Tokenizer) -> bool:
+    """Whether most of this is ordinary words, as SAVE CHANGES is and REST API is not."""
+    words = _WORD.findall(capitals)[:_SAMPLE]
+    ordinary = sum(len(word) for word in words if _is_word(word, tokenizer))
+    return ordinary > _MOST * sum(map(len, words))
+
+
+def _is_word(word: str, tokenizer: Tokenizer) -> bool:
+    """The vocabulary serves as a dictionary, since it has a common word whole."""
+    if len(word) == 1:
+        return True
+    forms = _pieces(word.lower(), tokenizer), _pieces(word.capitalize(), tokenizer)
+    if len(word) > LONGEST_ACRONYM:
+        return 2 * min(forms) <= len(word)
+    return min(forms) == 1 and max(forms) <= _pieces(word, tokenizer)
+
+
+def _pieces(word: str, tokenizer: Tokenizer) -> int:
+    runs = tokenizer.word_runs(word)
+    return len(runs[0]) if runs else len(word)

@@ -8,7 +8,7 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_server.review.coverage import additions, omissions
 from heedful_server.review.evidence import Evidence, Finding, Side
 from heedful_server.review.numbers import changed_numbers
-from heedful_server.review.wording import copies, repetitions
+from heedful_server.review.wording import copied_capitals, copies, repetitions
 
 _CHECKS: dict[int, list[Callable[[Evidence], Iterator[Finding]]]] = {
     pb.TASK_TRANSLATE: [omissions, additions, changed_numbers, repetitions, copies],
@@ -18,6 +18,7 @@ _CHECKS: dict[int, list[Callable[[Evidence], Iterator[Finding]]]] = {
 # The three signals fail in different places. Each weight is one over its signal's standard
 # deviation, on translations of mixed quality.
 _SUPPORT, _SURPRISE, _REPEATS = 5.5, 2.2, 16
+_CAPITALS = 5  # offsets the firm links and likely tokens of a text in capitals that was copied
 _USUAL_SUPPORT = 0.6
 _EVEN_ODDS, _STEEPNESS = 0.3, 1.5  # They place the risk on its scale, and change no order.
 
@@ -46,6 +47,8 @@ def doubt(evidence: Evidence) -> float:
     signals = (
         _SURPRISE * math.sqrt(fmean(evidence.surprise)) - _SUPPORT * support + _REPEATS * repeats
     )
+    if evidence.task == pb.TASK_TRANSLATE:
+        signals += _CAPITALS * copied_capitals(evidence)
     return _STEEPNESS * (signals - _EVEN_ODDS)
 
 

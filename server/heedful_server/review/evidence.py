@@ -77,6 +77,8 @@ class Evidence:
     task: pb.Task.ValueType
     is_own: bool  # whether this model chose the output, and did not only score it
     is_cut: bool  # by the length limit
+    is_prose: bool = True  # whether the source is, and so must not be copied
+    is_shouted: bool = False  # whether the source has ordinary words in capitals
 
     @classmethod
     def of(
@@ -104,6 +106,14 @@ class Evidence:
             is_own,
             is_own and output.finish_reason == pb.FINISH_REASON_LENGTH,
         )
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the output is the source again, apart from case, spaces and punctuation."""
+        source, target = (
+            "".join(x.text for x in side.words) for side in (self.source, self.target)
+        )
+        return source == target
 
     def surprise_at(self, span: Span) -> list[float]:
         """Of the tokens that write this part of the output."""

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from itertools import product
 
 from heedful.v1 import inference_pb2 as pb
@@ -14,12 +15,13 @@ from heedful_model.segmentation.sentences import halves
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.review import edits
-from heedful_server.review.attempts import Attempt, Trial
-from heedful_server.review.capitals import in_ordinary_case
+from heedful_server.review.attempts import Attempt, Trial, Verdict
+from heedful_server.review.capitals import with_acronyms
 from heedful_server.review.citations import sentence_spans
 
 _BEAMS = 4
 _MARGIN = 0.3  # of doubt, by which a later attempt must be better
+_PLAIN_FAULTS = {pb.WARNING_KIND_NUMBER, pb.WARNING_KIND_UNTRANSLATED}
 _SHORT, _DOUBTFUL = 12, -1  # words; and doubt, which is a risk of 0.27
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _DASH = re.compile(r"^[-–—](?!\d)\s*")  # not a minus sign
@@ -28,24 +30,31 @@ _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”�
 
 async def repair(trial: Trial, first: Attempt) -> tuple[Attempt, str]:
     """The best attempt, and the method that gave it. That is empty for the first."""
-    source = trial.parsed.source
-    best, method, text = first, "", source.text[source.start :]
-    if trial.task == pb.TASK_TRANSLATE and (ordinary := in_ordinary_case(text)):
-        text = ordinary
-        with suppress(InputError):
-            # Capitals are cut into pieces that the model copies with confidence: no contest.
-            best, method = await _attempt(trial, trial.read(text)), "case"
-            trial.pipeline.release(trial.call, first.reply.requests)
-            first = best
+    if first.verdict.evidence.is_copy and not trial.is_prose:
+        return first, ""
+    best, method, text, ordinary = first, "", trial.text, trial.ordinary_text
     for name, retry in _METHODS.items():
-        if not _is_worth_a_try(trial, first, best, name):
+        if not (ordinary if name == "case" else _is_worth_a_try(trial, first, best, name)):
             continue
         with suppress(InputError):  # The changed request passes a limit that the first kept.
-            if other := await retry(trial, text):
-                if other.verdict.cost < best.verdict.cost - _MARGIN:
+            if other := await retry(trial, ordinary or text):
+                if _is_better(other.verdict, best.verdict):
                     best, other, method = other, best, name
                 trial.pipeline.release(trial.call, other.reply.requests)
+    for output in best.result.hypotheses if ordinary and method else ():
+        restore = partial(with_acronyms, output.text, text, trial.served.tokenizer)
+        output.text = await trial.compute(restore)
     return best, method
+
+
+def _is_better(new: Verdict, old: Verdict) -> bool:
+    """A model is surest of itself when it copies, so less doubt is not enough."""
+    if (new.faults - old.faults) & _PLAIN_FAULTS:
+        return False
+    is_copied = new.evidence.is_copy and new.evidence.is_prose
+    if is_copied and (old.evidence.is_copy or pb.WARNING_KIND_ADDITION not in old.faults):
+        return False  # A name may be copied, but only in place of an invention.
+    return new.cost < old.cost - _MARGIN
 
 
 def _is_worth_a_try(trial: Trial, first: Attempt, best: Attempt, method: str) -> bool:
@@ -146,8 +155,8 @@ def _append(joined: pb.Result, piece: pb.Result) -> None:
     joined.MergeFrom(piece)
 
 
-async def _attempt(trial: Trial, parsed: ParsedRequest) -> Attempt:
-    result, reply = await trial.run(parsed)
+async def _as_it_is(trial: Trial, text: str) -> Attempt:
+    result, reply = await trial.run(trial.read(text))
     edits.move_source(result, edits.shifted(trial.parsed.source.start))
     return await _judged(trial, result, reply)
 
@@ -157,6 +166,7 @@ async def _judged(trial: Trial, result: pb.Result, reply: Reply) -> Attempt:
 
 
 _METHODS: dict[str, Callable[[Trial, str], Awaitable[Attempt | None]]] = {
+    "case": _as_it_is,  # Every method is given the text in ordinary case.
     "beams": _more_beams,
     "dash": _after_a_dash,
     "quotes": _in_quotes,

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.review.capitals import shouted
 from heedful_server.review.evidence import Evidence, Finding, Word
 
 _LEAST_REPEATS, _REPEATED_SHARE = 3, 0.2  # of the output's words, beyond what the source explains
@@ -23,16 +22,27 @@ def repetitions(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(pb.WARNING_KIND_REPETITION, message, target=span)
 
 
+def copied_capitals(evidence: Evidence) -> float:
+    """The share of the output that is a shouted source's own words, still in capitals."""
+    source, target = evidence.source, evidence.target
+    if not evidence.is_shouted:
+        return 0
+    copied = (word for word in target.words if word.text in source.vocabulary)
+    letters = sum(word.letters for word in copied if target.text[slice(*word.span)].isupper())
+    return letters / max(1, target.letters)
+
+
 def copies(evidence: Evidence) -> Iterator[Finding]:
+    if not evidence.is_prose:
+        return
     source, target = evidence.source, evidence.target
     follows = {(a.text, b.text) for a, b in zip(source.words, source.words[1:], strict=False)}
-    is_shouted = any(shouted(source.text[slice(*source.extent)]))
     pairs = zip(target.words, target.words[1:], strict=False)
     for is_copied, group in groupby(pairs, key=lambda x: (x[0].text, x[1].text) in follows):
         firsts, seconds = zip(*group, strict=True)
         run: list[Word] = [firsts[0], *seconds]
         spellings = [target.text[slice(*word.span)] for word in run if word.letters > 1]
-        plain = sum(x.islower() or (is_shouted and x.isupper()) for x in spellings)
+        plain = sum(x.islower() or (evidence.is_shouted and x.isupper()) for x in spellings)
         is_most = sum(word.letters for word in run) >= _COPIED_SHARE * target.letters
         is_whole = len(run) == len(target.words) == len(source.words)
         is_long = plain >= _COPIED_RUN or (is_most and plain >= _LEAST_PLAIN_WORDS)

@@ -6,9 +6,15 @@ import numpy as np
 import pytest
 
 from heedful_server.review.capitals import in_ordinary_case
-from tests.local import DE
+from heedful_server.review.prose import is_prose
+from tests.local import DE, T5
 
 LOST_SENTENCE = "Kerr and Bloom have been married since 2010. Their son Flynn was born in 2011."
+
+
+@pytest.fixture
+def tokenizer(local):
+    return local(T5, "int8").tokenizer
 
 
 def links(result):
@@ -58,6 +64,41 @@ def test_capitals_get_the_meaning_of_ordinary_case(client):
     assert (loud.text, loud.repair.method) == (calm.text, "case+letters")
 
 
+@pytest.mark.parametrize(
+    "source", ["REST API", "IBAN / BIC", "MM/DD/YYYY", "HTTP GET", "SWIFT CODE", "PDF, DOCX, XLSX"]
+)
+def test_a_copy_of_acronyms_or_a_pattern_is_not_repaired(source, client):
+    result = client.generate(source, prefix=DE, repair=True)
+    assert (result.text, result.repair) == (source, None)
+
+
+def test_an_acronym_keeps_its_capitals_among_words_that_lose_them(client):
+    assert client.generate("SAVE AS PDF", prefix=DE, repair=True).text == "Speichern als PDF"
+
+
+def test_half_a_copy_of_capitals_does_not_beat_a_translation(client):
+    result = client.generate("SHE HAS A HOUSE, BUT NO GARDEN OR GARAGE.", prefix=DE, repair=True)
+    assert result.text.startswith("Sie hat ein Haus")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["REST API", "MMMM D, YYYY", "yyyy-MM-dd'T'HH:mm:ss", "EEE, MMM d 'at' h:mm a", "Do MMMM"],
+        *["dd/mm/yyyy", "YYYYMMDD", "maxWidth", "12px", "SKU-1234", "x < y", "A4"],
+    ],
+)
+def test_codes_and_patterns_are_not_prose(text, tokenizer):
+    assert not is_prose(text, tokenizer)
+
+
+@pytest.mark.parametrize(
+    "text", ["No", "add", "Do it", "SAVE CHANGES", "Use MM/DD/YYYY", "12-year-old", "出", "Да"]
+)
+def test_any_word_is_prose(text, tokenizer):
+    assert is_prose(text, tokenizer)
+
+
 def test_a_good_output_stays_and_one_past_repair_keeps_its_warning(client):
     good = client.generate("I am a student.", prefix=DE, repair=True)
     assert (good.text, good.repair) == ("Ich bin Student.", None)
@@ -95,16 +136,19 @@ def test_a_documents_warnings_are_placed_in_the_whole(client):
     [
         ("STOP. I SAID STOP!", "Stop. I said stop!"),
         ("Please DO NOT FEED the NASA dogs.", "Please do not feed the NASA dogs."),
+        ("THE EU LEADERS MET TODAY", "The EU leaders met today"),
+        ("REST API", None),
+        ("Use the AWS IAM CLI here.", None),
         ("NASA and the EU, UK, USA met.", None),
         ("NASA", None),
     ],
 )
-def test_only_shouting_is_put_in_ordinary_case(text, ordinary):
-    assert in_ordinary_case(text) == ordinary
+def test_only_shouting_is_put_in_ordinary_case(text, ordinary, tokenizer):
+    assert in_ordinary_case(text, tokenizer) == ordinary
 
 
-def test_ordinary_case_moves_no_character():
+def test_ordinary_case_moves_no_character(tokenizer):
     rng = random.Random(0)
     for _ in range(300):
-        text = "".join(rng.choices("ABCDEFİẞΣǄ ßa.", k=30))
-        assert len(in_ordinary_case(text) or text) == len(text)
+        text = "".join(rng.choices([*"ABCDEFİẞΣǄ ßa.", *[" OPEN ", " WINDOW "] * 8], k=30))
+        assert len(in_ordinary_case(text, tokenizer) or text) == len(text)
