@@ -16,7 +16,9 @@ Ids: TypeAlias = Sequence[int] | IntegerArray
 TextOrIds: TypeAlias = str | Ids
 Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
 Task: TypeAlias = Literal["translate", "summarize", "other"]
-Format: TypeAlias = Literal["text", "html", "xml", "markdown", "srt", "vtt", "po", "json"]
+Format: TypeAlias = Literal[
+    "text", "html", "xml", "markdown", "srt", "vtt", "po", "json", "xliff", "android"
+]
 FilePath: TypeAlias = str | os.PathLike[str]
 
 

@@ -11,7 +11,7 @@ import click
 
 from heedful._display.terminal import progress_bar
 from heedful.cli import flags, reading
-from heedful.cli.lines import LINE_ERRORS
+from heedful.cli.lines import is_own_fault
 from heedful.cli.survey import Survey
 from heedful.cli.writing import note, open_output
 from heedful.client import Client
@@ -62,6 +62,7 @@ def calibrate(
         if survey.anchors < _FEWEST_ANCHORS:
             raise click.ClickException(f"found {found}, and need {_FEWEST_ANCHORS}; {advice}.")
         [model] = (model for model in client.models() if model.name == survey.model)
+        output.results += 1
         output.write_exactly(survey.calibration(model))
     if survey.anchors < _ENOUGH_ANCHORS:
         note(f"Warning: found only {found}; for a surer choice, {advice}.")
@@ -83,7 +84,7 @@ def _survey(client: Client, sources: dict[int, str], options: dict[str, Any]) ->
         for (number, source), outcome in zip(sources.items(), outcomes, strict=True):
             if not isinstance(outcome, HeedfulError):
                 survey.add(source, outcome)
-            elif isinstance(outcome, LINE_ERRORS):
+            elif is_own_fault(outcome):
                 failure = outcome
                 note(f"Warning: skipped line {number}: {outcome}")
             else:

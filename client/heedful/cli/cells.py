@@ -20,8 +20,7 @@ from heedful.client import Client
 from heedful.errors import HeedfulError
 from heedful.results import Document
 
-_JSON_EXTENSIONS = ".jsonl", ".ndjson", ".json"
-EXTENSIONS = ".csv", ".tsv", ".jsonl", ".ndjson"
+_JSON_EXTENSIONS = "jsonl", "ndjson", "json"
 _BURST = 10_000  # rows that are parsed at once
 _MOST_THREADS = 256
 
@@ -33,7 +32,7 @@ def read_table(
     text, extension = reading.whole(data := file.read(), encoding), reading.extension(file)
     if extension in _JSON_EXTENSIONS or re.match(r'\s*(\[\s*)?\{\s*"', text):
         return JsonLines(text, field, output_field)
-    usual = "\t" if extension == ".tsv" else ","
+    usual = "\t" if extension == "tsv" else ","
     return Columns(text, field, output_field, usual, reading.mark_for(data, encoding))
 
 

@@ -4,21 +4,11 @@ import io
 import re
 from typing import Any
 
+from heedful._shared.file_types import format_of
 from heedful.cli import reading
 from heedful.cli.report import Report
 from heedful.cli.writing import note
 from heedful.client import Client
-from heedful.options import Format
-
-FORMATS: dict[str, Format] = {
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
-    **dict.fromkeys((".md", ".markdown"), "markdown"),
-    **dict.fromkeys((".po", ".pot"), "po"),
-    ".xml": "xml",
-    ".srt": "srt",
-    ".vtt": "vtt",
-    ".json": "json",
-}
 
 _DECLARED_ENCODING = re.compile(
     r"""(<\?xml[^<>]*?encoding\s*=\s*["']|<meta\s[^<>]*?charset\s*=\s*["']?)[\w.-]+""",
@@ -44,7 +34,7 @@ def run_document(
         if source.isatty():
             note("Type the document. Ctrl-D ends.")
         if not options["format"] and options["split"] != "parts":  # Parts have no markup.
-            options = options | {"format": FORMATS.get(reading.extension(source))}
+            options = options | {"format": format_of(reading.extension(source))}
         text, mark = _as_utf_8(source.read(), encoding, options["format"])
     document = client.generate_document(text, **options)
     report.add(document, text=mark + document.text, source=text)
@@ -52,13 +42,13 @@ def run_document(
         note(_BY_SENTENCE)
 
 
-def _as_utf_8(data: bytes, encoding: str | None, format: Format | None) -> tuple[str, str]:
+def _as_utf_8(data: bytes, encoding: str | None, format: str | None) -> tuple[str, str]:
     """The text, which declares no encoding that it has left, and the mark for its output.
 
     Browsers and video players may take a file with no byte-order mark for a legacy encoding.
     """
     text, mark = reading.whole(data, encoding), reading.mark_for(data, encoding)
-    if mark and format in ("html", "xml"):
+    if mark and format in ("html", "xml", "xliff", "android"):
         head = _DECLARED_ENCODING.sub(_declare_utf_8, text[:2048])
         text = head + text[2048:]
     return text, mark if format in ("html", "srt") else ""

@@ -1,15 +1,18 @@
 """`heedful generate`."""
 
 import io
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from heedful._shared import file_types
 from heedful.cli import cells, flags, reading
-from heedful.cli.documents import FORMATS, run_document
+from heedful.cli.documents import run_document
 from heedful.cli.glossary import read_glossary
 from heedful.cli.job import open_report, review_options
+from heedful.cli.languages import direction_of
 from heedful.cli.lines import run_lines
 from heedful.cli.report import Report
 from heedful.cli.writing import as_line, note
@@ -110,12 +113,14 @@ def generate(
     if glossary:
         if any(x and x.exists() and x.samefile(glossary) for x in (path, page)):
             raise click.UsageError("--output or --report is the glossary; name another file.")
-        options["glossary"] = read_glossary(glossary, options)
-    if not (isinstance(source, str) or field):
-        _note_kind_of_file(reading.extension(source), document)
+        options["glossary"] = read_glossary(glossary, partial(direction_of, client, options))
+    if not (isinstance(source, str) or field or format or split == "parts"):
+        _check_kind_of_file(reading.extension(source), document)
+    if not (document or field):
+        format = None  # Lines are text already, so a run may gain the flag and still be resumed.
 
     layout, terms = {"split": split, "format": format}, options.get("glossary")
-    with open_report(source, path, page, resume, as_json, glossary=terms) as report:
+    with open_report(source, path, page, resume, as_json, glossary=terms, format=format) as report:
         if field and not isinstance(source, str):
             table = cells.read_table(source, encoding, field, output_field)
             as_documents = document or any(layout.values())
@@ -129,6 +134,8 @@ def generate(
 
 
 def _check_flags(given: dict[str, Any]) -> None:
+    if given["format"] == "text":  # It only says to pay no heed to the extension.
+        given = given | {"format": None}
     for name, needed in _NEEDS.items():
         if given[name] and not any(given[other] for other in needed):
             raise click.UsageError(f"--{name.replace('_', '-')} needs --{' or --'.join(needed)}.")
@@ -136,11 +143,20 @@ def _check_flags(given: dict[str, Any]) -> None:
         raise click.UsageError("The name of a field cannot be empty.")
 
 
-def _note_kind_of_file(extension: str, document: bool) -> None:
-    if extension in cells.EXTENSIONS:
-        taken = "the whole file is prose" if document else "each whole line is a source"
-        note(f"Note: {taken}. For one column of a table, add --field NAME.")
-    elif extension in FORMATS and not document:
+def _check_kind_of_file(extension: str, document: bool) -> None:
+    """Refuses a file whose keys and code would be taken for prose."""
+    forced = "To take all of it for prose, add --format text."
+    if tool := file_types.CONVERTERS.get(extension):
+        raise click.ClickException(
+            f"a .{extension} file is not plain text, and Heedful cannot read its format. Turn it"
+            f" into XLIFF or PO with {tool}, and translate that. {forced}"
+        )
+    if extension in file_types.TABLES:
+        column = "For one column of a table, add --field NAME."
+        if document:
+            raise click.ClickException(f"a .{extension} file is not plain text. {column} {forced}")
+        note(f"Note: each whole line is a source. {column}")
+    elif file_types.format_of(extension) and not document:
         note("Note: each whole line is a source. To keep the file's markup, add --document.")
 
 

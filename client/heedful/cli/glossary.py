@@ -1,54 +1,29 @@
 """Reads the CSV or TSV file of --glossary."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import click
 
 from heedful.cli import reading
+from heedful.cli.glossary_header import columns_named
+from heedful.cli.languages import Direction, is_same_language
 from heedful.cli.tables.delimited import Malformed, rows, value
 from heedful.cli.writing import note
 
 _Line: TypeAlias = tuple[int, list[str]]  # its number, and its cells up to the last full one
 
-# The names that mark a row as a header. The first of each group stands for it.
-_NAMES = (
-    "source src term terms original from",
-    "target tgt translation translations to",
-    "ar arabic",
-    "cs czech čeština",
-    "da danish dansk",
-    "de german deutsch",
-    "en english englisch anglais inglés",
-    "es spanish español",
-    "fi finnish suomi",
-    "fr french français",
-    "hi hindi",
-    "it italian italiano",
-    "ja japanese 日本語",
-    "ko korean 한국어",
-    "nl dutch nederlands",
-    "pl polish polski",
-    "pt portuguese português",
-    "ro romanian română",
-    "ru russian русский",
-    "sv swedish svenska",
-    "tr turkish türkçe",
-    "uk ukrainian українська",
-    "zh chinese 中文",
-)
-_MEANINGS = {name: group.split()[0] for group in _NAMES for name in group.split()}
-_QUALIFIER = re.compile(r"[ _-]*(terms?|text|language|\(.*\))$|(?<=^\w\w)[_-]\w{2,4}$")
+_TWO_CODES = re.compile(r"[a-z]{2}(?:-\w+)?,[a-z]{2}(?:-\w+)?", re.IGNORECASE)
 
 
-def read_glossary(path: Path, options: dict[str, Any]) -> dict[str, str]:
-    """The languages in `options` choose the columns, if a header names them."""
+def read_glossary(path: Path, direction: Callable[[], Direction]) -> dict[str, str]:
+    """`direction` is asked only if the file names languages."""
     try:
-        lines = _lines(reading.whole(path.read_bytes(), None))
-        return _terms(lines, options["source_language"] or "", options["target_language"] or "")
+        return _terms(_lines(reading.whole(path.read_bytes(), None)), direction)
     except reading.EncodingError as error:
         cause = f"{error.fault}. Save it as CSV in UTF-8."
     except click.ClickException as error:
@@ -76,16 +51,16 @@ def _rows_split(text: str, separator: str) -> int:
     return count
 
 
-def _terms(lines: list[_Line], source_language: str, target_language: str) -> dict[str, str]:
+def _terms(lines: list[_Line], direction: Callable[[], Direction]) -> dict[str, str]:
     # Titles, which have one cell, may stand above a header.
     first = next((at for at, (_, cells) in enumerate(lines) if len(cells) > 1), None)
     columns, width = (0, 1), 2
     if first is not None:
         number, cells = lines[first]
         width = len(cells)
-        if not _ends_in_codes(lines[first:]) and (
-            named := _columns(cells, source_language, target_language)
-        ):
+        if _ends_in_codes(lines[first:]):
+            lines = _in_direction(lines[first:], direction())
+        elif named := columns_named(cells, direction):
             columns, lines = named, lines[first + 1 :]
             names = " to ".join(repr(cells[i]) for i in named)
             note(f"Note: line {number} of the glossary is its header, read as {names}.")
@@ -114,28 +89,16 @@ def _terms(lines: list[_Line], source_language: str, target_language: str) -> di
 
 def _ends_in_codes(lines: list[_Line]) -> bool:
     """Whether every row has its two languages after its terms, as in a glossary for DeepL."""
-    return all(re.fullmatch(r"\w\w,\w\w", ",".join(cells[2:])) for _, cells in lines)
+    return all(_TWO_CODES.fullmatch(",".join(cells[2:])) for _, cells in lines)
 
 
-def _columns(cells: list[str], source: str, target: str) -> tuple[int, int] | None:
-    """Of the terms and of their translations, if the row is a header."""
-    source, target = _bare(source), _bare(target)
-    meanings = _MEANINGS | {code: code for code in (source, target) if code}
-    named: dict[str, int] = {}
-    for index, cell in enumerate(cells):
-        if meaning := meanings.get(_bare(cell)):
-            named.setdefault(meaning, index)
-    if len(named) < 2:
-        return None
-    right = named.pop(target if target in named else "target", None)
-    left = named.pop(source if source in named else "source", None)
-    rest = [*named.values()]
-    left = rest.pop(0) if left is None else left
-    if right is None and len(rest) > 1:
-        raise click.ClickException("it has several languages; choose one with --target-language.")
-    return left, rest[0] if right is None else right
+def _in_direction(lines: list[_Line], wanted: Direction) -> list[_Line]:
+    """The rows whose two codes are those of this run."""
 
+    def fits(codes: list[str]) -> bool:
+        return all(not x or is_same_language(x, y) for x, y in zip(wanted, codes, strict=True))
 
-def _bare(name: str) -> str:
-    """Such as "source" for "Source term", and "de" for "de-DE"."""
-    return _QUALIFIER.sub("", name.casefold()) or name.casefold()
+    if found := [line for line in lines if fits(line[1][2:])]:
+        return found
+    has = " to ".join(map(repr, lines[0][1][2:]))
+    raise click.ClickException(f"its terms are from {has}, which are not this run's languages.")

@@ -11,21 +11,27 @@ from heedful._display.terminal import progress_bar
 from heedful.cli import reading
 from heedful.cli.report import Report
 from heedful.cli.writing import as_line
-from heedful.errors import (
-    DeadlineExceededError,
-    HeedfulError,
-    InternalError,
-    InvalidArgumentError,
-    ResourceExhaustedError,
-)
+from heedful.errors import HeedfulError, InvalidArgumentError, ResourceExhaustedError
 from heedful.results import Document, Result
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Result | Document)
 Send: TypeAlias = Callable[[list[T]], Generator[R | HeedfulError, None, None]]
 
-# These can be specific to one line. Any other error would hit every line, and ends the run.
-LINE_ERRORS = (InvalidArgumentError, DeadlineExceededError, ResourceExhaustedError, InternalError)
+_FAULTS_OF_OPTIONS = "INVALID_OPTION", "INVALID_ATTENTION", "UNKNOWN_LANGUAGE"
+_FAULTS_OF_PASSES = "NON_FINITE_LOGITS", "OUT_OF_DEVICE_MEMORY"  # which the line had to itself
+
+
+def is_own_fault(error: HeedfulError) -> bool:
+    """Whether it lies in the line, which would then fail at any time, while others would not.
+
+    Any other error must end the run, or it would cost lines that have nothing wrong with them.
+    """
+    if isinstance(error, InvalidArgumentError):
+        return error.reason not in _FAULTS_OF_OPTIONS
+    if isinstance(error, ResourceExhaustedError):  # gRPC gives no reason, and only these words.
+        return not error.reason and "larger than max" in str(error)
+    return error.reason in _FAULTS_OF_PASSES
 
 
 class Record(NamedTuple, Generic[T]):
@@ -81,7 +87,7 @@ def run_records(
                         report.add(source, line, fill(None))
                     elif not isinstance(outcome := next(outcomes), HeedfulError):
                         report.add(outcome, line, fill(describe(source, outcome)))
-                    elif isinstance(outcome, LINE_ERRORS):
+                    elif is_own_fault(outcome):
                         report.add(outcome, line, fill(None))
                     else:
                         raise outcome

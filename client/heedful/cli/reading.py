@@ -14,7 +14,7 @@ from typing import cast
 import click
 
 from heedful._shared.encoding import encoding_of
-from heedful.cli.writing import is_same_file
+from heedful.cli.writing import is_same_file, is_standard_output
 
 _BAD = "\udcff"  # stands for undecodable bytes, so that their line can be found; no text holds it
 
@@ -58,6 +58,11 @@ def input_file(file: io.BufferedReader | None, output: Path | None) -> io.Buffer
     file = file or cast(io.BufferedReader, sys.stdin.buffer)
     if is_same_file(output, file):
         raise click.UsageError("--output is the input file; name another.")
+    # What the command appended to its own input, it would read in turn, for ever.
+    if is_same_file(file, sys.stderr) or (
+        is_standard_output(output) and is_same_file(file, sys.stdout)
+    ):
+        raise click.UsageError("The output is redirected to the input file; name another.")
     return file
 
 
@@ -75,8 +80,8 @@ def is_regular(file: io.BufferedReader) -> bool:
 
 
 def extension(file: io.BufferedReader) -> str:
-    """Such as ".csv". Standard input has none."""
-    return Path(str(getattr(file, "name", ""))).suffix.lower()
+    """Such as "csv". Standard input has none."""
+    return Path(str(getattr(file, "name", ""))).suffix.lower()[1:]
 
 
 def count_lines(file: io.BufferedReader, encoding: str | None) -> int:

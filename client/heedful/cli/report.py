@@ -38,7 +38,9 @@ class Report:
     ) -> None:
         self.output, self.as_json = output, as_json
         self._state, self._page, self._cite = state, page, cite
-        self._kinds, self._caveats = Counter[str](), set[str]()
+        self._caveats = set[str]()
+        self._kinds = Counter[str]()  # of the outputs' warnings
+        self._own_kinds = Counter[str]()  # of the warnings that belong to no output
         self._outputs = self._warned = self._repaired = 0
         self.resumed = state.records if state else 0  # how many outcomes need not be added again
         self._is_replaying = True
@@ -57,7 +59,10 @@ class Report:
         if self._state and line:
             self._state.add(outcome, line, text)
         # Counted first, so that an interruption cannot find a line written but not counted.
-        self._count(outcome)
+        if (
+            line or source.strip() or not isinstance(outcome, Document)
+        ):  # A blank file is no result.
+            self._count(outcome)
         self.output.write_exactly(text)
         self._remark(outcome, line, source)
 
@@ -73,13 +78,16 @@ class Report:
             self._result(outcome, line)
 
     def summarize(self) -> None:
-        """Counts the warnings of several outputs."""
-        if self._outputs > 1 and (self._kinds or self._repaired):
-            kinds = ", ".join(f"{count} {kind}" for kind, count in self._kinds.most_common())
-            counted = f"{self._warned} of {self._outputs} outputs have warnings" + (
-                kinds and f": {kinds}"
-            )
-            note(counted + (f". {self._repaired} repaired." if self._repaired else "."))
+        """Counts the warnings of several outputs, and those of their documents."""
+        is_several = self._outputs + self._own_kinds.total() > 1
+        if not (is_several and (self._kinds or self._repaired or self._own_kinds)):
+            return
+        counts = [f"{self._warned} of {self._outputs} outputs have warnings{_listed(self._kinds)}."]
+        if self._repaired:
+            counts.append(f"{self._repaired} repaired.")
+        if self._own_kinds:
+            counts.append(f"The rest of the file has warnings{_listed(self._own_kinds)}.")
+        note(" ".join(counts))
 
     def _count(self, outcome: Outcome) -> None:
         self.output.failures += isinstance(outcome, HeedfulError)
@@ -94,7 +102,7 @@ class Report:
                 self._own_warning(warning, line_of(warning.source))
 
     def _own_warning(self, warning: ResultWarning, line: int | None) -> None:
-        self._kinds[warning.kind] += 1
+        self._own_kinds[warning.kind] += 1
         if not self._is_replaying:
             _warn(warning.message, line)
         if self._page:
@@ -117,6 +125,10 @@ class Report:
             # Among lines, standard output is kept line for line with the input.
             console = Console(stderr=line is not None)
             console.print("", Heatmap.cross(result), "")
+
+
+def _listed(kinds: Counter[str]) -> str:
+    return ": " * bool(kinds) + ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
 
 
 def _line_finder(text: str) -> Callable[[Span | None], int | None]:

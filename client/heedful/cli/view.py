@@ -44,6 +44,7 @@ def view(
             raise click.UsageError("Name the page with --output FILE.html.")
         text = source if isinstance(source, str) else reading.whole(source.read(), encoding).strip()
         result = _examine(client, text, options)
+        output.results += 1
         output.write_exactly(result.to_html())
     warn(result)
 

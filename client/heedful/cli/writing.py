@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -80,22 +81,23 @@ class Partial(NamedTuple):
     size: int = 0  # the bytes to keep of an earlier run
 
 
-def is_same_file(path: Path | None, file: IO[Any]) -> bool:
-    """Whether `path` is a regular file that is open as `file`, under any name."""
-    if path is None or not path.is_file():
+def is_same_file(one: Path | IO[Any] | None, other: IO[Any]) -> bool:
+    """Whether they are the same regular file, under any names."""
+    if one is None or (isinstance(one, Path) and not one.is_file()):
         return False
     try:
-        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+        found = one.stat() if isinstance(one, Path) else os.fstat(one.fileno())
+        return stat.S_ISREG(found.st_mode) and os.path.samestat(found, os.fstat(other.fileno()))
     except io.UnsupportedOperation:  # a stream in memory
         return False
 
 
 def is_replaceable(path: Path | None) -> TypeGuard[Path]:
     """Standard output, a device and a named pipe are not."""
-    return not _is_standard_output(path) and bool(path and (path.is_file() or not path.exists()))
+    return not is_standard_output(path) and bool(path and (path.is_file() or not path.exists()))
 
 
-def _is_standard_output(path: Path | None) -> bool:
+def is_standard_output(path: Path | None) -> bool:
     return path is None or str(path) == "-" or is_same_file(path, sys.stdout)
 
 
@@ -106,7 +108,7 @@ def open_output(path: Path | None, partial: Partial | None = None) -> Iterator[O
         if is_replaceable(path):
             path = path.resolve()
             output = stack.enter_context(_replacing(path, partial or create_partial(path)))
-        elif path and not _is_standard_output(path):
+        elif path and not is_standard_output(path):
             output = Output(stack.enter_context(path.open("w", encoding="utf-8", newline="")))
         else:
             output = Output(sys.stdout)
@@ -116,7 +118,7 @@ def open_output(path: Path | None, partial: Partial | None = None) -> Iterator[O
 
 @contextmanager
 def _replacing(path: Path, partial: Partial) -> Iterator[Output]:
-    """Replaces `path` only after a whole run, and not if every line of that run failed."""
+    """Replaces `path` only after a whole run, and only if something came of that run."""
     output = None
 
     def keep_finished_lines() -> bool:
@@ -128,9 +130,12 @@ def _replacing(path: Path, partial: Partial) -> Iterator[Output]:
 
     with atomic.replacing(path, partial.path, keep_finished_lines, partial.size) as file:
         yield (output := Output(_Unbuffered(file)))
-        if output.failures and not output.results and path.exists():
-            note(f"Nothing succeeded, so {path} is unchanged.")
-            output.check()
+        if not output.results and path.exists():
+            if output.failures:
+                note(f"Nothing succeeded, so {path} is unchanged.")
+                output.check()
+            if path.stat().st_size:
+                raise click.ClickException(f"the input has no text, so {path} is unchanged.")
 
 
 def create_partial(path: Path) -> Partial:

@@ -31,9 +31,9 @@ class _FormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     FORMAT_HTML: _Format.ValueType  # 2
     """A page, or a part of one."""
     FORMAT_XML: _Format.ValueType  # 3
-    """A document, or a part of one."""
+    """A document, or a part of one. XLIFF and Android's strings are known by their root element."""
     FORMAT_MARKDOWN: _Format.ValueType  # 4
-    """CommonMark, with GitHub's extensions and front matter."""
+    """CommonMark, with front matter and the extensions of GitHub, MkDocs and MDX."""
     FORMAT_SRT: _Format.ValueType  # 5
     """SubRip subtitles."""
     FORMAT_VTT: _Format.ValueType  # 6
@@ -42,6 +42,10 @@ class _FormatEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """A gettext catalogue or template, whose empty translations are filled in."""
     FORMAT_JSON: _Format.ValueType  # 8
     """A table of strings, nested or flat."""
+    FORMAT_XLIFF: _Format.ValueType  # 9
+    """XLIFF 1.2 or 2.x, whose empty targets are filled in."""
+    FORMAT_ANDROID: _Format.ValueType  # 10
+    """Android's string resources."""
 
 class Format(_Format, metaclass=_FormatEnumTypeWrapper):
     """What kind of file a document is. docs/documents.md says what is prose in each."""
@@ -52,9 +56,9 @@ FORMAT_TEXT: Format.ValueType  # 1
 FORMAT_HTML: Format.ValueType  # 2
 """A page, or a part of one."""
 FORMAT_XML: Format.ValueType  # 3
-"""A document, or a part of one."""
+"""A document, or a part of one. XLIFF and Android's strings are known by their root element."""
 FORMAT_MARKDOWN: Format.ValueType  # 4
-"""CommonMark, with GitHub's extensions and front matter."""
+"""CommonMark, with front matter and the extensions of GitHub, MkDocs and MDX."""
 FORMAT_SRT: Format.ValueType  # 5
 """SubRip subtitles."""
 FORMAT_VTT: Format.ValueType  # 6
@@ -63,6 +67,10 @@ FORMAT_PO: Format.ValueType  # 7
 """A gettext catalogue or template, whose empty translations are filled in."""
 FORMAT_JSON: Format.ValueType  # 8
 """A table of strings, nested or flat."""
+FORMAT_XLIFF: Format.ValueType  # 9
+"""XLIFF 1.2 or 2.x, whose empty targets are filled in."""
+FORMAT_ANDROID: Format.ValueType  # 10
+"""Android's string resources."""
 global___Format = Format
 
 class _Split:
@@ -260,6 +268,8 @@ class _WarningKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """A tag or a placeholder of a document could not be placed with confidence."""
     WARNING_KIND_GLOSSARY: _WarningKind.ValueType  # 11
     """A glossary's term was not used."""
+    WARNING_KIND_KEPT: _WarningKind.ValueType  # 12
+    """A part of a document stayed as it was, since no safe translation was found."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """What may be wrong with an output."""
@@ -287,6 +297,8 @@ WARNING_KIND_MARKUP: WarningKind.ValueType  # 10
 """A tag or a placeholder of a document could not be placed with confidence."""
 WARNING_KIND_GLOSSARY: WarningKind.ValueType  # 11
 """A glossary's term was not used."""
+WARNING_KIND_KEPT: WarningKind.ValueType  # 12
+"""A part of a document stayed as it was, since no safe translation was found."""
 global___WarningKind = WarningKind
 
 @typing.final

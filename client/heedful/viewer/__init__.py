@@ -7,6 +7,7 @@ texts with the same scripts, from the same shape of data.
 import html
 from typing import Any
 
+from heedful._shared import file_types
 from heedful.viewer import bundle, maps, texts
 from heedful.viewer.content import Content, Side
 
@@ -44,4 +45,9 @@ def report(rows: list[dict[str, Any]], models: list[str], caveats: list[str]) ->
 def playground() -> str:
     """The page that a server shows at /. It calls that server's /api, and nothing else."""
     parts = bundle.TEXTS + bundle.WORDS + bundle.ATTENTION
-    return bundle.assemble("playground", parts, {}, connect="'self'")
+    data = {
+        "extensions": file_types.EXTENSIONS,
+        "tables": file_types.TABLES,
+        "converters": file_types.CONVERTERS,
+    }
+    return bundle.assemble("playground", parts, data, connect="'self'")

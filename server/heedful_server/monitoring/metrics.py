@@ -29,7 +29,8 @@ _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _PRIORITIES = ("high", "normal", "low")
 WARNING_KINDS = (
     *("unknown_source", "unknown_output", "truncated", "length"),
-    *("omission", "addition", "number", "repetition", "untranslated", "markup", "glossary"),
+    *("omission", "addition", "number", "repetition", "untranslated"),
+    *("markup", "glossary", "kept"),
 )
 REPAIR_METHODS = ("case", "beams", "dash", "quotes", "pieces", "letters")
 

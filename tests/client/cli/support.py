@@ -17,12 +17,17 @@ def files():
 class Shouting(Fake):
     """Answers in capitals, and refuses a text with "bad" in it.
 
-    It hangs at the text `hangs_at`, and ends the run at `fails_at`.
+    It hangs at the text `hangs_at`, and gives `failure` at `fails_at`.
     """
 
     def __init__(self):
         self.texts, self.hangs_at, self.fails_at, self.revision = [], None, None, "first"
+        self.failure = refusal(grpc.StatusCode.NOT_FOUND, "GONE")
         super().__init__()
+
+    def ListModels(self, request, context):
+        pairs = [pb.LanguagePair(source="en", target=code) for code in ("de", "fr")]
+        return pb.ListModelsResponse(models=[pb.Model(name="loud", language_pairs=pairs)])
 
     def GenerateDocument(self, request, context):
         self.requests.append(request)
@@ -52,7 +57,7 @@ class Shouting(Fake):
         if text == self.hangs_at:
             hang(context)
         if text == self.fails_at:
-            refusal(grpc.StatusCode.NOT_FOUND, "GONE")(context)
+            self.failure(context)
         if "bad" in text:
             return pb.BatchItem(
                 index=index, error=item_error(grpc.StatusCode.INVALID_ARGUMENT, "BAD")

@@ -182,6 +182,41 @@ def test_a_run_that_achieves_nothing_changes_no_file(generate, nowhere, fault):
     assert files() == {"in": f"\n{STUDENT}", "out": "old\n"}
 
 
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        (["generate"], ""),
+        (["generate"], "\ufeff \n\n"),
+        (["generate", "--document"], "\n"),
+        (["generate", "--field=text"], "id,text\n"),
+        (["check"], ""),
+        (["align"], ""),
+    ],
+)
+def test_an_input_with_no_text_leaves_the_output_alone(heedful, arguments, lines):
+    Path("out").write_text("old\n")
+    run = heedful(*arguments, "--target-language=de", "--output=out", lines=lines)
+    assert (run.status, files()) == (1, {"in": lines, "out": "old\n"})
+    assert "the input has no text" in run.err
+
+
+@pytest.mark.parametrize("arguments", [["--input=in"], [], ["--output=/dev/stdout"]])
+def test_the_input_is_never_appended_to(spawn, arguments):
+    Path("in").write_text(STUDENT)
+    with (
+        Path("in").open() as reading,
+        Path("in").open("a") as appending,
+        spawn(*arguments, stdin=reading, stdout=appending) as process,
+    ):
+        assert "the input file; name another" in process.stderr.read()
+    assert (process.returncode, files()) == (2, {"in": STUDENT})
+
+
+def test_a_line_over_the_size_of_a_request_costs_only_itself(generate):
+    run = generate(lines=["a" * 5_000_000, STUDENT])
+    assert (run.status, run.out) == (1, f"\n{GERMAN}\n")
+
+
 def test_ctrl_c_keeps_both_the_old_file_and_the_finished_lines(spawn):
     Path("out").write_text("old\n")
     with spawn("--output", "out") as process:

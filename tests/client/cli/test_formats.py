@@ -1,10 +1,12 @@
 """`heedful generate --format`, and the format of a file's extension."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from heedful._shared.file_types import CONVERTERS
 from heedful.v1 import inference_pb2 as pb
 from tests.client.support import GERMAN, STUDENT
 
@@ -15,6 +17,11 @@ from tests.client.support import GERMAN, STUDENT
         ("README.MD", (), pb.FORMAT_MARKDOWN),
         ("index.htm", (), pb.FORMAT_HTML),
         ("app.pot", (), pb.FORMAT_PO),
+        ("app.XLF", (), pb.FORMAT_XLIFF),
+        ("page.mdx", (), pb.FORMAT_MARKDOWN),
+        ("app_en.arb", (), pb.FORMAT_JSON),
+        ("news.pl", (), pb.FORMAT_UNSPECIFIED),
+        ("app.yml", ("--format", "text"), pb.FORMAT_TEXT),
         ("notes.txt", (), pb.FORMAT_UNSPECIFIED),
         ("notes.txt", ("--format", "srt"), pb.FORMAT_SRT),
         ("a.md", ("--format", "text"), pb.FORMAT_TEXT),
@@ -24,6 +31,28 @@ from tests.client.support import GERMAN, STUDENT
 def test_the_flag_or_else_the_extension_gives_the_format(shout, shouting, name, flags, format):
     shout("--document", *flags, lines="a", name=name)
     assert shouting.requests[0].format == format
+
+
+@pytest.mark.parametrize("flags", [["--document"], []])
+@pytest.mark.parametrize(
+    ("name", "tool"), [("a.properties", "prop2po"), ("a.YML", "yaml2po"), ("a.rst", "Sphinx")]
+)
+def test_a_format_that_we_lack_is_not_taken_for_plain_text(shout, shouting, name, tool, flags):
+    run = shout(*flags, "--output=out", lines="a", name=name)
+    assert (run.status, shouting.requests, [*Path().glob("out*")]) == (1, [], [])
+    assert tool in run.err
+    assert shout(*flags, "--format=text", lines="a", name=name).out.strip() == "A"
+
+
+def test_a_table_is_no_document(shout):
+    run = shout("--document", lines="id,text\n", name="a.csv")
+    assert (run.status, "--field" in run.err) == (1, True)
+
+
+def test_each_converter_of_translate_toolkits_exists():
+    names = [x.split()[-1] for x in set(CONVERTERS.values()) if x.startswith("Translate Toolkit")]
+    assert names
+    assert set(names) <= distribution("translate-toolkit").entry_points.names
 
 
 def test_only_the_prose_of_a_file_changes(heedful):

@@ -30,6 +30,10 @@ def with_glossary(shout):
         "Shop terms;\nSource term;Target term\ncart;Korb\nsalt, fine;Feinsalz\n",
         "translation;term;note\nKorb;cart\nFeinsalz;salt, fine;new\n",
         "id;en-US;fr-FR;de-DE\n1;cart;panier;Korb\n2;salt, fine;;Feinsalz\n",
+        "fr;en;de\npanier;cart;Korb\nsel;salt, fine;Feinsalz\n",
+        "Term (fr);Term (en);Translation (German)\nx;cart;Korb\ny;salt, fine;Feinsalz\n",
+        "en;de-CH;de\ncart;x;Korb\nsalt, fine;y;Feinsalz\n",
+        "cart;panier;EN;FR\ncart;Korb;EN;DE\nsalt, fine;Feinsalz;EN;DE\n",
         "Deutsch;English\nKorb;cart\nFeinsalz;salt, fine\n",
     ],
 )
@@ -38,7 +42,9 @@ def test_a_glossary_is_read_however_it_was_saved(with_glossary, shouting, glossa
     assert dict(shouting.requests[0].decoding.glossary) == TERMS
 
 
-@pytest.mark.parametrize("row", ["German,Deutsch", "source,Quelle", "C#,C#", "#tag,#Marke"])
+@pytest.mark.parametrize(
+    "row", ["German,Deutsch", "source,Quelle", "C#,C#", "#tag,#Marke", "cat,Kater"]
+)
 def test_a_first_term_is_not_taken_for_a_header(with_glossary, shouting, row):
     assert with_glossary(row, "--document", "a").err == ""
     assert list(shouting.requests[0].decoding.glossary.items()) == [tuple(row.split(","))]
@@ -60,6 +66,27 @@ def test_a_bad_glossary_is_refused_before_any_work(with_glossary, shouting, glos
     run = with_glossary(glossary, "--output", "out", lines=["a"])
     assert (run.status, shouting.requests, [*Path().glob("out*")]) == (1, [], [])
     assert re.match(f"Error: cannot use --glossary: .*{cause}", run.err)
+
+
+@pytest.mark.parametrize(
+    "asking", ["--target-language=de-AT", "--prefix=translate English to German: "]
+)
+@pytest.mark.parametrize(
+    ("glossary", "cause"),
+    [
+        ("en,fr\ncart,panier", "'en', 'fr', has no column for the target language"),
+        ("en,sw\ncart,mkokoteni", "'en', 'sw', has no column for the target language"),
+        ("Source,Target (French)\ncart,panier", "has no column for the target language"),
+        ("fr,de\npanier,Korb", "'fr', 'de', has no column for the source language, 'en'"),
+        ("en,de-DE,de-CH\ncart,Korb,Chorb", "has 2 columns that could be the target"),
+        ("ID,Begriff,Übersetzung\n1,cart,Korb", "'ID', 'Begriff', 'Übersetzung', does not say"),
+        ("cart,panier,EN,FR", "its terms are from 'EN' to 'FR'"),
+    ],
+)
+def test_columns_in_doubt_are_refused(with_glossary, shouting, glossary, cause, asking):
+    run = with_glossary(glossary, asking, lines=["a"])
+    assert (run.status, shouting.requests) == (1, [])
+    assert cause in run.err
 
 
 @pytest.mark.parametrize("flag", ["--output", "--report"])

@@ -100,6 +100,13 @@ def test_a_documents_own_warnings_are_shown(generate, monkeypatch):
     assert [(row["line"], row["warnings"][0]["kind"]) for row in rows()] == [(2, "markup")]
 
 
+def test_the_count_keeps_a_files_own_warnings_apart_from_its_outputs(generate):
+    file = f'#, fuzzy\nmsgid "Open"\nmsgstr "Zu"\n\nmsgid "{STUDENT}"\nmsgstr ""\n'
+    assert generate("--document", lines=file, name="a.po").err.splitlines()[-1] == (
+        "0 of 1 outputs have warnings. The rest of the file has warnings: 1 kept."
+    )
+
+
 @pytest.mark.parametrize("command", ["generate", "check"])
 @pytest.mark.parametrize(
     "page", ["in", "hard", "./out", "soft", "out.partial", "-", ".", "absent/page", "in/page"]

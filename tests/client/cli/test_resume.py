@@ -6,11 +6,13 @@ import signal
 import stat
 from pathlib import Path
 
+import grpc
 import pytest
 
 from benchmarks.harness.server import eventually
 from heedful._shared import atomic
 from tests.client.cli.support import files
+from tests.client.fake import OVERLOADED, hang, refusal
 from tests.client.support import DE, GERMAN, STUDENT
 
 LINES = "a\n\nbad\nb\nc\nd\n"
@@ -46,6 +48,33 @@ def test_a_resumed_run_equals_an_unbroken_one_and_repeats_no_work(
     assert Path("out").read_bytes().decode() == unbroken.out
     assert (resumed.status, resumed.err.splitlines()[1:]) == (1, unbroken.err.splitlines())
     assert set(files()) == {"in", "out"}
+
+
+@pytest.mark.parametrize(("lines", "flags"), [(LINES, []), (TABLE, ["--field=text"])])
+@pytest.mark.parametrize(
+    "failure",
+    [
+        hang,
+        OVERLOADED,
+        refusal(grpc.StatusCode.RESOURCE_EXHAUSTED),  # as a proxy's limit on calls
+        refusal(grpc.StatusCode.INTERNAL, "INTERNAL"),
+        refusal(grpc.StatusCode.INVALID_ARGUMENT, "UNKNOWN_LANGUAGE"),  # as after a reload
+    ],
+)
+def test_a_fault_that_is_not_the_lines_own_costs_no_line(
+    shout, shouting, monkeypatch, failure, lines, flags
+):
+    lines, flags = lines.replace("bad", "good"), [*flags, "--concurrency=1"]
+    unbroken = shout(*flags, lines=lines).out
+    Path("out").write_text("old")
+    shouting.fails_at, shouting.failure = "c", failure
+    monkeypatch.setenv("HEEDFUL_TIMEOUT", "1")
+    stopped = shout(*flags, "--output=out", lines=lines)
+    assert (stopped.status, files()["out"]) == (1, "old")
+    assert "with --resume" in stopped.err
+    shouting.fails_at = None
+    assert shout(*flags, "--output=out", "--resume", lines=lines).status == 0
+    assert Path("out").read_bytes().decode() == unbroken
 
 
 def test_a_run_goes_on_after_sigterm_and_sigkill(spawn, shout, shouting):

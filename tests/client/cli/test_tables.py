@@ -88,7 +88,13 @@ def test_a_copy_gives_json_lines_back_and_any_output_stays_in_its_field(rows, st
         ('id, Text \n1, "a, b"\n2, c\n', 'id, Text , de \n1, "a, b", "A, B"\n2, c, C\n'),
         ("sep=;\n# by me\nSales;\nid;text\n1;a\n", "sep=;\n# by me\nSales;\nid;text;de\n1;a;A\n"),
         ("text,id,note\na\n", "text,id,note,de\na,,,A\n"),
-        ("DE,text\nold,a\nkept,\n", "DE,text\nA,a\nkept,\n"),
+        ("de,text\nold,a\nkept,\n", "de,text\nA,a\nkept,\n"),
+        ("DE,text\nold,a\n", "DE,text,de\nold,a,A\n"),
+        ("Text,,\nid,text,n\nk,a,3\n", "Text,,\nid,text,n,de\nk,a,3,A\n"),
+        ("text\nid;text\nk;a\n", "text\nid;text;de\nk;a;A\n"),
+        ("Text,2024,\nid,text,n\nk,a,3\n", "Text,2024,\nid,text,n,de\nk,a,3,A\n"),
+        ("kind,text\ntext,a\n", "kind,text,de\ntext,a,A\n"),
+        (",text\n0,a\n1,b\n", ",text,de\n0,a,A\n1,b,B\n"),
         ('text\na\n\n"b,\nc"\n', 'text,de\na,A\n\n"b,\nc","B,\nC"\n'),
         ("text\nyes, sir\n", "text\tde\nyes, sir\tYES, SIR\n"),
         ('id\ttext\n1\t"a\n2\tb"\n', 'id\ttext\tde\n1\t"a\t"A\n2\tb"\tB"\n'),
@@ -114,6 +120,28 @@ def test_a_column_with_no_text_is_warned_of(shout, table, expected):
     run = shout("--field", "text", "--output-field", "de", lines=table)
     assert (run.status, run.out) == (0, expected)
     assert "no row has any text" in run.err
+
+
+def test_an_output_field_that_differs_only_in_case_is_a_new_column(shout):
+    run = shout("--field", "title", "--output-field", "Title", lines="id,title\n1,a\n")
+    assert run.out == "id,title,Title\n1,a,A\n"
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "cause"),
+    [
+        ("id,Text\n1,a\n", ["--output-field=Text"], "is the column that --field reads"),
+        ("Text,,\nid,body,n\nk,a,3\n", [], "line 1 looks like a title"),
+        ("Text\nid;body\nk;a\n", [], "line 1 looks like a title"),
+        ("kind,Text\ntext,a\n", [], "lines 1 and 2 could each be the header"),
+        ("field,text\nid,text,n\nk,a,3\n", [], "lines 1 and 2 could each be the header"),
+        ('{"a": {"b": "c"}}\n', ["--field=a.b", "--output-field=a"], "would replace the object"),
+    ],
+)
+def test_a_column_in_doubt_is_refused(shout, table, flags, cause):
+    run = shout("--field=text", *flags, lines=table)
+    assert (run.status, run.out) == (1, "")
+    assert cause in run.err
 
 
 def test_a_nested_field_gets_its_output_beside_it(shout):

@@ -220,6 +220,7 @@ def test_a_dropped_file_is_translated_and_saved_with_its_line_ends(page, encodin
         ("film.srt", "film.de.srt", "srt", "1\r\n00:00:01,000 --> 00:00:02,000\r\n{}\r\n"),
         ("film.vtt", "film.de.vtt", "vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\n{}\n"),
         ("en.json", "en.de.json", "json", '{{"Good night": "{}"}}\n'),
+        ("page.mdx", "page.de.mdx", "markdown", "import A from './a';\n\n{}\n"),
         ("README", "README.de.txt", "text", "{}\n"),
     ],
 )
@@ -256,6 +257,15 @@ def test_a_template_is_saved_as_a_catalogue_and_the_copied_call_names_its_format
     page.get_by_role("status").evaluate("node => node.replaceChildren()")
     run(page, f"<p>{STUDENT}</p>")
     assert saved(page) == ("app.de.html", f"<p>{GERMAN}</p>")
+
+
+@pytest.mark.parametrize(("name", "advice"), [("en.YAML", "yaml2po"), ("shop.csv", "--field")])
+def test_a_format_that_we_lack_is_refused_and_the_text_stays(page, name, advice):
+    text = page.get_by_label("Text", exact=True)
+    text.fill(STUDENT)
+    drop(page, name, b"title: Good night")
+    expect(page.get_by_role("alert")).to_contain_text(advice)
+    expect(text).to_have_value(STUDENT)
 
 
 def test_a_failure_says_why_and_keeps_the_text(page, tmp_path):

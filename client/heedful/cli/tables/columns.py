@@ -1,7 +1,8 @@
 """Finds a column of CSV or TSV by its header, and writes outputs into it or into another."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -29,7 +30,9 @@ class Columns:
         self._separator, self._header = _find_header(text, field, usual)
         self._width = len(self._header.cells)
         self._source = _index(self._header, field)
-        self._target = _index(self._header, output_field) if output_field else self._source
+        self._target = self._source
+        if output_field and output_field != field:
+            self._target = _output_index(self._header, output_field, self._source)
         self._name = output_field or field
 
     def __iter__(self) -> Iterator[Record[str]]:
@@ -80,28 +83,70 @@ def _inert(output: str, source: str) -> str:
 
 
 def _find_header(text: str, field: str, usual: str) -> tuple[str, Row]:
-    """The first row that has the field, and the separator that gives that row the most cells."""
-    found, widest = [], list[str]()
+    """The header, and the separator that gives it the most cells."""
+    found, widest = list[tuple[str, Row]](), list[str]()
     for separator in dict.fromkeys(usual + SEPARATORS):
-        with suppress(Malformed):
-            for row in islice(rows(text, separator), _HEADER_WITHIN):
-                names = list(map(value, row.cells))
-                if loosely(field) in map(loosely, names):
-                    found.append((separator, row))
-                    break
-                widest = max(widest, [*filter(None, names)], key=len)
+        for row in _first_rows(text, separator):
+            if loosely(field) in map(loosely, _names(row)):
+                found.append((separator, row))
+            widest = max(widest, _names(row), key=len)
     if not found:
         next(rows(text, usual), None)  # The header itself may be malformed.
-        has = (
-            f"Its first full row has {', '.join(map(repr, widest))[:300]}"
-            if widest
-            else "It is empty"
-        )
+        has = f"Its first full row has {_shown(widest)}" if widest else "It is empty"
         raise click.ClickException(f"the table has no column named {field!r}. {has}.")
-    separator, header = min(found, key=lambda x: (x[1].line, -len(x[1].cells)))
+    found.sort(key=lambda x: (x[1].line, -len(x[1].cells)))
+    separator, header = _below_titles(text, found, field)
     if len(header.cells) == 1:  # A lone column shows no separator, so take one that splits no row.
-        separator = next((x for x, _ in found if _is_one_column(text, x)), separator)
+        lone = (x for x, row in found if row.line == header.line and _is_one_column(text, x))
+        separator = next(lone, separator)
     return separator, header
+
+
+def _below_titles(text: str, found: list[tuple[str, Row]], field: str) -> tuple[str, Row]:
+    """Of the rows that have the field, the header. A title or a cell of data may have it too."""
+    separator, first = found[0]
+    width, is_exact = len(_names(first)), field in _names(first)
+    for later in (x for x in found if x[1].line > first.line):
+        names = _names(later[1])
+        if width == 1 and len(names) > 1 and value(first.cells[0]):
+            return _below_titles(text, found[found.index(later) :], field)
+        is_rival = later[0] == separator and len(names) >= width + is_exact
+        if is_rival and field in names:
+            if len(names) > width and not is_exact:
+                return later
+            raise click.ClickException(
+                f"lines {first.line} and {later[1].line} could each be the header with {field!r}."
+                " Give --field as the header spells it, and delete any lines above the header."
+            )
+    if width == 1 and not is_exact and (below := _table_below(text, first)):
+        raise click.ClickException(
+            f"line {first.line} looks like a title, and the header on line {below.line} has no"
+            f" column named {field!r}, only {_shown(_names(below))}."
+        )
+    return separator, first
+
+
+def _table_below(text: str, title: Row) -> Row | None:
+    """The header, if a table of several columns begins below this line."""
+    for separator in SEPARATORS if value(title.cells[0]) else ():
+        below = [x for x in _first_rows(text, separator) if x.line > title.line and _names(x)]
+        widths = {len(row.cells) for row in below}
+        if len(below) > 1 and len(widths) == 1 and len(_names(below[0])) > 1:
+            return below[0]
+    return None
+
+
+def _first_rows(text: str, separator: str) -> Iterator[Row]:
+    with suppress(Malformed):
+        yield from islice(rows(text, separator), _HEADER_WITHIN)
+
+
+def _names(row: Row) -> list[str]:
+    return [name for name in map(value, row.cells) if name]
+
+
+def _shown(names: list[str]) -> str:
+    return ", ".join(map(repr, names))[:300]
 
 
 def _is_one_column(text: str, separator: str) -> bool:
@@ -110,11 +155,22 @@ def _is_one_column(text: str, separator: str) -> bool:
     return False
 
 
-def _index(header: Row, name: str) -> int:
+def _index(header: Row, name: str, spelling: Callable[[str], str] = loosely) -> int:
     """One past the last column, if none has the name."""
     names = list(map(value, header.cells))
     found = [i for i, x in enumerate(names) if x == name]
-    found = found or [i for i, x in enumerate(names) if loosely(x) == loosely(name)]
+    found = found or [i for i, x in enumerate(names) if spelling(x) == spelling(name)]
     if len(found) > 1:
         raise click.ClickException(f"line {header.line} has {len(found)} columns named {name!r}.")
     return found[0] if found else len(names)
+
+
+def _output_index(header: Row, name: str, source: int) -> int:
+    """A column is overwritten only under its exact name."""
+    index = _index(header, name, partial(unicodedata.normalize, "NFC"))
+    if index == source:
+        raise click.ClickException(
+            f"--output-field {name!r} is the column that --field reads. Name another, or leave the"
+            " flag out to replace that column."
+        )
+    return index

@@ -30,6 +30,10 @@ class JsonLines:
 
     def __init__(self, text: str, field: str, output_field: str | None) -> None:
         self._text, self._field, self._output_field = text, field, output_field or field
+        if field.startswith(f"{output_field}."):
+            raise click.ClickException(
+                f"--output-field would replace the object that has {field!r}."
+            )
         self._escapes = text.isascii() and "\\u" in text  # as json.dumps writes by default
         if not any(isinstance(record.source, str) for record in self):
             for line, error, _ in self:

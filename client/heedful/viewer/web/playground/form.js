@@ -1,16 +1,17 @@
 // The settings and the text, from which a call is made.
 
 const TASKS = { translate: "Translate", summarize: "Summarise", other: "Generate" };
-// A label, and then the extensions, with the usual one first.
 const FORMATS = {
-  text: ["Plain text", "txt"],
-  markdown: ["Markdown", "md", "markdown"],
-  html: ["HTML", "html", "htm", "xhtml"],
-  xml: ["XML", "xml"],
-  srt: ["SRT subtitles", "srt"],
-  vtt: ["WebVTT subtitles", "vtt"],
-  po: ["Gettext catalogue", "po", "pot"],
-  json: ["JSON strings", "json"],
+  text: "Plain text",
+  markdown: "Markdown",
+  html: "HTML",
+  xml: "XML",
+  android: "Android strings",
+  xliff: "XLIFF",
+  srt: "SRT subtitles",
+  vtt: "WebVTT subtitles",
+  po: "Gettext catalogue",
+  json: "JSON strings",
 };
 const DECLARED_ENCODING = /(<\?xml[^<>]*?encoding\s*=\s*["']|<meta\s[^<>]*?charset\s*=\s*["']?)(?!utf-8)[\w.-]+/i;
 const MOST_LINKED = 30_000; // characters. Links and confidence make a reply fifty times its text.
@@ -25,9 +26,20 @@ const EXAMPLES = {
   other: "Answer the question: what is the capital of France?",
 };
 
-function formatOf(name) {
-  const hasExtension = (extension) => name.toLowerCase().endsWith(`.${extension}`);
-  return Object.keys(FORMATS).find((each) => FORMATS[each].slice(1).some(hasExtension)) ?? "text";
+const extensionOf = (name) => name.toLowerCase().match(/\.([^.]*)$/)?.[1] ?? "";
+const formatOf = (name) => Object.keys(FORMATS).find((each) => DATA.extensions[each].includes(extensionOf(name))) ?? "text";
+
+/** Throws for a file whose keys and code would be translated as prose. */
+function checkKindOfFile(name) {
+  const extension = extensionOf(name);
+  const forced = "To translate all of it as prose, paste its text.";
+  if (Object.hasOwn(DATA.converters, extension)) {
+    const advice = `Turn it into XLIFF or PO with ${DATA.converters[extension]}, and open that.`;
+    throw new Error(`${name} is not plain text, and Heedful cannot read its format. ${advice} ${forced}`);
+  }
+  if (DATA.tables.includes(extension)) {
+    throw new Error(`${name} is a table. The command translates a column of it: heedful generate --field NAME. ${forced}`);
+  }
 }
 
 /** With its byte-order mark, or null if this is no text. */
@@ -61,7 +73,7 @@ class Form {
 
   constructor() {
     this.tasks = choices(byId("task"), Object.entries(TASKS), () => this.chooseTask());
-    offer(byId("format"), Object.entries(FORMATS).map(([format, [name]]) => [format, name]));
+    offer(byId("format"), Object.entries(FORMATS));
     byId("model").onchange = () => this.chooseModel();
     byId("from").onchange = () => this.offerLanguages();
     byId("text").oninput = () => this.file && !byId("text").value && this.setText("");
@@ -117,6 +129,7 @@ class Form {
   }
 
   async open(file) {
+    if (this.task === "translate") checkKindOfFile(file.name);
     const most = this.model?.limits.max_request_bytes ?? Infinity;
     if (file.size > most) throw new Error(`${file.name} has ${count(file.size, "byte")}; this server takes ${count(most, "byte")}`);
     const bytes = await file.arrayBuffer();
@@ -125,7 +138,7 @@ class Form {
     if (text === null) throw new Error(`${file.name} is not UTF-8 text; save it as that and try again`);
     const [marked, format] = [text.startsWith("\ufeff"), formatOf(file.name)];
     const rest = text.slice(+marked);
-    this.setText(marked && ["html", "xml"].includes(format) ? rest.replace(DECLARED_ENCODING, "$1UTF-8") : rest, file.name);
+    this.setText(marked && ["html", "xml", "xliff"].includes(format) ? rest.replace(DECLARED_ENCODING, "$1UTF-8") : rest, file.name);
     // Browsers and video players may take a file with no byte-order mark for a legacy encoding.
     if (marked && ["html", "srt"].includes(format)) this.file.mark = "\ufeff";
   }
@@ -133,6 +146,8 @@ class Form {
   call() {
     const { task, file } = this;
     const typed = byId("text").value;
+    // It may have been opened for a summary.
+    if (task === "translate" && typed === file?.typed && byId("format").value === "text") checkKindOfFile(file.name);
     const text = typed === file?.typed ? file.text : file?.text.includes("\r\n") ? typed.replaceAll("\n", "\r\n") : typed;
     const shown = (id) => !byId(id).parentElement.hidden && byId(id).value;
     const linked = text.length <= MOST_LINKED;
@@ -160,6 +175,6 @@ class Form {
     const { format = "text", target_language: language = "out" } = options;
     // A gettext template, once it is filled in, is a catalogue.
     const fits = extension && formatOf(extension) === format && format !== "po";
-    return `${stem}.${language}${fits ? extension : `.${FORMATS[format][1]}`}`;
+    return `${stem}.${language}${fits ? extension : `.${DATA.extensions[format][0]}`}`;
   }
 }
