@@ -1,18 +1,10 @@
 """The server without its transport, stepped by hand, so that tests can order events exactly."""
 
-from dataclasses import replace
-
+from benchmarks.harness.loading import load
 from heedful._wire import calls, replies
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.backends.selection import select_backend
-from heedful_server.cli import command, config_of
-from heedful_server.config import MIB, ModelSource
-from heedful_server.engine.loading import load_runner
-from heedful_server.engine.map_budget import MapBudget
-from heedful_server.frontend.models import serve_model
 from heedful_server.frontend.results import write_result
 from heedful_server.frontend.validation import generate_parser, score_parser
-from heedful_server.monitoring.metrics import Metrics
 from tests.server.engine.driver import Driver
 
 T5, FLAN_T5, BART = "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"
@@ -35,15 +27,9 @@ class Request:
 
 class Local(Driver):
     def __init__(self, source, precision="float32", threads=1, isa=None, **flags):
-        which = ModelSource("local", str(source))
-        defaults = config_of(command.make_context("heedful-server", []).params)
-        config, metrics = replace(defaults, model=(which,), **flags), Metrics()
-        selection = select_backend(precision, threads, isa, "cpu")
-        selection.configure_torch()
-        maps = MapBudget(config.attention_budget_mib * MIB)
-        runner, info = load_runner(which, selection, maps, config, metrics)
+        self.served, runner, maps, metrics = load(source, precision, threads, isa, **flags)
         super().__init__(runner, maps, metrics)
-        self.served, self.model = serve_model(info, config, [0, 0, 0]), runner.model
+        self.model = runner.model
         self.tokenizer = self.served.tokenizer
 
     def submit(self, source, target=None, **options):

@@ -1,8 +1,9 @@
 """Puts a sentence's marks into its output, each beside the words that its own became."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,24 +11,23 @@ import regex
 from numpy.typing import NDArray
 
 from heedful_model.alignment.links import Link
+from heedful_model.segmentation.scripts import is_unspaced
 from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.bare import INVISIBLE, Bare
-from heedful_server.documents.segments import (
-    BREAK,
-    CLOSE,
-    MARK,
-    OPEN,
-    ORDERED,
-    UNSEEN,
-)
+from heedful_server.documents.bare import INVISIBLE, Bare, Restored, Unsafe
+from heedful_server.documents.lines import with_line_marks
+from heedful_server.documents.marks import BREAK, CLOSE, CUE, MARK, MNEMONIC, OPEN, POINT, UNSEEN
 from heedful_server.documents.traced import Traced
 
 _UNIT = regex.compile(
     r"[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+(?:[.,:'’]\d+)*|(?!\s)\X", regex.V1
 )
 _VISIBLE = re.compile(rf"[^\s{UNSEEN}{INVISIBLE}]")
+_PART = re.compile(r"\w+")
+_DIVIDED = re.compile(rf"(?<!\w)\w++(?:[{OPEN}{CLOSE}{POINT}]++\w++)++")
+_AT_A_CUE = re.compile(f" +(?={CUE})|(?<={CUE}) +")
 _CERTAIN, _SAME = 4, 0.6  # the weights of a link from a mark to itself, and from a word to its copy
 _UNLINKED = 0.01  # the cost of taking in a word that is linked to nothing
+_UNEVEN, _PAUSE = 0.2, 1  # for a cue's end: the cost of each unit off its share; a comma's gain
 _NEIGHBOUR = 4  # how much more than other words a point holds to one that it touches
 
 
@@ -47,9 +47,11 @@ class _Node:
     children: list["_Node"] = field(default_factory=list)
 
 
-def place(bare: Bare, output: Traced, order: list[int], links: Sequence[Link]) -> Placed:
-    """`output` and `order` are what `Bare.restored` gave. The links are the model's."""
-    return _Placer(bare, output, order, links).placed()
+def place(bare: Bare, restored: Restored, links: Sequence[Link]) -> Placed:
+    """The links are the model's. Raises Unsafe if the output has no room for a mark."""
+    if not _UNIT.search(restored.text.text):
+        raise Unsafe("is empty")
+    return _Placer(bare, restored.text, restored.marks, links).placed()
 
 
 def _tree(text: str, present: Sequence[int]) -> _Node:
@@ -65,7 +67,7 @@ def _tree(text: str, present: Sequence[int]) -> _Node:
         elif found[0] == CLOSE:
             (node := stack.pop()).end = at + 1
             node.is_pair = bool(_VISIBLE.search(text, node.start, at))
-        elif found[0] != BREAK and at not in present:
+        elif found[0] not in (BREAK, MNEMONIC) and at not in present:
             stack[-1].children.append(_Node(at, at + 1))
     return stack[0]
 
@@ -75,11 +77,13 @@ class _Placer:
 
     def __init__(self, bare: Bare, output: Traced, order: list[int], links: Sequence[Link]) -> None:
         self._marked, self._output, self._order = bare.marked.text, output, order
-        self._units = [x.span() for x in _UNIT.finditer(output.text)]
+        divided = list(_divided_words(self._marked, output.text))
+        units = (x.span() for x in _UNIT.finditer(output.text))
+        self._units = list(_cut_at(units, {link.target[0] for link in divided}))
         self._inserts: list[tuple[int, str, Span]] = []  # where, a space to go first, and what
         self._doubts: list[tuple[str, Span]] = []
 
-        found = list(self._links(bare, links))
+        found = [*divided, *self._links(bare, links)]
         self._starts, self._ends = (np.array([x[0][i] for x in found]) for i in (0, 1))
         self._weights = np.zeros((len(found), len(self._units)))  # [link, unit]
         starts, ends = np.array(self._units).T
@@ -106,23 +110,20 @@ class _Placer:
         at = 0
         for place, layout, (start, end) in self._inserts:
             at, part = max(at, place), self._marked[start:end].replace(BREAK, " ")
-            marks = [start + x.start() for x in MARK.finditer(part)]
+            marks = [start + x.start() for x in MARK.finditer(part) if x[0] != MNEMONIC]
+            part = part.replace(MNEMONIC, "")
             edits.append((at, at, layout.format(part), marks))
         inserted = {mark for *_, marks in edits for mark in marks}
         for mark, found in zip(self._order, MARK.finditer(self._output.text), strict=True):
             edits.append((*found.span(), *(("", []) if mark in inserted else (found[0], [mark]))))
         edits.sort(key=lambda edit: edit[:2])
-        text = self._output.edited(edit[:3] for edit in edits)
-        marks = self._in_order([mark for *_, marks in edits for mark in marks])
-        return Placed(*_with_breaks(self._marked, text, marks), self._doubts)
-
-    def _in_order(self, marks: list[int]) -> list[int]:
-        ordered = [x for x in marks if self._marked[x] == ORDERED]
-        if ordered != (proper := sorted(ordered)):
-            doubt = "has placeholders that must keep their order, which the translation does not"
-            self._doubts.append((doubt, (proper[0], proper[-1] + 1)))
-        queue = iter(proper)
-        return [next(queue) if self._marked[x] == ORDERED else x for x in marks]
+        text = self._output.edited(edit[:3] for edit in edits).sub(_AT_A_CUE, "")
+        marks = [mark for *_, marks in edits for mark in marks]
+        if CUE in self._marked:
+            cues = [mark for mark in marks if self._marked[mark] == CUE]
+            if cues != sorted(cues) or not all(map(_VISIBLE.search, text.text.split(CUE))):
+                raise Unsafe("cannot be shared between its cues")
+        return Placed(*with_line_marks(self._marked, text, marks), self._doubts)
 
     def _fill(self, parent: _Node, low: int, high: int) -> None:
         """Places the parent's children among its units."""
@@ -152,10 +153,18 @@ class _Placer:
                 self._insert_whole(node, first, low, high)
                 continue
             if node.start >= 0:
-                self._inserts.append((self._units[first][0], "{}", (node.start, node.start + 1)))
+                layout = "{} " if self._stands_alone(node.start) else "{}"
+                self._inserts.append((self._units[first][0], layout, (node.start, node.start + 1)))
             self._fill(node, first, last)
             if node.end <= len(self._marked):
-                self._inserts.append((self._units[last - 1][1], "{}", (node.end - 1, node.end)))
+                layout = " {}" if self._stands_alone(node.end - 1) else "{}"
+                self._inserts.append((self._units[last - 1][1], layout, (node.end - 1, node.end)))
+
+    def _stands_alone(self, mark: int) -> bool:
+        """Whether it has a space on each side, as a tag on a line of its own has."""
+        return mark > 0 and all(
+            self._marked[x : x + 1] in (" ", BREAK) for x in (mark - 1, mark + 1)
+        )
 
     def _is_pinned(self, node: _Node) -> bool:
         return node.start < 0 or node.end > len(self._marked)
@@ -227,8 +236,27 @@ class _Placer:
         if is_first or is_last:
             return cuts[0] if is_first else cuts[-1]
         costs = self._crossings(node)
+        if self._marked[node.start] == CUE:
+            return self._end_of_cue(node, cuts, costs, low)
         # At a line's start, a tag could change what kind of line it is.
         return min(cuts, key=lambda i: (i == 0, self._is_in_word(i), costs[i]))
+
+    def _end_of_cue(
+        self, node: _Node, cuts: list[int], costs: NDArray[np.float64], low: int
+    ) -> int:
+        """Each cue is on screen for a time that suits its length, so each should keep its share."""
+        text, units = self._output.text, self._units
+        share = node.start / len(self._marked) * len(units)
+
+        def cost(cut: int) -> tuple[bool, float]:
+            if not low < cut < len(units):
+                return True, 0
+            last, first = text[units[cut - 1][1] - 1], text[units[cut][0]]
+            is_apart = units[cut - 1][1] < units[cut][0] or is_unspaced(last)
+            is_apart &= not (last + first).isdigit() and first not in "?!:;»。、，"
+            return not is_apart, costs[cut] + _UNEVEN * abs(cut - share) - _PAUSE * (last in ",;:")
+
+        return min(cuts, key=cost)
 
     def _is_in_word(self, cut: int) -> bool:
         if not 0 < cut < len(self._units) or self._units[cut - 1][1] < (at := self._units[cut][0]):
@@ -252,15 +280,17 @@ class _Placer:
         self._inserts.append((at, " " * before + "{}" + " " * runs_on, span))
 
 
-def _with_breaks(marked: str, text: Traced, marks: list[int]) -> tuple[Traced, list[int]]:
-    """Each takes the space that leaves the lines most like the source's in length."""
-    spaces = [x.start() for x in re.finditer(r"(?<=\S) (?=\S)", text.text)]
-    places = dict(zip((x.start() for x in MARK.finditer(text.text)), marks, strict=True))
-    breaks = [x.start() for x in re.finditer(BREAK, marked)][: len(spaces)]
-    edits = []
-    for number, mark in enumerate(breaks):
-        room = spaces[: len(spaces) - (len(breaks) - number - 1)]
-        at = min(room, key=lambda space: abs(space / len(text) - mark / len(marked)))
-        spaces, places[at] = [x for x in spaces if x > at], mark
-        edits.append((at, at + 1, BREAK))
-    return text.edited(edits), [places[at] for at in sorted(places)]
+def _divided_words(marked: str, output: str) -> Iterator[Link]:
+    """For a word with a tag inside it, as H₂O has, that was copied: links between its parts."""
+    at = 0
+    for word in _DIVIDED.finditer(marked):
+        parts = list(_PART.finditer(marked, *word.span()))
+        pattern = "".join(f"({re.escape(part[0])})" for part in parts)
+        if copy := re.compile(rf"(?<![^\W_]){pattern}(?![^\W_])", re.IGNORECASE).search(output, at):
+            at = copy.end()
+            yield from (Link(x.span(), copy.span(i), _CERTAIN) for i, x in enumerate(parts, 1))
+
+
+def _cut_at(spans: Iterable[Span], cuts: set[int]) -> Iterator[Span]:
+    for start, end in spans:
+        yield from pairwise([start, *(x for x in range(start + 1, end) if x in cuts), end])

@@ -1,39 +1,42 @@
-"""What a format makes of a file: segments of prose, with a mark for whatever is not prose.
+"""What a format makes of a file: segments of prose, and changes to what lies around them."""
 
-A mark is one of Unicode's noncharacters, traced to the part of the file that it stands for.
-"""
-
-import re
-import unicodedata
-from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.codec import Span
+from heedful_server.documents.dialects.dialect import Dialect
 from heedful_server.documents.traced import Traced
 from heedful_server.review.evidence import Finding
 
-# The model does not see these.
-OPEN, CLOSE = "\ufdd0", "\ufdd1"  # They nest, though a pair may reach beyond its segment.
-POINT = "\ufdd2"  # between words, as an image or an emoji is
-BREAK = "\ufdd3"  # a line's end in mid-sentence, which an output gets if it has a space to spare
-GAP = "\ufdd4"  # No sentence crosses it.
-# For these it sees a stand-in.
-KEPT = "\ufdd5"
-ORDERED = "\ufdd6"  # such as %s, whose meaning is its order among others
-FOREIGN = "\ufdd7"  # words that the vocabulary lacks
-
-UNSEEN, SEEN = OPEN + CLOSE + POINT + BREAK + GAP, KEPT + ORDERED + FOREIGN
-MARK = re.compile(f"[{UNSEEN}{SEEN}]")
 MAX_DEPTH = 256
 
-T = TypeVar("T")
-Steps: TypeAlias = Generator[None, None, T]  # work that yields wherever it may be paused
 Escape: TypeAlias = Callable[[Traced], Traced]  # from an output, with its marks, to the file's text
 
 
+class Reread(NamedTuple):
+    """What a format finds in a stretch of a file. A translation may change only its `text`."""
+
+    text: str  # without escapes, and with a GAP wherever there was markup
+    structure: object = None
+    errors: int = 0  # A source may have some too, since a stretch is read out of its context.
+
+
+class Syntax(NamedTuple):
+    """How to write prose in one kind of place, and how to read it back. The default is plain."""
+
+    escape: Escape = lambda text: text
+    reread: Callable[[str], Reread] = Reread
+    dialects: tuple[Dialect, ...] = ()  # that the place is known to have
+    is_local: bool = True  # whether a sentence means the same whatever stands beside it
+
+
 class Rewrite(NamedTuple):
-    """Something to write in a place of the file. A span is that part of it, with its outputs."""
+    """Something to write in a place of the file.
+
+    A span among the pieces is that part of the file with its outputs. The part itself then stays
+    as it was, as the source of a catalogue's entry must.
+    """
 
     place: Span
     pieces: Sequence[str | Span]
@@ -43,23 +46,28 @@ class Segment(NamedTuple):
     """It may lie inside a mark of another, as an image's `alt` does."""
 
     prose: Traced
-    escape: Escape | None = None
+    syntax: Syntax = Syntax()
     needs: Sequence[Rewrite] = ()  # to be made if its words change
 
 
-# None is a place to pause at. A format that yields rewrites has nothing else of its file changed.
-Reading: TypeAlias = Iterator[Segment | Rewrite | Finding | None]
+class Written(Protocol):
+    """What became of the file, once all of its outputs are settled."""
+
+    def text(self, place: Span) -> str: ...
+
+    def has_warning(self, place: Span) -> bool: ...
 
 
-def decoded(text: str) -> str:
-    """What an entity or an escape stands for in a segment: its one character, or else a mark."""
-    if len(text) != 1 or MARK.match(text):
-        return KEPT
-    return KEPT if unicodedata.category(text) in ("Cc", "Cs") and not text.isspace() else text
+Finish: TypeAlias = Callable[[Written], Iterator[Rewrite | None]]  # for places outside of prose
+Reading: TypeAlias = Iterator[Segment | Rewrite | Finding | Finish | None]  # None lets it pause.
 
 
 def line_at(text: str, at: int) -> int:
     return 1 + text.count("\n", 0, at) + text.count("\r", 0, at) - text.count("\r\n", 0, at)
+
+
+def line_of(file: Traced, place: Span) -> int:
+    return line_at(file.text, file.find(*place)[0])
 
 
 def malformed(kind: str, line: int, fault: str) -> InputError:

@@ -2,37 +2,30 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import check_ids, invalid_option
 from heedful_model.errors import InputError
 from heedful_model.segmentation.layout import has_words
+from heedful_model.segmentation.scripts import is_unspaced
 from heedful_model.segmentation.sentences import halves, sentences
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MIB
 from heedful_server.documents.bare import Bare
-from heedful_server.documents.formats import read_file
+from heedful_server.documents.formats import READERS, format_of
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.marks import CLOSE, GAP, KEPT, MARK, MNEMONIC, OPEN, SEEN, UNSEEN
 from heedful_server.documents.parts import parts
 from heedful_server.documents.protection import foreign_words, protect
-from heedful_server.documents.segments import (
-    CLOSE,
-    GAP,
-    KEPT,
-    MARK,
-    OPEN,
-    SEEN,
-    UNSEEN,
-    Rewrite,
-    Segment,
-    Steps,
-)
+from heedful_server.documents.segments import Finish, Rewrite, Segment
+from heedful_server.documents.steps import Steps
 from heedful_server.documents.traced import Traced
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.validation import ParsedRequest, parse_text, source_parser
 from heedful_server.review.evidence import Finding
+from heedful_server.review.prose import is_prose
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
@@ -40,9 +33,9 @@ _MAX_PLACES, _QUEUE_SHARE = 32, 4
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 _MOST_MARKS = 200  # in a sentence, which bounds the time to place them
+_CHARACTERS_A_MARK = 50  # that are read again in the time that one mark takes to place
 _MASKS = str.maketrans(UNSEEN + SEEN, " " * len(UNSEEN) + "X" * len(SEEN))
 _RUN = re.compile(f"[^{GAP}]+")
-_WORD = re.compile(r"[^\W\d_]{2}|[^\W\d_\x00-\u052f]")  # and not a lone letter of an alphabet
 
 _Piece: TypeAlias = tuple[Span, Bare, Source] | None  # None is a place to pause at
 
@@ -53,76 +46,109 @@ class Sentence(NamedTuple):
     parsed: ParsedRequest
     seam: int | None  # where in the file it meets the one before, if no space is between them
 
+    @property
+    def work(self) -> int:
+        """How long its output takes to draft and prove, as a number of marks to place."""
+        context = 0 if self.segment.syntax.is_local else len(self.segment.prose)
+        return len(MARK.findall(self.bare.marked.text)) + context // _CHARACTERS_A_MARK
 
-@dataclass
+
 class Document:
-    text: str
-    is_exact: bool  # whether all that is not prose must survive, which it need not in a summary
-    keeps_alignment: bool
-    sentences: list[Sentence] = field(default_factory=list)
-    rewrites: list[Rewrite] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)  # that belong to no sentence
-    places: int = 0  # its share of the queue: how many sentences may be in the engine at once
+    """What `read` finds in a request's text."""
 
-    @classmethod
-    def of(cls, request: pb.GenerateDocumentRequest, task: pb.Task.ValueType) -> Self:
-        is_translated = task == pb.TASK_TRANSLATE and request.split != pb.SPLIT_PARTS
-        return cls(
-            request.text, is_translated or request.format > pb.FORMAT_TEXT, request.output.align
+    def __init__(
+        self,
+        served: ServedModel,
+        request: pb.GenerateDocumentRequest,
+        task: pb.Task.ValueType,
+        languages: Languages,
+    ) -> None:
+        self._served, self._request, self._languages = served, request, languages
+        self.format, self.terms = request.format, request.decoding.glossary
+        self.translates = task == pb.TASK_TRANSLATE and request.split != pb.SPLIT_PARTS
+        # Whether all that is not prose must survive, which it need not in a summary.
+        self.is_exact = self.translates or request.format > pb.FORMAT_TEXT
+        self.text = request.text if self.is_exact else MARK.sub(" ", request.text)
+        self.sentences: list[Sentence] = []
+        self.rewrites: list[Rewrite] = []
+        self.finishes: list[Finish] = []
+        self.findings: list[Finding] = []  # that belong to no sentence
+        self.places = 0  # its share of the queue: how many sentences may be in the engine at once
+
+    def read(self) -> Steps[None]:
+        """Also validates all of it."""
+        served, request = self._served, self._request
+        self._parse, splitter = source_parser(served, request), _Splitter(served, request, self)
+        found = yield from self._find_sentences()
+        map_bytes, last, last_end = 0, None, 0
+        for segment, piece in splitter.pieces(found):
+            yield
+            if not piece:
+                continue
+            (start, end), bare, source = piece
+            check_ids("the tokenized text", source.ids, served.limits.vocab_size)
+            parsed = self._parse(source)
+            if maps := parsed.task.maps:
+                map_bytes += maps.size(len(source.ids), [1] * parsed.task.decoding.results)
+                check_size(served, map_bytes, has_maps=True)
+            seam = _seam(segment.prose, last_end, start) if last is segment else None
+            self.sentences.append(Sentence(bare, segment, parsed, seam))
+            _check_count(len(self.sentences))
+            last, last_end = segment, end
+        self.sentences.sort(key=lambda sentence: sentence.bare.marked.starts[0])
+        share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
+        self.places = min(len(self.sentences), share)
+
+    def reworded(self, sentence: Sentence, bare: Bare) -> Sentence:
+        """The sentence, or a piece of it, as the model is to read it in another attempt."""
+        old, how, tokenizer = sentence.parsed.source, self._request.input, self._served.tokenizer
+        lost_instruction = old.start and not tokenizer.instruction_in(bare.prose.text)
+        source = tokenizer.encode_source(
+            bare.prose.text,
+            prefix=f"{old.text[: old.start]} " if lost_instruction else old.prefix,
+            source_language=how.source_language,
+            target_language=how.target_language,
+            limit=self._served.max_source_tokens,
         )
+        is_first = bare.marked.starts[0] == sentence.bare.marked.starts[0]
+        seam = sentence.seam if is_first else None
+        return Sentence(bare, sentence.segment, self._parse(source), seam)
 
+    def pieces(self, sentence: Sentence, spans: list[Span]) -> list[Bare]:
+        """Those of these stretches of a marked sentence that have something to translate."""
+        pieces = (sentence.bare.marked[start:end] for start, end in spans)
+        return [Bare.of(piece, self.text) for piece in pieces if self.has_prose(piece.text)]
 
-def read_document(
-    served: ServedModel, request: pb.GenerateDocumentRequest, document: Document
-) -> Steps[None]:
-    """Fills in the document, and validates all of it."""
-    parse, splitter = source_parser(served, request), _Splitter(served, request, document)
-    found = yield from _find_sentences(served, request, document)
-    map_bytes, last, last_end = 0, None, 0
-    for segment, piece in splitter.pieces(found):
-        yield
-        if not piece:
-            continue
-        (start, end), bare, source = piece
-        check_ids("the tokenized text", source.ids, served.limits.vocab_size)
-        parsed = parse(source)
-        if bare.has_marks:
-            parsed = parsed._replace(task=parsed.task._replace(align=served.calibration))
-        if maps := parsed.task.maps:
-            map_bytes += maps.size(len(source.ids), [1] * parsed.task.decoding.results)
-            check_size(served, map_bytes, has_maps=True)
-        seam = _seam(segment.prose, last_end, start) if last is segment else None
-        document.sentences.append(Sentence(bare, segment, parsed, seam))
-        _check_count(len(document.sentences))
-        last, last_end = segment, end
-    document.sentences.sort(key=lambda sentence: sentence.bare.marked.starts[0])
-    share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
-    document.places = min(len(document.sentences), share)
+    def has_prose(self, marked: str) -> bool:
+        words = MARK.sub(" ", marked.replace(MNEMONIC, ""))
+        return has_words(words) and (not self.is_exact or is_prose(words, self._served.tokenizer))
 
-
-def _find_sentences(
-    served: ServedModel, request: pb.GenerateDocumentRequest, document: Document
-) -> Steps[list[tuple[Segment, Span]]]:
-    """Counts them before the slow part, which is tokenizing."""
-    language = request.input.source_language or served.tokenizer.default_source_language
-    found: list[tuple[Segment, Span]] = []
-    for item in read_file(served, request):
-        yield
-        if isinstance(item, Rewrite):
-            document.rewrites.append(item)
-        elif isinstance(item, Finding):
-            document.findings.append(item)
-        elif item and has_words(item.prose.text):
-            if document.is_exact:
-                prose = yield from protect(item.prose, served.tokenizer, request.decoding.glossary)
-                item = item._replace(prose=prose)
-            for run in _RUN.finditer(item.prose.text):
-                for start, end in sentences(_masked(run[0]), language):
-                    found.append((item, (run.start() + start, run.start() + end)))
-                    _check_count(len(found))
-                    yield
-        _check_count(len(document.findings))
-    return found
+    def _find_sentences(self) -> Steps[list[tuple[Segment, Span]]]:
+        """Counts them before the slow part, which is tokenizing."""
+        tokenizer = self._served.tokenizer
+        language = self._request.input.source_language or tokenizer.default_source_language
+        file = Traced.of(MARK.sub(KEPT, self.text))
+        file = file[file.text.startswith("\ufeff") :]
+        self.format = format_of(self._request, file.text)
+        found: list[tuple[Segment, Span]] = []
+        for item in READERS[self.format](file, self._languages):
+            yield
+            if isinstance(item, Rewrite):
+                self.rewrites.append(item)
+            elif isinstance(item, Finding):
+                self.findings.append(item)
+                _check_count(len(self.findings))
+            elif callable(item):
+                self.finishes.append(item)
+            elif item and has_words(item.prose.text):
+                if self.is_exact:
+                    item = item._replace(prose=(yield from protect(item, tokenizer, self.terms)))
+                for run in _RUN.finditer(item.prose.text):
+                    for start, end in sentences(_masked(run[0]), language):
+                        found.append((item, (run.start() + start, run.start() + end)))
+                        _check_count(len(found))
+                        yield
+        return found
 
 
 def _masked(text: str) -> str:
@@ -132,7 +158,11 @@ def _masked(text: str) -> str:
 
 def _seam(prose: Traced, end: int, start: int) -> int | None:
     between = prose.text[end:start]
-    return None if between.strip(OPEN + CLOSE) else prose.ends[end + between.rfind(CLOSE)]
+    if between.strip(OPEN + CLOSE) or not is_unspaced(
+        prose.text[max(0, end - 20) : end].rstrip(CLOSE)[-1:]
+    ):
+        return None
+    return prose.ends[end + between.rfind(CLOSE)]
 
 
 class _Splitter:
@@ -158,8 +188,7 @@ class _Splitter:
         sentence = prose.text[start:end]
         tag = "" if self._how.prefix else self._tokenizer.instruction_in(sentence)
         self._tag = f"{tag} " if tag else self._tag
-        words = sentence[len(tag) :]
-        if not has_words(words) or (self._document.is_exact and not _WORD.search(words)):
+        if not self._document.has_prose(sentence[len(tag) :]):
             self._document.findings += foreign_words(prose[start:end], self._document.text)
             return
         span = _with_partners(prose.text, start, end)
@@ -172,7 +201,7 @@ class _Splitter:
 
     def _group(self, pieces: Iterator[tuple[Segment, _Piece]]) -> Iterator[tuple[Segment, _Piece]]:
         """Joins sentences into parts, which are read as they stand in the document."""
-        whole, spans = Segment(Traced.of(MARK.sub(KEPT, self._document.text))), []
+        whole, spans = Segment(Traced.of(self._document.text)), []
         for _, piece in pieces:
             if piece:
                 prose = piece[1].prose
@@ -205,6 +234,7 @@ class _Splitter:
 
 def _with_partners(text: str, start: int, end: int) -> Span:
     """Widens a sentence to the marks beside it that pair with its own. The others stay put."""
+    start -= text[start - 1 : start] == MNEMONIC
     if end - start > _LONGEST_TOKEN * _SENTENCE_TOKENS:
         return start, end
     unopened = unclosed = 0

@@ -55,6 +55,10 @@ class Traced:
         first = bisect_right(self.ends, start)
         return first, max(first, bisect_left(self.starts, end)) if end > start else first
 
+    def at(self, place: Span) -> "Traced":
+        """What stands for this place in the original."""
+        return self[slice(*self.find(*place))]
+
     def replacing(self, start: int, end: int, text: str) -> "Traced":
         """`text`, as what stands for this part."""
         first, last = self.locate(start, end)

@@ -1,29 +1,26 @@
 """Puts the outputs into the file, and moves each result's spans into the two whole texts."""
 
-import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, TypeAlias
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.alignment.links import Link
 from heedful_model.segmentation.scripts import space_between
 from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.bare import Bare
-from heedful_server.documents.placement import place
+from heedful_server.documents.drafts import Draft
+from heedful_server.documents.marks import MARK
+from heedful_server.documents.proof import holds_together
 from heedful_server.documents.protection import foreign_words
-from heedful_server.documents.segments import FOREIGN, MARK, Rewrite, Steps
-from heedful_server.documents.splitting import Document, Sentence
+from heedful_server.documents.segments import Rewrite
+from heedful_server.documents.splitting import Document
+from heedful_server.documents.steps import Steps, at_once
 from heedful_server.documents.traced import Traced
+from heedful_server.documents.translation import Output, kept
 from heedful_server.review import edits
-from heedful_server.review.evidence import Finding, quote, span_of
+from heedful_server.review.evidence import add_warnings, quote
 
-Warn: TypeAlias = Callable[[Any, Iterable[Finding]], None]
-
-# What no format can hold, and line breaks, which most would read as their own.
-_UNFIT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]+")
+Count = Callable[[Iterable[pb.Warning], str], None]  # for the metrics: warnings, and a repair
 
 
 @dataclass
@@ -46,59 +43,103 @@ class _Text:
 
 
 def write_document(
-    document: Document, response: pb.GenerateDocumentResponse, warn: Warn
+    document: Document, outputs: list[Output], response: pb.GenerateDocumentResponse, count: Count
 ) -> Steps[None]:
-    writer, results = _Writer(document, warn), [x.result for x in response.sentences]
-    yield from writer.write(results)
-    whole = yield from writer.whole()
-    response.text = str(whole)
-    for number, at in dict(reversed(whole.offsets)).items():  # One written twice has its first.
-        message, bare = response.sentences[number], document.sentences[number].bare
-        message.source.start, message.source.end = bare.marked.span
-        message.target.start, message.target.end = at, at + len(results[number].hypotheses[0].text)
-        edits.move_target(results[number], edits.shifted(at))
-        yield
-    for result in results:
+    outputs.sort(key=lambda output: output.sentence.bare.marked.starts[0])
+    yield from _keep_what_breaks_together(document, outputs)
+    whole = yield from _Writer(document, outputs).write()
+    response.text, response.format = str(whole), document.format
+    offsets = dict(reversed(whole.offsets))  # One that is written twice has its first place.
+    for number, (sentence, result, _) in enumerate(outputs):
+        message, at = response.sentences.add(), offsets[number]
+        message.source.start, message.source.end = sentence.bare.marked.span
+        message.target.start, message.target.end = at, at + len(result.hypotheses[0].text)
+        edits.move_target(result, edits.shifted(at))
+        message.result.CopyFrom(result)
         response.warnings.extend(result.warnings)
+        count(result.warnings, result.repair.method)
+        outputs[number] = Output(sentence, message.result, [])  # Its maps are not held twice.
         yield
-    warn(response.warnings, document.findings)
+    own = len(response.warnings)
+    add_warnings(response.warnings, document.findings)
+    count(response.warnings[own:], "")
+
+
+def _keep_what_breaks_together(document: Document, outputs: list[Output]) -> Steps[None]:
+    """Each sentence was proved beside its neighbours' sources, and not beside their outputs."""
+    by_segment: dict[int, list[int]] = {}
+    for number, (sentence, _, drafts) in enumerate(outputs):
+        if not (sentence.segment.syntax.is_local or drafts[0].is_source):
+            by_segment.setdefault(id(sentence.segment), []).append(number)
+    for numbers in by_segment.values():
+        segment = outputs[numbers[0]].sentence.segment
+        changes = [outputs[number].drafts[0].change for number in numbers]
+        if not holds_together(document.text, segment, changes):
+            for number in numbers:
+                outputs[number] = kept(document, outputs[number], "would break the markup")
+        yield
 
 
 class _Writer:
-    def __init__(self, document: Document, warn: Warn) -> None:
-        self._document, self._file, self._warn = document, document.text, warn
+    """It is also the `Written` that a format finishes its file by."""
+
+    def __init__(self, document: Document, outputs: list[Output]) -> None:
+        self._document, self._file, self._outputs = document, document.text, outputs
         self._places: list[Span] = []
         self._texts: dict[Span, _Text] = {}  # what replaces each of them
+        self._warned: list[int] = []  # where each source begins that has a warning
 
-    def write(self, results: Sequence[pb.Result]) -> Steps[None]:
-        """Makes each hypothesis's text the one that stands in the file."""
-        sentences, outputs = self._document.sentences, [x.hypotheses[0].text for x in results]
-        is_changed = [x.bare.prose.text != text for x, text in zip(sentences, outputs, strict=True)]
-        needs = {
-            id(x.segment): x.segment.needs for x, y in zip(sentences, is_changed, strict=True) if y
-        }
-        rewrites = [rewrite for some in needs.values() for rewrite in some]
-        # Chinese sentences have no space between them, but their translations may need one.
-        for before, after in pairwise(range(len(sentences))):
-            if (at := sentences[after].seam) and (is_changed[before] or is_changed[after]):
-                rewrites.append(Rewrite((at, at), [space_between(outputs[before], outputs[after])]))
-        for rewrite in rewrites:
+    def write(self) -> Steps[_Text]:
+        """Also makes each hypothesis's text the one that stands in the file."""
+        for rewrite in [*self._document.rewrites, *self._needs()]:
             self._texts[rewrite.place] = yield from self._joined(rewrite.pieces)
-        spans = [sentence.bare.marked.span for sentence in sentences]
-        self._places = sorted([*self._texts, *spans])
+        spans = [output.sentence.bare.marked.span for output in self._outputs]
+        self._places = sorted([*self._texts, *spans], key=lambda x: (x[0], x[0] < x[1], -x[1]))
         # One that lies in another's mark is shorter, and so is ready first.
         for number in sorted(range(len(spans)), key=lambda i: spans[i][1] - spans[i][0]):
-            self._texts[spans[number]] = text = yield from self._result(number, results[number])
+            self._texts[spans[number]] = text = yield from self._result(self._outputs[number])
             text.offsets.append((number, 0))
+        warned = [x for x, y in zip(spans, self._outputs, strict=True) if y.result.warnings]
+        warned += [finding.source for finding in self._document.findings if finding.source]
+        self._warned = sorted(start for start, _ in warned)
+        return (yield from self._joined((yield from self._finished())))
 
-    def whole(self) -> Steps[_Text]:
-        if not self._document.rewrites:
-            return (yield from self._joined([(0, len(self._file))]))
+    def text(self, place: Span) -> str:
+        return str(at_once(self._joined([place])))
+
+    def has_warning(self, place: Span) -> bool:
+        return bisect_left(self._warned, place[0]) < bisect_left(self._warned, place[1])
+
+    def _needs(self) -> Iterator[Rewrite]:
+        changed = [x.sentence.segment for x in self._outputs if not x.drafts[0].is_source]
+        for segment in {id(segment): segment for segment in changed}.values():
+            yield from segment.needs
+        # Chinese sentences have no space between them, but their translations may need one.
+        for two in pairwise(self._outputs):
+            if (at := two[1].sentence.seam) and not all(x.drafts[0].is_source for x in two):
+                texts = (
+                    x.sentence.bare.prose.text
+                    if x.drafts[0].is_source
+                    else x.result.hypotheses[0].text
+                    for x in two
+                )
+                yield Rewrite((at, at), [space_between(*texts)])
+
+    def _finished(self) -> Steps[list[str | Span]]:
+        """The pieces of the whole file, once its format has had the last word."""
+        rewrites: dict[Span, list[str | Span]] = {}
+        for finish in self._document.finishes:
+            for rewrite in finish(self):
+                yield
+                if rewrite:
+                    rewrites.setdefault(rewrite.place, []).extend(rewrite.pieces)
+                    copied = (piece for piece in rewrite.pieces if not isinstance(piece, str))
+                    rewrites |= {span: [self._file[slice(*span)]] for span in copied}
         pieces, at = list[str | Span](), 0
-        for (start, end), new in sorted(self._document.rewrites, key=lambda x: x.place):
-            pieces += self._file[at:start], *new
+        for (start, end), new in sorted(rewrites.items()):
+            pieces += (at, start), *new
             at = end
-        return (yield from self._joined([*pieces, self._file[at:]]))
+        return [*pieces, (at, len(self._file))]
 
     def _joined(self, pieces: Iterable[str | Span]) -> Steps[_Text]:
         text = _Text()
@@ -110,29 +151,29 @@ class _Writer:
 
     def _parts(self, at: int, end: int) -> Iterator[str | _Text]:
         """This part of the file, with what replaces the places in it."""
-        index = bisect_left(self._places, (at, at + 1))
+        first, index = at, bisect_left(self._places, at, key=lambda place: place[0])
         while index < len(self._places) and (place := self._places[index])[0] < end:
-            if place[0] >= at and place[1] <= end:
+            if place[0] >= at and first < place[1] <= end:
                 yield from (self._file[at : place[0]], self._texts[place])
                 at = place[1]
             index += 1
         yield self._file[at:end]
 
-    def _result(self, number: int, result: pb.Result) -> Steps[_Text]:
-        sentence = self._document.sentences[number]
-        bare, texts, findings = sentence.bare, list[_Text](), list[Finding]()
-        for output in result.hypotheses:
-            text, move, doubts = yield from self._output(sentence, output)
+    def _result(self, output: Output) -> Steps[_Text]:
+        (bare, *_), result, drafts = output
+        if self._document.translates:  # The proof has compared the figures themselves.
+            for index in reversed(range(len(result.warnings))):
+                if result.warnings[index].kind == pb.WARNING_KIND_NUMBER:
+                    del result.warnings[index]
+        texts: list[_Text] = []
+        for hypothesis, draft in zip(result.hypotheses, drafts, strict=True):
+            text, move = yield from self._spelled(draft)
             if texts:
-                edits.move_output(output, move)
+                edits.move_output(hypothesis, move)
             else:
                 edits.move_best(result, move)
-                findings = doubts
             texts.append(text)
-            output.text = str(text)
-            if not self._document.keeps_alignment:
-                output.ClearField("alignment")
-                output.ClearField("spans")
+            hypothesis.text = str(text)
         edits.move_source(result, bare.prose.locate)
         if bare.stand_ins:
             for warning in result.warnings:
@@ -141,63 +182,21 @@ class _Writer:
                 )
             if result.HasField("repair"):
                 result.repair.first_text = bare.spelled_out(result.repair.first_text, self._file)
-        for finding in foreign_words(bare.marked, self._file):
-            assert finding.source
-            result.unknown_spans.add(start=finding.source[0], end=finding.source[1])
-            findings.append(finding)
-        self._warn(result.warnings, findings)
+        foreign = list(foreign_words(bare.marked, self._file))
+        for start, end in (finding.source for finding in foreign if finding.source):
+            result.unknown_spans.add(start=start, end=end)
+        add_warnings(result.warnings, [*drafts[0].findings, *foreign])
         return texts[0]
 
-    def _output(
-        self, sentence: Sentence, output: pb.Hypothesis
-    ) -> Steps[tuple[_Text, edits.Move, list[Finding]]]:
-        bare, escape, file = sentence.bare, sentence.segment.escape, self._file
-        said = Traced.of(output.text)
-        if self._document.is_exact or bare.has_marks:
-            said = said.sub(
-                _UNFIT, lambda x: " " if x.start() > 0 and x.end() < len(x.string) else ""
-            )
-        elif output.text != bare.prose.text:
-            return (yield from self._joined([output.text])), edits.shifted(0), []
-        if output.text == bare.prose.text or not said:
-            return (yield from self._unchanged(bare, is_empty=not said))
-        findings, marks = [], list[int]()
-        if bare.has_marks:
-            links = [
-                Link(span_of(x.source), span_of(x.target), x.weight) for x in output.alignment.links
-            ]
-            said, marks, doubts = place(bare, *bare.restored(said, file), links)
-            for doubt, span in doubts:
-                source = bare.marked.locate(max(0, span[0]), min(span[1], len(bare.marked)))
-                message = f"{quote(file[slice(*source)])} {doubt}"
-                findings.append(Finding(pb.WARNING_KIND_MARKUP, message, source))
-        spans = [bare.marked.locate(mark, mark + 1) for mark in marks]
-        text, traced = yield from self._spelled(escape(said) if escape else said, spans)
-        return text, traced.find, findings
-
-    def _unchanged(
-        self, bare: Bare, *, is_empty: bool
-    ) -> Steps[tuple[_Text, edits.Move, list[Finding]]]:
-        """The file's own text, with its line breaks and its entities."""
-        start, end = bare.marked.span
-        marks = [bare.marked.locate(*x.span()) for x in MARK.finditer(bare.marked.text)]
-        own = Traced.of(self._file)[start:end]
-        marked = own.edited((a - start, b - start, FOREIGN) for a, b in marks)
-        text, traced = yield from self._spelled(marked, marks)
-        if is_empty:
-            message = "the output was empty, so the source was kept"
-            finding = Finding(pb.WARNING_KIND_UNTRANSLATED, message, (start, end))
-            return text, lambda *_: (0, 0), [finding]
-        return text, lambda a, b: traced.find(*bare.prose.locate(a, b)), []
-
-    def _spelled(self, marked: Traced, spans: Sequence[Span]) -> Steps[tuple[_Text, Traced]]:
-        """Replaces each mark with its part of the file."""
-        text, changes, at = _Text(), [], 0
-        for found, span in zip(MARK.finditer(marked.text), spans, strict=True):
+    def _spelled(self, draft: Draft) -> Steps[tuple[_Text, edits.Move]]:
+        """Replaces each mark with its part of the file. The move is from the model's output."""
+        (_, marked, spans), text, changes, at = draft.change, _Text(), [], 0
+        for found, span in zip(MARK.finditer(marked), spans, strict=True):
             part = yield from self._joined([span])
-            text.add(marked.text[at : found.start()])
+            text.add(marked[at : found.start()])
             text.add(part)
             changes.append((*found.span(), str(part)))
             at = found.end()
-        text.add(marked.text[at:])
-        return text, marked.edited(changes)
+        text.add(marked[at:])
+        spelled = Traced.of(marked).edited(changes)
+        return text, lambda start, end: (span := draft.move(start, end)) and spelled.find(*span)

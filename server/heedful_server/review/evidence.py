@@ -1,9 +1,10 @@
 """What the checks read of a result, and what they make of it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.alignment.links import Link
@@ -119,6 +120,15 @@ class Evidence:
         """Of the tokens that write this part of the output."""
         places = enumerate(self.token_spans)
         return [self.surprise[i] for i, at in places if at and span[0] <= at[0] < span[1]]
+
+
+def add_warnings(warnings: Any, findings: Iterable[Finding]) -> None:
+    """To a message's `warnings`."""
+    for finding in findings:
+        warning = warnings.add(kind=finding.kind, message=finding.message)
+        for span, place in ((finding.source, warning.source), (finding.target, warning.target)):
+            if span:
+                place.start, place.end = span
 
 
 def span_of(message: pb.Span) -> Span:

@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer.codec import Span
-from heedful_server.review.evidence import Evidence, Finding, Side
+from heedful_server.review.evidence import Evidence, Finding
 
 _SPACE = " \u00a0\u2009\u202f'’"  # between thousands
 _FIGURE = re.compile(rf"\d{{1,3}}(?:[{_SPACE}]\d{{3}}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,:/٫٬]\d+)*")
@@ -17,6 +17,7 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}(\D)(?:\d{2,3}\1)*\d{3}")  # India groups by
 _DECIMAL = re.compile(r"(.+)[.,٫](\d+)")
 _COMPOUND = re.compile(r".*[:/].*|\d+(?:\.\d+){2,}")  # a time, a date, a fraction or a version
 _CLOCK = re.compile(r"\d\s?(?:[ap]\.?m\b|o['’]clock|uhr\b|h(?:eures?)?(?![^\W\d]))|\d:\d\d", re.I)
+_ORDINAL = re.compile(r"\d\d?(?:st|nd|rd|th|er|re|e|º|ª)\b")
 _SCALES = {
     re.compile(rf"\s?(?:{words})", re.IGNORECASE): 10**power
     for words, power in [
@@ -35,8 +36,11 @@ _FIRM_LINK = 0.5
 class _Figure(NamedTuple):
     span: Span
     readings: frozenset[object]  # 1,500 may be a whole number or a decimal one
+    digits: str
     parts: tuple["_Figure", ...] = ()
+    is_part: bool = False
     may_be_month: bool = False
+    is_scaled: bool = False  # by a word such as million
 
 
 def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
@@ -44,11 +48,11 @@ def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
     if not (_FIGURE.search(source.text, *source.extent) or _FIGURE.search(target.text)):
         return
     has_clock = any(_CLOCK.search(side.text, *side.extent) for side in (source, target))
-    lost, new = _figures(source, has_clock), _figures(target, has_clock)
+    lost, new = (_figures(side.text, side.extent, has_clock) for side in (source, target))
     is_whole = evidence.task == pb.TASK_TRANSLATE
     lost, new = _unmatched(lost, new)
     lost = [x for x in lost if is_whole and not (evidence.is_cut or _is_spelled(evidence, x))]
-    for figure in (x for x in new if not _was_spelled(evidence, x.span)):
+    for figure in (x for x in new if not was_spelled(evidence, x.span)):
         origins = [link.source for link in evidence.links if _touch(link.target, figure.span)]
         linked = [x for x in lost if any(_touch(x.span, span) for span in origins)]
         written, original = target.quote(figure.span), next(iter(linked or lost), None)
@@ -62,30 +66,82 @@ def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(pb.WARNING_KIND_NUMBER, message, source=figure.span)
 
 
-def _figures(side: Side, has_clock: bool) -> list[_Figure]:
+def miscopied(source: str, target: str) -> tuple[list[Span], list[Span]]:
+    """The figures that only the source has, and those that only the target has.
+
+    It is stricter than `changed_numbers`: each figure must occur as often, and with all its digits.
+    """
+    has_clock = any(map(_CLOCK.search, (source, target)))
+    lost, new = (_figures(text, (0, len(text)), has_clock) for text in (source, target))
+    for is_same in (_is_copy, _is_restated):
+        lost, new = _pair_off(lost, new, is_same)
+    old_parts, new_parts = ([y for x in side for y in x.parts or [x]] for side in (lost, new))
+    old_parts, new_parts = _pair_off(old_parts, new_parts, _has_same_part)
+
+    def wholes(figures: list[_Figure], parts: list[_Figure]) -> list[Span]:
+        return [x.span for x in figures if any(_touch(x.span, part.span) for part in parts)]
+
+    return wholes(lost, old_parts), wholes(new, new_parts)
+
+
+def is_spelled_ordinal(evidence: Evidence, span: Span) -> bool:
+    """Whether a figure of the source is one such as 2nd, which became a word."""
+    is_ordinal = _ORDINAL.match(evidence.source.text, span[0])
+    return bool(is_ordinal) and _is_spelled(evidence, _Figure(span, frozenset(), ""))
+
+
+def _pair_off(
+    old: list[_Figure], new: list[_Figure], is_same: Callable[[_Figure, _Figure], bool]
+) -> tuple[list[_Figure], list[_Figure]]:
+    """Those of each list that are left without a partner."""
+    lost, new = [], new.copy()
+    for figure in old:
+        if partner := next((x for x in new if is_same(figure, x)), None):
+            new.remove(partner)
+        else:
+            lost.append(figure)
+    return lost, new
+
+
+def _is_copy(a: _Figure, b: _Figure) -> bool:
+    return a.digits == b.digits and not a.readings.isdisjoint(b.readings)
+
+
+def _is_restated(a: _Figure, b: _Figure) -> bool:
+    """As 7 p.m. is by 19 Uhr, or 2 million by 2,000,000. Only dropping zeros is not that."""
+    shared = a.readings & b.readings
+    return bool(shared) and (a.is_scaled or b.is_scaled or any(type(x) is tuple for x in shared))
+
+
+def _has_same_part(a: _Figure, b: _Figure) -> bool:
+    """A day, a month or an hour may gain or lose its zero."""
+    is_short = len(a.digits) <= 2 >= len(b.digits) and (a.is_part or b.is_part)
+    return _is_copy(a, b) or (is_short and not a.readings.isdisjoint(b.readings))
+
+
+def _figures(whole: str, extent: Span, has_clock: bool) -> list[_Figure]:
     figures: list[_Figure] = []
-    for found in _FIGURE.finditer(side.text, *side.extent):
+    for found in _FIGURE.finditer(whole, *extent):
         text = "".join(str(unicodedata.decimal(x, x)) for x in found[0])
         is_time = has_clock and re.fullmatch(r"\d\d?[.:][0-5]\d", text)
-        is_day = re.fullmatch(r"\d\d?\.\d\d?", text) and side.text.startswith(".", found.end())
+        is_day = re.fullmatch(r"\d\d?\.\d\d?", text) and whole.startswith(".", found.end())
         parts = []
         if is_time or is_day or " " in text or _COMPOUND.fullmatch(text):
             for part in re.finditer(r"\d+", text):
                 span = found.start() + part.start(), found.start() + part.end()
                 if not (is_time and part[0] == "00"):  # 7:00 is 7
+                    readings = _readings(part[0], "", has_clock)
+                    is_month = not is_time and len(part[0]) <= 2 and int(part[0]) <= 12
                     parts.append(
-                        _Figure(
-                            span,
-                            _readings(part[0], "", has_clock),
-                            (),
-                            not is_time and len(part[0]) <= 2 and int(part[0]) <= 12,
-                        )
+                        _Figure(span, readings, part[0], is_part=True, may_be_month=is_month)
                     )
-        after = side.text[found.end() : found.end() + 12]
-        figure = _Figure(found.span(), _readings(text, after, has_clock), tuple(parts))
-        if found.start() and _MINUS.match(side.text, found.start() - 1):
+        after, digits = whole[found.end() : found.end() + 12], re.sub(r"\D", "", text)
+        is_scaled = any(scale.match(after) for scale in _SCALES)
+        readings = _readings(text, after, has_clock)
+        figure = _Figure(found.span(), readings, digits, tuple(parts), is_scaled=is_scaled)
+        if found.start() and _MINUS.match(whole, found.start() - 1):
             negative = frozenset(("minus", reading) for reading in figure.readings)
-            figure = _Figure((found.start() - 1, found.end()), negative)
+            figure = _Figure((found.start() - 1, found.end()), negative, digits)
         figures.append(figure)
     return figures
 
@@ -141,7 +197,7 @@ def _is_spelled(evidence: Evidence, figure: _Figure) -> bool:
     return False
 
 
-def _was_spelled(evidence: Evidence, span: Span) -> bool:
+def was_spelled(evidence: Evidence, span: Span) -> bool:
     """Whether a figure of the output is likely for the word that it came from."""
     links = [x for x in evidence.links if _touch(x.target, span) and x.weight > _FIRM_LINK]
     words = [evidence.source.text[slice(*link.source)] for link in links]

@@ -14,7 +14,7 @@ from heedful_server.monitoring.metrics import series
 from heedful_server.review import check, glossary
 from heedful_server.review.attempts import Attempt, Trial, Verdict
 from heedful_server.review.citations import cite
-from heedful_server.review.evidence import Finding
+from heedful_server.review.evidence import Finding, add_warnings
 from heedful_server.review.letters import fill_holes
 from heedful_server.review.plain import plain_findings
 from heedful_server.review.repair import repair
@@ -39,8 +39,12 @@ class Reviewer:
         request: Any,
         *,
         repairs: bool = False,
+        needs_evidence: bool = False,
     ) -> None:
-        """`repairs` holds unless the request says otherwise."""
+        """`repairs` holds unless the request says otherwise.
+
+        With `needs_evidence`, each result has links and log-probabilities even if it is not judged.
+        """
         self._pipeline, self._call, self._served = pipeline, call, served
         output: pb.OutputOptions = request.output
         if output.task not in pb.Task.values():
@@ -52,26 +56,34 @@ class Reviewer:
         self._repairs, self._checks = repairs, repairs or output.check
         self._keeps_alignment, self._keeps_logprobs = output.align, output.logprobs
         self._judges = bool(self._checks or self._cites or self._glossary)
-        if self._judges:
+        self._has_evidence = self._judges or needs_evidence
+        if self._has_evidence:
             output.align = output.logprobs = True
 
     async def run(
+        self, parsed: ParsedRequest, result: pb.Result, on_progress: OnProgress | None = None
+    ) -> Reply:
+        """As `Pipeline.run`, for a result that is sent as it is."""
+        reply = await self.review(parsed, result, on_progress)
+        self.drop_evidence(parsed, result)
+        self.count(result.warnings, result.repair.method)
+        return reply
+
+    async def review(
         self,
         parsed: ParsedRequest,
         result: pb.Result,
         on_progress: OnProgress | None = None,
         *,
         follow_up: bool = False,
-        keeps_alignment: bool = False,
     ) -> Reply:
-        """As `Pipeline.run`. An output that may yet be replaced has no progress to report."""
+        """The result still has its evidence, and is not yet counted."""
+        # An output that may yet be replaced has no progress to report.
         on_progress = None if self._repairs or self._glossary else on_progress
         reply = await self._pipeline.run(
             self._call, self._served, parsed, result, on_progress, follow_up=follow_up
         )
-        reply = await self._review(parsed, result, reply)
-        self._drop_evidence(parsed, result, keeps_alignment)
-        return reply
+        return await self._review(parsed, result, reply)
 
     async def score_together(
         self, scored: Sequence[tuple[ParsedRequest, pb.Result]], *, follow_up: bool
@@ -79,7 +91,28 @@ class Reviewer:
         await self._pipeline.score_together(self._call, self._served, scored, follow_up=follow_up)
         for parsed, result in scored:
             await self._review(parsed, result, Reply(result))
-            self._drop_evidence(parsed, result, keeps_alignment=False)
+            self.drop_evidence(parsed, result)
+            self.count(result.warnings, result.repair.method)
+
+    def drop_evidence(self, parsed: ParsedRequest, result: pb.Result) -> None:
+        """Removes what the caller did not ask for."""
+        for output in result.hypotheses if self._has_evidence else ():
+            if not self._keeps_alignment:
+                output.ClearField("alignment")
+                output.ClearField("spans")
+            if parsed.generates and not self._keeps_logprobs:
+                output.ClearField("logprobs")
+                if parsed.task.decoding.beams == 1:
+                    output.ClearField("score")
+
+    def count(self, warnings: Iterable[pb.Warning], repair_method: str) -> None:
+        """Adds to the metrics."""
+        metrics, model = self._pipeline.metrics, self._served.info.name
+        for warning in warnings:
+            kind = pb.WarningKind.Name(warning.kind).removeprefix("WARNING_KIND_").lower()
+            series(metrics.warnings, model, kind).inc()
+        for method in filter(None, repair_method.split("+")):
+            series(metrics.repairs, model, method).inc()
 
     async def _review(self, parsed: ParsedRequest, result: pb.Result, reply: Reply) -> Reply:
         findings: list[Finding] = []
@@ -94,18 +127,8 @@ class Reviewer:
             findings += verdict.findings if self._checks else []
             findings += glossary.findings(verdict.evidence, terms)
         plain = plain_findings(self._served.tokenizer, parsed, result.hypotheses[0])
-        self.warn(result.warnings, [*plain, *findings])
+        add_warnings(result.warnings, [*plain, *findings])
         return reply
-
-    def warn(self, warnings: Any, findings: Iterable[Finding]) -> None:
-        """Adds to a message's `warnings`, and counts them."""
-        for finding in findings:
-            warning = warnings.add(kind=finding.kind, message=finding.message)
-            for span, place in ((finding.source, warning.source), (finding.target, warning.target)):
-                if span:
-                    place.start, place.end = span
-            kind = pb.WarningKind.Name(finding.kind).removeprefix("WARNING_KIND_").lower()
-            series(self._pipeline.metrics.warnings, self._served.info.name, kind).inc()
 
     async def _terms(self, trial: Trial) -> list[Term]:
         if not (terms := self._glossary):
@@ -127,8 +150,6 @@ class Reviewer:
             methods.append("letters")
         if methods:
             result.repair.method, result.repair.first_text = "+".join(methods), first_text
-        for method in methods:
-            series(self._pipeline.metrics.repairs, self._served.info.name, method).inc()
         return Attempt(result, reply, verdict)
 
     async def _write_verdict(self, result: pb.Result, trial: Trial, verdict: Verdict) -> None:
@@ -142,15 +163,3 @@ class Reviewer:
             result.caveat = _UNKNOWN_TASK
         elif (self._checks or self._cites) and not self._served.calibration.calibrated:
             result.caveat = _UNCALIBRATED
-
-    def _drop_evidence(
-        self, parsed: ParsedRequest, result: pb.Result, keeps_alignment: bool
-    ) -> None:
-        for output in result.hypotheses if self._judges else ():
-            if not (keeps_alignment or self._keeps_alignment):
-                output.ClearField("alignment")
-                output.ClearField("spans")
-            if parsed.generates and not self._keeps_logprobs:
-                output.ClearField("logprobs")
-                if parsed.task.decoding.beams == 1:
-                    output.ClearField("score")

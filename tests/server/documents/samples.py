@@ -101,7 +101,8 @@ def po(rng):
         plural = f'msgid_plural "{text}"\nmsgstr[0] ""\nmsgstr[1] ""\n'
         return head + rng.choice(['msgstr ""\n', plural])
 
-    header = "Content-Type: text/plain; charset=UTF-8\\nPlural-Forms: nplurals=2; plural=n != 1;\\n"
+    header = "Language: de\\nContent-Type: text/plain; charset=UTF-8\\n"
+    header += "Plural-Forms: nplurals=2; plural=n != 1;\\n"
     return f'msgid ""\nmsgstr "{header}"\n\n{document(rng, entry)}'
 
 
@@ -158,6 +159,7 @@ def xml_frame(file):
 
 
 def markdown_frame(file):
+    file = re.sub(r'<a id="[\w-]+"></a>', "", file)  # a heading's old anchors
     return html_frame(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(file))
 
 
@@ -171,10 +173,10 @@ def cues_frame(file):
 
 
 def po_frame(file):
-    check = ["msgfmt", "--check", "--output-file=/dev/null", "-"]
+    check = ["msgfmt", "--check", "--use-fuzzy", "--output-file=/dev/null", "-"]
     run = subprocess.run(check, input=file, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr
-    return re.findall(r"^(?:#|msgctxt|msgid).*", file, re.MULTILINE)
+    return re.findall(r"^(?:#|msgctxt|msgid).*", file.replace(" fuzzy,", ""), re.MULTILINE)
 
 
 def json_frame(file):

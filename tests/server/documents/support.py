@@ -1,11 +1,10 @@
-"""Runs a document's reading and writing around a stand-in for the model."""
+"""Runs a document's reading, or all of it around a function in the model's place."""
 
-import asyncio
-
+from benchmarks.harness.scripted import Scripted
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.documents import splitting
-from heedful_server.documents.generation import answer_document
-from heedful_server.documents.writing import write_document
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.splitting import Document
+from heedful_server.documents.steps import at_once
 
 
 def request(text, **fields):
@@ -13,20 +12,16 @@ def request(text, **fields):
 
 
 def read_document(served, message):
-    document = splitting.Document.of(message, message.output.task)
-    for _ in splitting.read_document(served, message, document):
-        pass
+    document = Document(served, message, message.output.task, Languages())
+    at_once(document.read())
     return document
 
 
-def answer(served, document, run):
-    """`run` is given each sentence's request, and its result to fill in."""
+def answer(served, text, model, **fields):
+    return Scripted(served).translate(text, model, **fields)
 
-    def warn(warnings, findings):
-        warnings.extend(pb.Warning(kind=x.kind, message=x.message) for x in findings)
 
-    response = pb.GenerateDocumentResponse()
-    asyncio.run(answer_document(served, document, response, lambda x, y, _: run(x, y)))
-    for _ in write_document(document, response, warn):
-        pass
-    return response
+def kinds(reply):
+    return [
+        pb.WarningKind.Name(x.kind).removeprefix("WARNING_KIND_").lower() for x in reply.warnings
+    ]

@@ -15,6 +15,7 @@ from heedful_model.errors import InputError
 from heedful_model.segmentation import layout
 from heedful_server.documents import splitting
 from heedful_server.documents.generation import in_slices
+from heedful_server.documents.languages import Languages
 from heedful_server.frontend.admission import Queue
 from heedful_server.frontend.workers import Workers
 from heedful_server.messages import Origin
@@ -31,8 +32,7 @@ LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\
 
 
 def reading(served, text):
-    document = splitting.Document.of(message := request(text), pb.TASK_TRANSLATE)
-    return splitting.read_document(served, message, document)
+    return splitting.Document(served, request(text), pb.TASK_TRANSLATE, Languages()).read()
 
 
 def test_every_sentence_is_translated(client):
@@ -126,54 +126,47 @@ def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tin
     text = " ".join(f"Bus {number} was late." for number in range(100))
     document, running, most = read_document(served, request(text)), set(), 0
 
-    async def echo(parsed, result):
+    async def echo(source):
         nonlocal most
-        running.add(parsed.source.text)
+        running.add(source)
         most = max(most, len(running))
-        for _ in range(sum(parsed.source.ids) % 7 + 1):  # so that they end out of order
+        for _ in range(sum(source.encode()) % 7 + 1):  # so that they end out of order
             await asyncio.sleep(0)
-        running.remove(result.hypotheses.add(text=parsed.source.text).text)
+        running.remove(source)
+        return source
 
-    assert answer(served, document, echo).text == text
+    assert answer(served, text, echo).text == text
     assert most == document.places == share
 
 
 @pytest.mark.parametrize(("output", "expected"), [("Hi.", "Hi. Hi."), ("好。", "好。好。")])
 def test_outputs_get_the_spaces_that_their_script_needs(output, expected, tiny, local):
-    async def run(parsed, result):
-        result.hypotheses.add(text=output)
-
-    served = local(tiny("bart")).served
-    assert answer(served, read_document(served, request("你好。再见。")), run).text == expected
+    assert answer(local(tiny("bart")).served, "你好。再见。", lambda _: output).text == expected
 
 
 def test_a_failed_sentence_stops_the_others(tiny, local):
     served, ended = local(tiny("bart")).served, []
 
-    async def run(parsed, result):
+    async def run(source):
         try:
-            await asyncio.sleep(0 if "Thanks" in parsed.source.text else 600)
+            await asyncio.sleep(0 if "Thanks" in source else 600)
             raise InputError("ALL_TOKENS_BANNED", "no token to choose")
         finally:
-            ended.append(parsed)
+            ended.append(source)
 
     with pytest.raises(InputError, match="no token to choose"):
-        answer(served, read_document(served, request(NOTES)), run)
+        answer(served, NOTES, run)
     assert len(ended) == 8
 
 
 def test_a_document_and_its_reply_are_bounded(tiny, local, monkeypatch):
     served = local(tiny("bart")).served
-
-    async def run(parsed, result):
-        result.hypotheses.add(text="a" * 200)
-
     small = replace(served, max_attention_bytes=2000)
     with pytest.raises(InputError, match="with its attention maps"):
         read_document(small, request(NOTES, output={"attention": {"cross": True}}))
     monkeypatch.setattr(splitting, "MAX_REPLY_BYTES", 1000)
     with pytest.raises(InputError, match="reply passes the limit"):
-        answer(served, read_document(served, request(NOTES)), run)
+        answer(served, NOTES, lambda _: "a" * 200)
     monkeypatch.setattr(splitting, "MAX_SENTENCES", 7)
     with pytest.raises(InputError, match="more than 7 sentences; send it in parts"):
         read_document(served, request(NOTES))

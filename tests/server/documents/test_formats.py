@@ -6,41 +6,16 @@ import re
 import pytest
 from babel.messages.pofile import read_po
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
-from tests.local import DE, T5
+from tests.local import T5
 from tests.server.documents.samples import FORMATS
-from tests.server.documents.support import answer, read_document, request
+from tests.server.documents.support import answer
 
 SYNTAX = [
     *"<>&\"'\\*_`~|#[](){}%$!-=+:.\n\t\x00\ufdd0\u2028",
     *["<b>", "</b>", "</p>", "<script>", "<!--", "-->", "]]>", "&amp;", "&x", "\n\n", "```", "1."],
     *["00:00:01,000 --> 00:00:02,000", "%s", "{x}", "[a](b)", "---", "X1", "X2", "213", "𝒳"],
 ]
-
-
-@pytest.fixture(scope="module")
-def translate(local):
-    """`model` is from a sentence to its output, or to that and its links."""
-    served = local(T5, "int8").served
-
-    def translate(file, kind, model=str.upper):
-        async def run(parsed, result):
-            output, links = model(source := parsed.source.text), None
-            if isinstance(output, tuple):
-                output, links = output
-            elif len(output) == len(source):
-                links = [(x.span(), x.span()) for x in re.finditer(r"\w+|\S", source)]
-            hypothesis = result.hypotheses.add(text=output)
-            for (a, b), (c, d) in links or ():
-                spans = {"source": {"start": a, "end": b}, "target": {"start": c, "end": d}}
-                hypothesis.alignment.links.add(weight=1, **spans)
-
-        fields = {"format": f"FORMAT_{kind.upper()}", "output": {"task": pb.TASK_TRANSLATE}}
-        document = read_document(served, request(file, input={"prefix": DE}, **fields))
-        return answer(served, document, run).text
-
-    return translate
 
 
 def sample(kind, seed):
@@ -152,11 +127,7 @@ def test_a_template_gets_its_languages_plural_forms(language, forms, local):
         '#, c-format\nmsgid "%d file"\nmsgid_plural "%d files"\nmsgstr[0] ""\nmsgstr[1] ""\n'
     )
 
-    async def copy(parsed, result):
-        result.hypotheses.add(text=parsed.source.text)
-
-    served = local(T5, "int8").served
-    filled = answer(served, read_document(served, request(file, format="FORMAT_PO")), copy).text
+    filled = answer(local(T5, "int8").served, file, str, format="FORMAT_PO").text
     assert FORMATS["po"][1](filled)
     assert len(re.findall(r'msgstr\[\d\] "%d files?"', filled)) == forms
 

@@ -8,11 +8,6 @@ import pytest
 from tests.server.documents.samples import FORMATS
 
 
-@pytest.fixture(scope="module")
-def german(client):
-    return lambda text, **options: client.generate_document(text, target_language="de", **options)
-
-
 @pytest.mark.parametrize(
     ("sentence", "kept"),
     [

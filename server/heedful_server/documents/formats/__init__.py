@@ -4,28 +4,42 @@ from collections.abc import Callable
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import invalid_option
-from heedful_server.documents.formats import html, json, markdown, po, subtitles, text, xml
-from heedful_server.documents.segments import KEPT, MARK, Reading
+from heedful_server.documents.formats import (
+    android,
+    html,
+    json,
+    po,
+    subtitles,
+    text,
+    xliff,
+    xml,
+)
+from heedful_server.documents.formats.markdown import reader as markdown
+from heedful_server.documents.formats.xml_tokens import root_name
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.segments import Reading
 from heedful_server.documents.traced import Traced
-from heedful_server.frontend.languages import output_language
-from heedful_server.frontend.models import ServedModel
+
+READERS: dict[int, Callable[[Traced, Languages], Reading]] = {
+    pb.FORMAT_TEXT: text.read,
+    pb.FORMAT_HTML: html.read,
+    pb.FORMAT_XML: xml.read,
+    pb.FORMAT_MARKDOWN: markdown.read,
+    pb.FORMAT_SRT: subtitles.read_srt,
+    pb.FORMAT_VTT: subtitles.read_vtt,
+    pb.FORMAT_PO: po.read,
+    pb.FORMAT_JSON: json.read,
+    pb.FORMAT_XLIFF: xliff.read,
+    pb.FORMAT_ANDROID: android.read,
+}
+_BY_ROOT = {"xliff": pb.FORMAT_XLIFF, "resources": pb.FORMAT_ANDROID}
 
 
-def read_file(served: ServedModel, request: pb.GenerateDocumentRequest) -> Reading:
-    readers: dict[int, Callable[[Traced], Reading]] = {
-        pb.FORMAT_UNSPECIFIED: text.read,
-        pb.FORMAT_TEXT: text.read,
-        pb.FORMAT_HTML: html.read,
-        pb.FORMAT_XML: xml.read,
-        pb.FORMAT_MARKDOWN: markdown.read,
-        pb.FORMAT_SRT: subtitles.read_srt,
-        pb.FORMAT_VTT: subtitles.read_vtt,
-        pb.FORMAT_PO: lambda file: po.read(file, output_language(served, request.input)),
-        pb.FORMAT_JSON: json.read,
-    }
-    if request.format not in readers:
-        raise invalid_option(f"format is {request.format}, which is not a value of Format")
-    if request.split == pb.SPLIT_PARTS and request.format > pb.FORMAT_TEXT:
+def format_of(request: pb.GenerateDocumentRequest, file: str) -> pb.Format.ValueType:
+    """As it was given, or more exactly."""
+    given = request.format or pb.FORMAT_TEXT
+    if given not in READERS:
+        raise invalid_option(f"format is {given}, which is not a value of Format")
+    if request.split == pb.SPLIT_PARTS and given != pb.FORMAT_TEXT:
         raise invalid_option("split is parts, which have no place for markup; set format to text")
-    file = Traced.of(MARK.sub(KEPT, request.text))
-    return readers[request.format](file[file.text.startswith("\ufeff") :])
+    return _BY_ROOT.get(root_name(file), given) if given == pb.FORMAT_XML else given

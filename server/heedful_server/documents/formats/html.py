@@ -1,141 +1,146 @@
-"""HTML, whole or in part. The standard library's parser finds the tags."""
+"""HTML, whole or in part."""
 
 import re
-from collections.abc import Generator, Iterator
-from html.parser import HTMLParser
-from typing import NamedTuple
+from collections.abc import Generator
 
-from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.formats import tags
+from heedful.v1 import inference_pb2 as pb
+from heedful_server.documents.formats import html_tokens, tags
 from heedful_server.documents.formats.elements import BLOCKS, VOID, Elements, Role
-from heedful_server.documents.segments import KEPT, POINT, Reading, Segment, line_at, malformed
+from heedful_server.documents.formats.html_tokens import Parser, Token
+from heedful_server.documents.formats.language_labels import LanguageLabels
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.marks import GAP, KEPT, MARK, POINT, unmarked
+from heedful_server.documents.segments import (
+    Reading,
+    Rewrite,
+    Segment,
+    Syntax,
+    line_of,
+    malformed,
+)
 from heedful_server.documents.traced import Traced
+from heedful_server.review.evidence import Finding, quote
 
 CODE = {"code", "kbd", "math", "samp", "tt", "var"}
 LISTINGS = {"listing", "pre", "script", "style", "textarea", "xmp"}
+SYNTAX = Syntax(tags.escaped, html_tokens.reread)
 
-_CHUNK = 4096  # characters
 _OBJECTS = (VOID - BLOCKS) | {"audio", "canvas", "object", "picture", "svg", "video"}
-_LABELS = {"alt", "title", "placeholder", "aria-label", "aria-description"}
+_LABELS = {"alt", "label", "placeholder", "title", "aria-description", "aria-label"}
+_LABELS |= {"abbr", "summary", "aria-placeholder", "aria-roledescription", "aria-valuetext"}
 _DESCRIPTION = re.compile(r"(?:og:|twitter:)?(?:description|title|image:alt)", re.IGNORECASE)
 _CHARSET = re.compile(r"""<meta\s[^>]*?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _UNFINISHED = re.compile(r"<[A-Za-z!?/]")
+# An icon font draws a picture for a name, which is then the element's text.
+_ICON_FONT = re.compile(r"material-(?:icons|symbols)|google-symbols|^(?:mat|md|v)-icon ")
+_ICON, _ICON_NAME = re.compile(r"icon|symbol|glyph"), re.compile(r"\s*+[a-z\d_-]++\s*+</")
+_OWN_TEXT = re.compile(r"[^<]*+")
 # The blocks whose end tags may be left out before each of these start tags.
 _ENDS = {
-    **{name: {"p"} for name in (BLOCKS | LISTINGS) - {"br", "button", "label", "select"}},
+    **{name: {"p"} for name in (BLOCKS | LISTINGS) - {"button", "label", "select"}},
     **{name: {"p", "td", "th"} for name in ("td", "th")},
     **{name: {"p", "dd", "dt"} for name in ("dd", "dt")},
     "li": {"p", "li"},
     "option": {"option"},
+    "optgroup": {"option", "optgroup"},
     "tr": {"p", "td", "th", "tr"},
     "body": {"head"},
 }
 
 
-class _Token(NamedTuple):
-    kind: str  # "start", "empty", "end", "text" or "other"
-    name: str
-    at: int
-
-
-def read(file: Traced) -> Reading:
+def read(file: Traced, languages: Languages) -> Reading:
     is_unicode = tags.is_unicode(_CHARSET.search(file.text, 0, 2048))
-    return _read(file) if is_unicode else tags.in_ascii(_read(file))
+    return _read(file, languages) if is_unicode else tags.in_ascii(_read(file, languages))
 
 
-def _read(file: Traced) -> Reading:
-    elements = Elements(file, tags.escaped)
-    rest = yield from read_into(elements, file, (0, len(file)))
-    if _UNFINISHED.match(file.text, rest) and not LISTINGS.intersection(elements.names):
-        raise malformed("HTML", line_at(file.text, rest), "a tag or a comment has no end")
-    elements.text(tags.unescaped(file[rest:]))
+def _read(file: Traced, languages: Languages) -> Reading:
+    elements = Elements(file, SYNTAX)
+    rest = yield from Reader(file, elements, languages).read(file)
+    if _UNFINISHED.match(rest.text) and not LISTINGS.intersection(elements.names):
+        raise malformed("HTML", line_of(file, rest.span), "a tag or a comment has no end")
+    elements.text(tags.unescaped(rest))
     yield from elements.end_all()
 
 
-def read_into(elements: Elements, file: Traced, span: Span) -> Generator[Segment | None, None, int]:
-    """Returns where it stopped, which is early if the end may be part of a tag or an entity."""
-    parser = _Parser(file.text, span)
-    for token, end in parser.tokens():
-        if token.kind == "text" and elements.is_prose:
-            elements.text(tags.unescaped(file[token.at : end]))
-        elif token.kind == "other":
-            elements.mark(KEPT if file.text.startswith("<?", token.at) else POINT, (token.at, end))
-        elif token.kind == "end":
-            elements.end(token.name, (token.at, end))
-        elif token.kind != "text":
-            yield from _start(elements, file[token.at : end], token, end)
-        yield from elements.take()
-    return parser.place()
+class Reader:
+    """Reads HTML into `elements`, whether it is the whole file or stands in one of Markdown."""
+
+    def __init__(self, file: Traced, elements: Elements, languages: Languages) -> None:
+        self._file, self._elements, self._labels = file, elements, LanguageLabels(languages)
+
+    def read(self, html: Traced) -> Generator[Segment | Rewrite | Finding | None, None, Traced]:
+        """Returns what is left, if the end may be part of a tag or an entity."""
+        html = yield from html_tokens.without_templates(html)
+        parser, elements = Parser(html.text), self._elements
+        for token in parser.tokens():
+            place = html.locate(token.start, token.end)
+            if token.kind == "text":
+                if elements.is_prose:
+                    elements.text(tags.unescaped(html[token.start : token.end]))
+            elif token.kind == "other":
+                elements.mark(KEPT if html.text.startswith("<?", token.start) else POINT, place)
+            elif token.name == "br":
+                elements.mark(GAP, place)
+            elif token.kind == "end":
+                elements.end(token.name, place)
+            else:
+                yield from self._start(html, token)
+            yield from elements.take()
+        return html[parser.place() :]
+
+    def _start(
+        self, html: Traced, token: Token
+    ) -> Generator[Segment | Rewrite | Finding, None, None]:
+        (kind, name, start, end), elements = token, self._elements
+        tag = html[start:end]
+        at, values = tag.starts[0], tags.values(tag)
+        while (block := next((x for x in elements.names if x in BLOCKS), "")) in _ENDS.get(
+            name, ()
+        ):
+            elements.end(block, (at, at))
+        is_prose = tags.translates(values)
+        if not is_prose and self._labels.is_foreign(values, is_root=name in ("html", "body")):
+            is_prose = False
+        if elements.is_prose if is_prose is None else is_prose:
+            yield from self._labels.rewrites(tag, name, values)
+            yield from _labels(tag, name, values)
+        role = Role.BLOCK if name in BLOCKS or name in LISTINGS else Role.INLINE
+        if role is Role.INLINE and _is_icon(name, values, bool(_ICON_NAME.match(html.text, end))):
+            role, is_prose = Role.OBJECT, False
+        elif not is_prose and (name in CODE or name in LISTINGS or name == "svg"):
+            is_prose = False
+        elements.start(name, tag.span, Role.OBJECT if name in _OBJECTS else role, is_prose)
+        if name == "option" and "value" not in values:
+            elements.need(tags.set_attribute(tag, "value", self._submitted(html, end)))
+        if name in VOID or kind == "empty":
+            elements.end(name, (tag.span[1],) * 2)
+
+    def _submitted(self, html: Traced, at: int) -> str:
+        """What a form sends for the option whose text begins here, escaped for an attribute."""
+        own = _OWN_TEXT.match(html.text, at)
+        assert own
+        text = html[at : own.end()].sub(tags.SPACES, " ").sub(re.compile('"'), "&quot;")
+        places = (text.locate(*x.span()) for x in MARK.finditer(text.text))
+        return unmarked(text.text, places, self._file).strip(" ")
 
 
-def _start(elements: Elements, tag: Traced, token: _Token, end: int) -> Iterator[Segment]:
-    kind, name, at = token
-    while (block := next((x for x in elements.names if x in BLOCKS), "")) in _ENDS.get(name, ()):
-        elements.end(block, (at, at))
-    values = tags.attributes(tag)
-    is_prose = tags.translates(values)
-    if elements.is_prose if is_prose is None else is_prose:
-        yield from tags.labels(tag, values, _labels(name, {x: y.text for x, y in values.items()}))
-    if not is_prose and (name in CODE or name in LISTINGS or name == "svg"):
-        is_prose = False
-    role = Role.BLOCK if name in BLOCKS or name in LISTINGS else Role.INLINE
-    elements.start(name, (at, end), Role.OBJECT if name in _OBJECTS else role, is_prose)
-    if name in VOID or kind == "empty":
-        elements.end(name, (end, end))
-
-
-def _labels(name: str, values: dict[str, str]) -> set[str]:
+def _labels(
+    tag: Traced, name: str, values: dict[str, str]
+) -> Generator[Segment | Finding, None, None]:
     """The attributes of this element that people read."""
-    if name == "input" and values.get("type") in ("button", "reset", "submit"):
-        return {*_LABELS, "value"}
+    names = set() if name in ("link", "style") else _LABELS
     if name == "meta" and _DESCRIPTION.fullmatch(values.get("name") or values.get("property", "")):
-        return {"content"}
-    return set() if name in ("link", "style") else _LABELS
+        names = {"content"}
+    kind = values.get("type", "").lower() if name == "input" else ""
+    if kind == "submit" and "name" in values and values.get("value"):
+        message = f"{quote(values['value'])} was kept, since the form submits it"
+        yield Finding(pb.WARNING_KIND_KEPT, message, tags.attributes(tag)["value"].span)
+    elif kind in ("button", "reset", "submit"):
+        names = {*_LABELS, "value"}
+    yield from tags.labels(tag, names)
 
 
-class _Parser(HTMLParser):
-    def __init__(self, text: str, span: Span) -> None:
-        super().__init__()
-        self._text, (self._line_start, self._end), self._line = text, span, 1
-        self._found: list[_Token] = []
-
-    def tokens(self) -> Iterator[tuple[_Token, int]]:
-        """Each with its end. It is never closed, since it reads an unfinished tag slowly."""
-        at = self._line_start
-        while at < self._end:
-            # What is unfinished is read again with each chunk, so they grow as it does.
-            stop = min(self._end, at + max(_CHUNK, at - self.place()))
-            try:
-                self.feed(self._text[at:stop])
-            except (AssertionError, ValueError):
-                line = line_at(self._text, self.place())
-                raise malformed("HTML", line, "a declaration or an entity cannot be read") from None
-            found, self._found, at = self._found, [], stop
-            yield from zip(found, [*(x.at for x in found[1:]), self.place()], strict=False)
-
-    def place(self) -> int:
-        line, column = self.getpos()
-        while self._line < line:
-            self._line_start = self._text.index("\n", self._line_start) + 1
-            self._line += 1
-        return self._line_start + column
-
-    def _add(self, kind: str, name: str = "") -> None:
-        self._found.append(_Token(kind, name, self.place()))
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._add("start", tag)
-
-    def handle_startendtag(self, tag: str, attrs: object) -> None:
-        self._add("empty", tag)
-
-    def handle_endtag(self, tag: str) -> None:
-        self._add("end", tag)
-
-    def handle_data(self, data: str) -> None:
-        self._add("text")
-
-    def handle_comment(self, data: str) -> None:
-        self._add("other")
-
-    handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+def _is_icon(name: str, values: dict[str, str], holds_a_name: bool) -> bool:
+    described = f"{name} {values.get('class', '')}"
+    is_hinted = _ICON.search(described) or values.get("aria-hidden") == "true"
+    return bool(_ICON_FONT.search(described) or (is_hinted and holds_a_name))

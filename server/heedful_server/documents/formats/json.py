@@ -3,25 +3,35 @@
 import json
 import re
 
-from heedful_server.documents.formats import strings
+from heedful_server.documents.formats import messages
+from heedful_server.documents.languages import Languages, is_language
+from heedful_server.documents.marks import decoded
 from heedful_server.documents.segments import (
     MAX_DEPTH,
     Reading,
-    Steps,
-    decoded,
+    Reread,
+    Rewrite,
+    Syntax,
     line_at,
     malformed,
     too_deep,
 )
+from heedful_server.documents.steps import Steps
 from heedful_server.documents.traced import Traced
 
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+("\s*+:|"|\\?\Z)|[\[\]{}]', re.DOTALL)
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
-_SPECIAL = re.compile(r'["\\{}]')
-_SPELLINGS = {'"': '\\"', "\\": "\\\\", "{": "(", "}": ")"}  # A brace would begin a placeholder.
+_SPECIAL = re.compile(r'["\\]')
+_LANGUAGE_KEY = re.compile(r"[@_]*(?:lang|language|locale)(?:_?code)?", re.IGNORECASE)
+# Under these keys, one word in lower case names something for the program.
+_NAMING_KEY = re.compile(
+    r"(?:\w*_)?(?:id|key|type|kind|icon|class|classname|slug|variant|code|format|role|align)",
+    re.IGNORECASE,
+)
+_NAME = re.compile(r"[a-z][a-z\d_-]*")
 
 
-def read(file: Traced) -> Reading:
+def read(file: Traced, languages: Languages) -> Reading:
     yield from _validate(file.text)
     is_about = [False]  # for each open value: whether it only describes, as @key and $schema do
     key = ""
@@ -30,16 +40,28 @@ def read(file: Traced) -> Reading:
         if token[0] in "]}":
             is_about.pop()
         elif token[0].endswith(":"):
-            key = token[0]
+            key = token[0][1 : token[0].rindex('"')]
             continue
         elif token[0] in "[{":
-            is_about.append(is_about[-1] or key.startswith(('"@', '"$')))
-        elif not (is_about[-1] or key.startswith(('"@', '"$'))):
+            is_about.append(is_about[-1] or key.startswith(("@", "$")))
+        else:
             value = file[token.start() + 1 : token.end() - 1]
-            if not strings.is_setting(value.text):
+            if (
+                _LANGUAGE_KEY.fullmatch(key)
+                and value.text[:2].islower()
+                and is_language(value.text)
+            ):
+                if len(is_about) == 2 and languages.target:  # Deeper, it is about something else.
+                    joint = "_" if key == "@@locale" or "_" in value.text else "-"
+                    yield Rewrite(value.span, [languages.target.replace("-", joint)])
+            elif not (is_about[-1] or key.startswith(("@", "$")) or _is_name(key, value.text)):
                 message = value.sub(_ESCAPE, lambda x: decoded(json.loads(f'"{x[0]}"')))
-                yield from strings.segments(message, _escaped)
+                yield from messages.segments(message, Syntax(_escaped, _reread), mnemonics="&")
         key = ""
+
+
+def _is_name(key: str, value: str) -> bool:
+    return bool(_NAMING_KEY.fullmatch(key) and _NAME.fullmatch(value))
 
 
 def _validate(text: str) -> Steps[None]:
@@ -57,4 +79,11 @@ def _validate(text: str) -> Steps[None]:
 
 
 def _escaped(text: Traced) -> Traced:
-    return text.sub(_SPECIAL, lambda x: _SPELLINGS[x[0]])
+    return text.sub(_SPECIAL, lambda x: "\\" + x[0])
+
+
+def _reread(text: str) -> Reread:
+    try:
+        return Reread(json.loads(f'"{text}"'))
+    except json.JSONDecodeError:
+        return Reread("", errors=1)

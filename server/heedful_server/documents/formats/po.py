@@ -1,199 +1,171 @@
-"""gettext's catalogues. Each empty msgstr is filled in, and nothing else but the header changes."""
+"""gettext's catalogues. Each empty msgstr is filled in, and is fuzzy if it has a warning."""
 
-import gettext
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from babel import UnknownLocaleError
-from babel.messages.plurals import get_plural
-
-from heedful_model.errors import InputError
+from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer.codec import Span
-from heedful_model.tokenizer.language_codes import short_code
-from heedful_server.documents.formats import strings
+from heedful_server.documents.dialects import braces, printf, variables
+from heedful_server.documents.dialects.dialect import Dialect
+from heedful_server.documents.formats import messages
+from heedful_server.documents.formats.po_header import Header
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.marks import decoded
 from heedful_server.documents.segments import (
-    KEPT,
-    ORDERED,
-    POINT,
     Reading,
+    Reread,
     Rewrite,
-    decoded,
+    Syntax,
+    Written,
     line_at,
     malformed,
 )
 from heedful_server.documents.traced import Traced
+from heedful_server.review.evidence import Finding, quote
 
 _STRING = re.compile(r'"((?:[^"\\\r\n]++|\\[^\r\n])*+)"')
+_STRINGS = re.compile(rf"{_STRING.pattern}(?:\s*+{_STRING.pattern})*+")
 _PART = re.compile(
     rf"\s*+(?:(?P<comment>#[^\r\n]*+)|(?P<end>\Z)"
     rf"|(?P<key>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{{1,2}}\])?)\s*+"
-    rf"(?P<strings>{_STRING.pattern}(?:\s*+{_STRING.pattern})*+)|(?P<other>.))"
+    rf"(?P<strings>{_STRINGS.pattern})|(?P<other>.))"
 )
 _SOURCES = {"msgctxt", "msgid", "msgid_plural"}
 _FOLLOWS = {"": ("msgctxt", "msgid"), "msgctxt": ("msgid",), "msgid": ("msgid_plural", "msgstr")}
 _ESCAPE = re.compile(r"\\(?:[0-7]{1,3}|x[\da-fA-F]+|.)")
 _ESCAPES = {"\\n": "\n", "\\t": "\t", "\\r": "\r", '\\"': '"', "\\\\": "\\"}
-# In a message that is flagged as a format, whatever begins so is a placeholder.
-_DIRECTIVE = re.compile(
-    r"%%|%(?P<named>\d+\$|\([^()]*\))?[-+ #0'I]*(?:\*\d+\$|[*\d.$])*"
-    r"(?:<\w+>|[hlLqjztwEO]*[a-zA-Z@])"
-)
-_MNEMONIC = re.compile(r"(?:(?<!\S)|\b[A-Z][a-z]{0,15})([_&])[A-Za-z]++(?![\w;(])")
-_PLURALS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;\n]+)")
-_LONGEST_LABEL = 60  # characters; a longer message is no menu item
+_SPECIAL = re.compile(r'["\\]')
+# GNOME and KDE show these two entries' translations as the names of the translators.
+_CREDITS = re.compile(r"translator[-_]credits|(?:NAME|EMAIL) OF TRANSLATORS")
+
+# By the flag, without its "-format". The placeholders of the others are among the usual ones.
+_PRINTF = "c objc python javascript elisp librep go ruby sh-printf awk lua object-pascal d tcl perl"
+_DIALECTS: dict[str, tuple[Dialect, ...]] = {
+    **dict.fromkeys(
+        [*_PRINTF.split(), "php", "gfc-internal", "modula2", "ocaml"], (printf.STRICT,)
+    ),
+    **dict.fromkeys(["python-brace", "csharp", "c++", "rust"], (braces.DOUBLED,)),
+    **dict.fromkeys(["lisp", "scheme"], (variables.LISP,)),
+    **dict.fromkeys(["smalltalk", "ycp"], (printf.NUMBERED,)),
+    **dict.fromkeys(["qt", "qt-plural", "kde", "kde-kuit", "sh", "perl-brace"], ()),
+    "java": (braces.JAVA,),
+    "java-printf": (printf.JAVA, printf.STRICT),
+    "gcc-internal": (printf.GCC, printf.STRICT),
+    "boost": (printf.BOOST, printf.STRICT),
+}
 
 
 @dataclass
 class _Entry:
-    flags: str = ""
+    """Its places are in the file's own text."""
+
+    flags: list[str] = field(default_factory=list)
+    flags_at: int | None = None  # after the first "#,"
+    start: int | None = None  # of the line that a comment of flags would go before
     fields: dict[str, Span] = field(default_factory=dict)  # from the first quote to the last
 
 
-def read(file: Traced, language: str) -> Reading:
-    """`language` is the output's, if it is known."""
-    header, forms = _Header(file, language), list[bool | None]()
+def read(file: Traced, languages: Languages) -> Reading:
+    header, forms = None, list[bool | None]()
     for entry in _entries(file.text):
         yield None
         if not entry:
             continue
-        texts = {key: _text(file, span) for key, span in entry.fields.items()}
+        texts = {key: _text(file[slice(*span)]) for key, span in entry.fields.items()}
         if not texts["msgid"] and "msgctxt" not in texts:
-            header.text = texts.get("msgstr")
+            header = Header(file, texts["msgstr"], languages) if texts.get("msgstr") else None
             continue
-        if "msgid_plural" in texts:
-            forms = forms or header.singular_forms(entry.fields["msgid_plural"])
-        sources = yield from _fill(file, entry, texts, forms)
-        for key in sorted(sources):
-            yield from _segments(texts[key], entry.flags)
-    yield from header.rewrites()
+        if "msgid_plural" in texts and header:
+            forms = forms or header.singular_forms(file.locate(*entry.fields["msgid_plural"]))
+        if not any(_CREDITS.fullmatch(texts[key].text) for key in _SOURCES & texts.keys()):
+            yield from _entry(file, entry, texts, forms)
+    yield from header.rewrites(_line_end(file)) if header else ()
 
 
-def _fill(
+def _entry(
     file: Traced, entry: _Entry, texts: dict[str, Traced], forms: list[bool | None]
-) -> Generator[Rewrite, None, set[str]]:
-    """Returns the keys of the sources that it needs."""
-    keys = [key for key in entry.fields if key.startswith("msgstr")]
-    is_new = not any(texts[key] for key in keys)
-    if "msgid_plural" not in texts:
-        wanted = {"msgstr": "msgid"}
-    else:
+) -> Reading:
+    is_new = not any(text for key, text in texts.items() if key not in _SOURCES)
+    if "fuzzy" in entry.flags and not is_new:
+        message = f"the fuzzy translation of {quote(texts['msgid'].text)} was left as it is"
+        yield Finding(pb.WARNING_KIND_KEPT, message, file.locate(*entry.fields["msgid"]))
+    wanted = {"msgstr": "msgid"}
+    if "msgid_plural" in texts:
         has_number = bool(re.search("[%{]", texts["msgid"].text))
-        count = len(forms) if is_new and forms else len(keys)
+        count = len(forms) if is_new and forms else len(texts.keys() - _SOURCES)
         is_singular = [x or (x is None and has_number) for x in forms] or [True]
         wanted = {
             f"msgstr[{i}]": "msgid" if is_singular[i : i + 1] == [True] else "msgid_plural"
             for i in range(count)
         }
-    wanted = {key: source for key, source in wanted.items() if not texts.get(key)}
+    if not (wanted := {key: source for key, source in wanted.items() if not texts.get(key)}):
+        return
+    kinds = [flag.removesuffix("-format") for flag in entry.flags if flag.endswith("-format")]
+    known = [_DIALECTS.get(kind.removeprefix("possible-")) for kind in kinds]
+    dialects = tuple(dict.fromkeys(dialect for some in known for dialect in some or ()))
+    syntax = Syntax(_escaped, _reread, dialects)
+    for key in sorted(set(wanted.values())):
+        yield from messages.segments(texts[key], syntax, is_known=bool(kinds), mnemonics="&_")
+    yield partial(_fill, file, entry, wanted, is_new)
+
+
+def _fill(
+    file: Traced, entry: _Entry, wanted: dict[str, str], is_new: bool, written: Written
+) -> Iterator[Rewrite]:
+    """`wanted` has the key of the source for each translation."""
+    places = {key: file.locate(*span) for key, span in entry.fields.items()}
     if is_new:  # A template has two forms, and the language may have more or fewer.
-        start, end = entry.fields[keys[0]][0], entry.fields[keys[-1]][1]
+        blanks = [place for key, place in places.items() if key not in _SOURCES]
         pieces: list[str | Span] = []
         for key, source in wanted.items():
-            pieces += [f"{_line_end(file.text)}{key} "] * bool(pieces) + [entry.fields[source]]
-        yield Rewrite((start, end), pieces)
+            pieces += [f"{_line_end(file)}{key} "] * bool(pieces) + [places[source]]
+        yield Rewrite((blanks[0][0], blanks[-1][1]), pieces)
     else:
-        yield from (Rewrite(entry.fields[key], [entry.fields[x]]) for key, x in wanted.items())
-    return set(wanted.values())
+        yield from (Rewrite(places[key], [places[source]]) for key, source in wanted.items())
+    if "fuzzy" not in entry.flags and any(written.has_warning(places[x]) for x in wanted.values()):
+        at = entry.flags_at or entry.start or 0
+        flag = " fuzzy," if entry.flags_at else f"#, fuzzy{_line_end(file)}"
+        yield Rewrite(file.locate(at, at), [flag])
 
 
-def _segments(message: Traced, flags: str) -> Reading:
-    kinds = re.findall(r"(?<![\w-])(?!no-)([\w-]+)-format", flags)
-    has_braces = any(x.endswith("brace") or x == "csharp" for x in kinds)
-    has_percents = any(x not in ("csharp", "kde", "qt", "sh") and "brace" not in x for x in kinds)
-    if has_percents:
-        message = message.sub(_DIRECTIVE, lambda x: KEPT if x["named"] or x[0] == "%%" else ORDERED)
-    if len(message) < _LONGEST_LABEL and len(found := list(_MNEMONIC.finditer(message.text))) == 1:
-        message = message.edited([(*found[0].span(1), POINT)])
-    doubled = "%" * has_percents + "{}" * has_braces
-    return strings.segments(message, partial(_escaped, doubled))
-
-
-def _escaped(doubled: str, text: Traced) -> Traced:
-    special = re.compile(rf'["\\{doubled}]')
-    return text.sub(special, lambda x: x[0] * 2 if x[0] in doubled else "\\" + x[0])
-
-
-def _text(file: Traced, span: Span) -> Traced:
-    parts = Traced.join(file[slice(*x.span(1))] for x in _STRING.finditer(file.text, *span))
+def _text(strings: Traced) -> Traced:
+    parts = Traced.join(strings[slice(*x.span(1))] for x in _STRING.finditer(strings.text))
     return parts.sub(_ESCAPE, lambda x: decoded(_ESCAPES.get(x[0], "")))
 
 
-def _line_end(text: str) -> str:
-    return "\r\n" if "\r\n" in text[:4096] else "\n"
+def _escaped(text: Traced) -> Traced:
+    return text.sub(_SPECIAL, lambda x: "\\" + x[0])
+
+
+def _reread(text: str) -> Reread:
+    return Reread(_text(Traced.of(f'"{text}"')).text, errors=not _STRINGS.fullmatch(f'"{text}"'))
+
+
+def _line_end(file: Traced) -> str:
+    return "\r\n" if "\r\n" in file.text[:4096] else "\n"
 
 
 def _entries(text: str) -> Iterator[_Entry | None]:
     """None is a place to pause at."""
     entry, last = _Entry(), ""
     for part in _PART.finditer(text):
-        key = part["key"] or ""
+        key, comment = part["key"] or "", part["comment"] or ""
         if last.startswith("msgstr") and not key.startswith("msgstr[") and not part["other"]:
             yield entry
             entry, last = _Entry(), ""
         expected = _FOLLOWS.get(last) or (f"msgstr[{len(entry.fields.keys() - _SOURCES)}]",)
-        if part["comment"] and not last:
-            entry.flags += part["comment"] * part["comment"].startswith("#,")
+        if entry.start is None and (key or comment.startswith("#|")):
+            entry.start = part.start("key" if key else "comment")
+        if comment.startswith("#~") and not last:  # The comments so far were an obsolete entry's.
+            entry = _Entry()
+        elif comment.startswith("#,") and not last:
+            entry.flags += re.findall(r"[^,\s]+", comment[2:])
+            entry.flags_at = entry.flags_at or part.start("comment") + 2
         elif key in expected and last != "msgstr":
             entry.fields[last := key] = part.span("strings")
-        elif last or part["end"] is None:
+        elif last or not (comment or part["end"] is not None):
             fault = f"expected {' or '.join(expected)}, and a string between double quotes"
             raise malformed("PO", line_at(text, part.end() - len(part[0].lstrip())), fault)
         yield None
-
-
-class _Header:
-    """A template's header has blanks, and the outputs are no good until those are filled in."""
-
-    def __init__(self, file: Traced, language: str) -> None:
-        self.text: Traced | None = None
-        self._file, self._language, self._plurals = file, language, ""
-
-    def singular_forms(self, entry: Span) -> list[bool | None]:
-        """For each plural form, whether it is for one thing. None if for 21 things as well."""
-        if self.text is None:
-            return []
-        if not (rule := _PLURALS.search(self.text.text)):
-            self._plurals = self._usual_plurals(line_at(self._file.text, entry[0]))
-            rule = _PLURALS.search(self._plurals)
-        assert rule
-        try:
-            form = gettext.c2py(rule[2].strip())
-            counts = [form(n) for n in range(2, 200)]
-            one = form(1)
-        except (ValueError, ArithmeticError):
-            line = line_at(self._file.text, self.text.locate(*rule.span())[0])
-            raise malformed("PO", line, "Plural-Forms cannot be read") from None
-        forms = range(int(rule[1]))
-        return [x == one and len(forms) > 1 and (None if x in counts else True) for x in forms]
-
-    def rewrites(self) -> Iterator[Rewrite]:
-        if not (text := self.text):
-            return
-        found = re.search(r"charset=([\w.:-]+)", text.text)
-        if found and found[1].upper() not in ("UTF-8", "UTF8"):
-            yield Rewrite(text.locate(*found.span(1)), ["UTF-8"])
-        if (found := re.search(r"^Language: ?()$", text.text, re.MULTILINE)) and self._language:
-            yield Rewrite(text.locate(*found.span(1)), [short_code(self._language)])
-        if self._plurals:
-            found = re.search(r"^Plural-Forms:.*", text.text, re.MULTILINE)
-            line = f"Plural-Forms: {self._plurals}"
-            if found:
-                yield Rewrite(text.locate(*found.span()), [line])
-            else:
-                line = "\\n" * (text.text[-1] != "\n") + f'"{_line_end(self._file.text)}"{line}\\n'
-                yield Rewrite((text.span[1],) * 2, [line])
-
-    def _usual_plurals(self, line: int) -> str:
-        assert self.text is not None
-        named = re.search(r"^Language: *([\w-]+)", self.text.text, re.MULTILINE)
-        try:
-            rule = get_plural(short_code(self._language or (named[1] if named else "")) or "?")
-        except (ValueError, UnknownLocaleError):
-            raise InputError(
-                "UNKNOWN_LANGUAGE",
-                f"line {line} has plural forms, and their number for the output's language is not"
-                " known; set target_language, or give the file's header a Plural-Forms",
-            ) from None
-        return str(rule.plural_forms)

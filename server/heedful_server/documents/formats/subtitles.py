@@ -1,107 +1,166 @@
-"""SubRip and WebVTT. Each cue is translated by itself, and keeps its number of lines."""
+"""SubRip and WebVTT. A sentence may span cues, and each cue keeps its number of lines."""
 
+import html
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from heedful_server.documents.formats import tags
-from heedful_server.documents.segments import (
+from heedful_server.documents.formats.cues import TIMING, Cue, find_cues
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.marks import (
     BREAK,
     CLOSE,
+    CUE,
     GAP,
     MARK,
     OPEN,
     POINT,
-    Escape,
-    Reading,
-    Segment,
-    line_at,
-    malformed,
+    Tag,
+    mark_at,
+    nesting,
+    partners,
 )
+from heedful_server.documents.segments import Reading, Reread, Rewrite, Segment, Syntax, malformed
 from heedful_server.documents.traced import Traced
 
-_LINE = re.compile(r"([^\r\n]*+)(?:\r*+\n|\r|\Z)")
-_TIME = r"(?:\d++:)?\d++:\d++(?:[.,:]\d++)?"
-_TIMING = re.compile(rf"\s*+{_TIME}\s*+-->\s*+{_TIME}(?:\s.*)?")
-_NO_CUE = re.compile(r"(?:NOTE|STYLE|REGION)\b")
-_TAG = re.compile(r"<(/?)([A-Za-z]++)[^<>]*+>|<\d[\d:.]*+>|\{\\[^{}]*+\}")
+_LONGEST_PAUSE, _SHORT_PAUSE = 3, 1  # seconds in mid-sentence; the second, if it is in doubt
+_MOST_CUES = 6  # that one sentence spans, since captions with no full stops would never end
+_PUNCTUATED = 1 / 4  # of a file's cues end a sentence, if its author wrote full stops
+
+_LANGUAGE = re.compile(r"\s*+WEBVTT.*\n(?:.*\S.*\n){0,9}?Language:[ \t]*+([\w-]++)")
+_TAG = re.compile(r"<(/?)([A-Za-z]++)[^<>\r\n]*+>|<\d[\d:.]*+>|\{\\[^{}\r\n]*+\}")
+_BETWEEN_CUES = re.compile(rf"[\r\n]++(?:[^\r\n]*+[\r\n]++)?(?={TIMING.pattern})[^\r\n]*+")
+_BLANK_LINE = re.compile(r"\n\s*\n|\r\r(?!\r*\n)")
 _DASH = re.compile(rf"[\s{OPEN}{POINT}]*+(?:[-–—]|>>|&gt;&gt;)")  # begins a speaker's turn
 _TURN = re.compile(r"\s*+(?:<v[ .]|[A-Z][A-Z .]*+:|[\[(♪])")
+_LEAD, _TRAIL = re.compile(rf"[\s{OPEN}{POINT}]*+"), re.compile(rf"(?<![\s{CLOSE}])[\s{CLOSE}]*+\Z")
+_ELLIPSIS, _STOP = r"(?:\.\.\.|…)", re.compile(r"[.!?。！？؟।♪\])—–-][\"'”’»」]*$")
 # SubRip has no escapes, so what a player would take for a tag or a timing gets a lookalike.
 _SPECIAL = re.compile(rf"<(?=[\w/]|{MARK.pattern}|$)|(?<=--)>|\{{(?=\\)")
 _LOOKALIKES = {"<": "‹", ">": "›", "{": "("}
 
 
-def read_srt(file: Traced) -> Reading:
-    for block in _blocks(file.text):
-        for cue in _cues(file.text, block, "SubRip") if block else ():
-            yield from _segments([file[slice(*line.span(1))] for line in cue], _for_srt)
-        yield None
+class _Text(NamedTuple):
+    """A line or a cue, and the extent of its words without the tags around all of them."""
+
+    marked: Traced
+    start: int
+    end: int
+
+    @staticmethod
+    def of(marked: Traced) -> "_Text":
+        lead, trail = _LEAD.match(marked.text), _TRAIL.search(marked.text)
+        assert lead
+        return _Text(marked, lead.end(), max(lead.end(), trail.start() if trail else 0))
+
+    @property
+    def words(self) -> str:
+        return self.marked.text[self.start : self.end]
 
 
-def read_vtt(file: Traced) -> Reading:
+def read_srt(file: Traced, _: Languages) -> Reading:
+    return _read(file, "SubRip", Syntax(_for_srt, partial(_reread, str)))
+
+
+def read_vtt(file: Traced, languages: Languages) -> Reading:
     if file.text.strip() and not re.match(r"\s*+WEBVTT(?!\S)", file.text):
         raise malformed("WebVTT", 1, "it does not begin with WEBVTT")
-    is_header = True
-    for block in _blocks(file.text):
-        if block and is_header:  # It may run into the first cue.
-            is_header, block = False, [x for i, x in enumerate(block) if _has_timing(block, i)]
-        if block and (not _NO_CUE.match(block[0][1]) or _has_timing(block, 1)):
-            for cue in _cues(file.text, block, "WebVTT"):
-                yield from _segments([file[slice(*line.span(1))] for line in cue], tags.escaped)
+    if languages.target and (named := _LANGUAGE.match(file.text, 0, 4096)):
+        yield Rewrite(file.locate(*named.span(1)), [languages.target])
+    yield from _read(file, "WebVTT", Syntax(tags.escaped, partial(_reread, html.unescape)))
+
+
+def _read(file: Traced, kind: str, syntax: Syntax) -> Reading:
+    cues: list[tuple[Cue, _Text]] = []
+    for cue in (yield from find_cues(file, kind)):
+        if cue.lines:
+            cues.append((cue, _Text.of(_marked(file, cue.lines, has_entities=kind == "WebVTT"))))
         yield None
+    stops = sum(bool(_STOP.search(text.words[-8:])) for _, text in cues)
+    joined, count = None, 0
+    for index, (cue, text) in enumerate(cues):
+        longer = None
+        if joined and count < _MOST_CUES:
+            last, before = cues[index - 1]
+            is_punctuated = stops >= _PUNCTUATED * len(cues)
+            if _goes_on(before, text, cue.start - last.end, is_punctuated):
+                longer = _across_cues(file, joined, before, text)
+        if joined and not longer:
+            yield Segment(joined, syntax)
+        count = count + 1 if longer and not re.search(r"[.!?。]\W", text.words) else 1
+        joined = longer or text.marked
+        yield None
+    yield Segment(joined, syntax) if joined else None
 
 
-def _has_timing(block: list[re.Match[str]], last: int) -> bool:
-    return any("-->" in line[1] for line in block[: min(last, 50) + 1])
-
-
-def _blocks(text: str) -> Iterator[list[re.Match[str]]]:
-    """The lines between blank ones. An empty block is a place to pause at."""
-    block: list[re.Match[str]] = []
-    for line in _LINE.finditer(text):  # The last is always empty.
-        # YouTube begins a cue with a line of one space.
-        if line[1].strip("\x1a \t\xa0") or (line[1] and block and "-->" in block[-1][1]):
-            block.append(line)
-            yield []
-        else:
-            yield block
-            block = []
-
-
-def _cues(text: str, block: list[re.Match[str]], kind: str) -> Iterator[list[re.Match[str]]]:
-    """The lines of text of each. There are several if the blank line between them is missing."""
-    timings = [index for index, line in enumerate(block) if _TIMING.fullmatch(line[1])]
-    if not timings or timings[0] > 1:
-        is_named = len(block) > 1 and (block[0][1].strip().isdigit() or "-->" in block[1][1])
-        example = "00:01:02,500 --> 00:01:04,000".replace(",", "." if kind == "WebVTT" else ",")
-        line = line_at(text, block[is_named].start())
-        raise malformed(kind, line, f"a cue must begin with a timing, such as {example}")
-    for timing, following in zip(timings, chain(timings[1:], [None]), strict=True):
-        is_numbered = following and block[following - 1][1].strip().isdigit()
-        yield block[timing + 1 : following and following - bool(is_numbered)]
-
-
-def _segments(lines: list[Traced], escape: Escape) -> Reading:
+def _marked(file: Traced, lines: list[Traced], *, has_entities: bool) -> Traced:
+    """One cue's text."""
     parts: list[Traced] = []
-    for number, line in enumerate(lines):
-        text = line.sub(_TAG, _mark)
-        dash = _DASH.match(text.text)
-        if number:
-            is_turn = dash or _TURN.match(line.text) or lines[number - 1].text.endswith(("]", ")"))
-            parts.append(Traced(GAP if is_turn else BREAK, [parts[-1].span[1]], [line.span[0]]))
-        if dash:
-            text = text.edited([(len(dash[0].rstrip("-–—>&gt;")), dash.end(), GAP)])
-        parts.append(tags.unescaped(text) if escape is tags.escaped else text)
-        yield None
-    yield Segment(Traced.join(parts), escape)
+    for before, line in zip([None, *lines], lines, strict=False):
+        if before is not None:
+            is_turn = _DASH.match(_TAG.sub("", line.text)) or _TURN.match(line.text)
+            mark = GAP if is_turn or before.text.endswith(("]", ")")) else BREAK
+            parts.append(mark_at(mark, (before.span[1], line.span[0])))
+        parts.append(line)
+    text = Traced.join(parts)
+    found = list(_TAG.finditer(text.text))
+    marks = [GAP if (tag[2] or "").lower() == "br" else POINT for tag in found]
+    for first, last in partners(map(_tag, found)):
+        marks[first], marks[last] = OPEN, CLOSE
+    text = text.edited((*tag.span(), mark) for tag, mark in zip(found, marks, strict=True))
+    dashes = re.finditer(rf"(?:^|(?<={GAP})){_DASH.pattern}", text.text)
+    text = text.edited((x.start() + len(x[0].rstrip("-–—>&gt;")), x.end(), GAP) for x in dashes)
+    return tags.unescaped(text) if has_entities else text
 
 
-def _mark(tag: re.Match[str]) -> str:
-    if (tag[2] or "").lower() == "br":
-        return GAP
-    return POINT if not tag[2] else CLOSE if tag[1] else OPEN
+def _goes_on(before: _Text, after: _Text, pause: float, is_punctuated: bool) -> bool:
+    """Whether the second cue continues the first one's last sentence."""
+    last, first = before.words, after.words
+    if not (last and first) or abs(pause) > _LONGEST_PAUSE or last[-1] == GAP:
+        return False
+    if first[0] == GAP or _TURN.match(first) or first.startswith(last.rpartition(BREAK)[2] + BREAK):
+        return False  # Another speaker, or captions that roll, with each line in two cues.
+    if re.search(f"{_ELLIPSIS}$", last):
+        return bool(re.match(_ELLIPSIS, first)) or first[0].islower()
+    if _STOP.search(last[-8:]):
+        return False
+    if first[0].islower() or last[-1] in ",，、":
+        return True
+    # A capital may begin a name as well as a sentence, so the missing full stop must decide.
+    words = last.replace(BREAK, " ").split()
+    is_title = (len(words) < 3 and last.isascii()) or (words[-1].istitle() and len(words[-1]) > 1)
+    return is_punctuated and pause <= _SHORT_PAUSE and not is_title
+
+
+def _across_cues(file: Traced, joined: Traced, before: _Text, after: _Text) -> Traced | None:
+    """With one mark for all between the two cues' words. None if they are styled differently."""
+    leads = [file.at(x.marked.locate(0, x.start)).text.strip() for x in (before, after)]
+    opened = after.marked.text.count(OPEN, 0, after.start)
+    closed = before.marked.text.count(CLOSE, before.end)
+    if opened != closed or (leads[1] and leads[0] != leads[1]):
+        return None
+    end = len(joined) - (len(before.marked) - before.end)
+    end -= len(before.words) - len(re.sub(f" ?{_ELLIPSIS}$", "", before.words))
+    start = after.start + len(after.words) - len(re.sub(f"^{_ELLIPSIS} ?", "", after.words))
+    if not (end and start < after.end):
+        return None
+    between = mark_at(CUE, (joined.ends[end - 1], after.marked.starts[start]))
+    return Traced.join([joined[:end], between, after.marked[start:]])
+
+
+def _tag(found: re.Match[str]) -> Tag:
+    return Tag((found[2] or "").lower(), bool(found[1]), found[0])
 
 
 def _for_srt(text: Traced) -> Traced:
     return text.sub(_SPECIAL, lambda x: _LOOKALIKES[x[0]])
+
+
+def _reread(unescape: Callable[[str], str], text: str) -> Reread:
+    between = [found[0] for found in _BETWEEN_CUES.finditer(text)]
+    cues = re.split("\0", _BETWEEN_CUES.sub("\0", text))
+    errors = sum(x.count("-->") + len(_BLANK_LINE.findall(x)) + (not x.strip()) for x in cues)
+    words = unescape(_TAG.sub(GAP, GAP.join(cues)))
+    return Reread(words, (between, nesting([*map(_tag, _TAG.finditer(text))])), errors)

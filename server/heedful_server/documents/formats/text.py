@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from heedful_model.segmentation.layout import passages_in_steps
-from heedful_server.documents.segments import BREAK, Reading, Segment
+from heedful_server.documents.languages import Languages
+from heedful_server.documents.marks import BREAK
+from heedful_server.documents.segments import Reading, Segment
 from heedful_server.documents.traced import Traced
 
 
-def read(file: Traced) -> Reading:
+def read(file: Traced, _: Languages) -> Reading:
     return (Segment(passage) if passage else None for passage in passages(file, keeps_lines=False))
 
 

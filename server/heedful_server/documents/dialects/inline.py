@@ -1,0 +1,37 @@
+"""Markup in a text whose format does not have it, such as a tag or a link in a message."""
+
+from heedful_server.documents.dialects.dialect import BOUNDS, Dialect
+
+_ATTRIBUTES = (
+    rf"""(?:\s++[\w:@.-]++(?:=(?:"[^"{BOUNDS}]*+"|'[^'{BOUNDS}]*+'|[^\s>{BOUNDS}]++))?)*+\s*+"""
+)
+_NAME = r"(?:[A-Za-z][\w:.-]*+|\d++)"
+_ALWAYS_BLOCKS = "br|hr|li|ol|p|td|th|tr|ul|div|h[1-6]|blockquote"
+_DESTINATION = rf"\((?:[^()\s{BOUNDS}]|\([^()\s{BOUNDS}]*+\))*+(?:\ \"[^\"{BOUNDS}]*+\")?\)"
+
+INSTRUCTIONS = Dialect(r"(?<text>>>\w++<<)")  # Marian's >>fr<<, which the model must read
+# A tag with no partner is a word, as <file> is, unless it is plainly HTML.
+TAGS = Dialect(
+    rf"""(?<gap></?(?i:{_ALWAYS_BLOCKS}){_ATTRIBUTES}/?>)
+    | (?<point><(?i:img|input|wbr)\b{_ATTRIBUTES}/?>)
+    | <{_NAME}{_ATTRIBUTES}/>
+    | <(?<point>(?<closes>/))?(?<name>{_NAME})(?=(?<point>\s++[\w:@.-]++=))?{_ATTRIBUTES}>
+    | &(?:[A-Za-z]\w*+|\#\w++); | \\[nrt](?![a-z]) | (?<point>\x1b\[[\d;]*+[A-Za-z])
+    | (?<gap>(?<=\s)[|·•](?=\s))"""
+)
+# As Sphinx puts it into a catalogue.
+RESTRUCTURED_TEXT = Dialect(
+    rf"""(?<literal>(?::[\w.-]++)++:`[^`{BOUNDS}]++` | ``[^`{BOUNDS}]++``
+    | `[^`{BOUNDS}]++`__? | (?<!\S)\|\w[\w-]*+\|(?!\w) | \[[\w\#*]++\]_)
+    | (?<gap>\s?::\s*+\Z)"""
+)
+# Markdown's links and emphasis, BBCode, and brackets of any other kind. Every match is a `literal`,
+# since they are prose too.
+_BRACKETS = rf"""!?(?<name>\[) | (?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\])?"""
+_EMPHASIS = r"""(?<![\w*])(?<name>\*{1,3}+|_{1,2}+|==)(?=[^\s*_=])
+    | (?<=[^\s*_=])(?<closes>(?<name>\*{1,3}+|_{1,2}+|==))(?![\w*=])"""
+DELIMITERS = Dialect(
+    rf"""(?<literal>\[\[[^\[\]{BOUNDS}]++\]\] | \[[\^!@][^\[\]\s{BOUNDS}]++\]
+    | \[(?<closes>/)?(?<name>[bius]|url|color|size|quote)(?:=[^\]{BOUNDS}]*+)?\]
+    | (?<point>{_BRACKETS} | {_EMPHASIS}))"""
+)

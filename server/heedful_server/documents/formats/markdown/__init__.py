@@ -1,0 +1,1 @@
+"""Markdown: CommonMark, with the extensions of GitHub, MkDocs and MDX."""

@@ -1,0 +1,95 @@
+"""Shows that a translation is safe to write: reads it back, and compares it with its source."""
+
+import re
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from heedful_model.tokenizer.codec import Span
+from heedful_server.documents import dialects
+from heedful_server.documents.bare import Unsafe
+from heedful_server.documents.dialects.dialect import find, tag_of
+from heedful_server.documents.marks import Tag, nesting, unmarked
+from heedful_server.documents.segments import Segment, Syntax
+from heedful_server.documents.traced import Traced
+
+_LONGEST_CONTEXT = 4096  # characters of a paragraph that are read again for each of its sentences
+
+# Prose is words and ordinary punctuation. A model usually copies the rest, so it may see it.
+_NOT_PROSE = re.compile(
+    r"[\\{}\[\]<>|^~*_=@`]+|::+|#(?!\d)"
+    r"|\b[a-z]+[A-Z][A-Za-z\d]*|\b[A-Z]+-?\d[A-Z\d]*(?:-[A-Z\d]+\b)*"  # maxWidth, SKU-12
+)
+
+
+class Change(NamedTuple):
+    """What is to replace a sentence."""
+
+    place: Span
+    text: str
+    marks: Sequence[Span]  # the part of the file that each mark in `text` stands for
+
+
+class _Placeholders(NamedTuple):
+    in_any_order: Counter[str]
+    in_order: list[str]
+    tags: Counter[tuple[str, str]]
+    literals: Counter[str]
+    strays: int
+
+
+def lost_symbols(source: str, output: str) -> Iterator[Span]:
+    """The symbols and codes of the source that the output has too seldom. Case is not compared."""
+    found, output = list(_NOT_PROSE.finditer(source)), output.lower()
+    wanted = Counter(x[0] for x in found)
+    return (x.span() for x in found if output.count(x[0].lower()) < wanted[x[0]])
+
+
+def prove(file: str, segment: Segment, change: Change, terms: Container[str]) -> None:
+    """Raises Unsafe unless only words have changed. `terms` are a glossary's, which may change."""
+    syntax, place = segment.syntax, segment.prose.span
+    if syntax.is_local or place[1] - place[0] > _LONGEST_CONTEXT:
+        place = change.place
+    before, after = _texts(file, segment, place, [change])
+    old, new = syntax.reread(before), syntax.reread(after)
+    if new.structure != old.structure or new.errors > old.errors:
+        raise Unsafe("would break the markup")
+    had, has = _placeholders(old.text, syntax), _placeholders(new.text, syntax)
+    if has[:3] != had[:3] or has.strays > had.strays:
+        raise Unsafe("would change the placeholders")
+    if any(literal not in terms for literal in had.literals - has.literals):
+        raise Unsafe("would change an address or some code")
+
+
+def holds_together(file: str, segment: Segment, changes: Sequence[Change]) -> bool:
+    """Whether the segment keeps its structure with all of these, which were proved one by one."""
+    old, new = map(segment.syntax.reread, _texts(file, segment, segment.prose.span, changes))
+    return new.structure == old.structure and new.errors <= old.errors
+
+
+def _texts(file: str, segment: Segment, place: Span, changes: Iterable[Change]) -> tuple[str, str]:
+    """This part of the file, without and with the changes."""
+    start, end = place
+    needs = sorted(x for x in segment.needs if start <= x.place[0] and x.place[1] <= end)
+    before = Traced.of(file)[start:end].edited(
+        (a - start, b - start, "".join(map(str, pieces))) for (a, b), pieces in needs
+    )
+    edits = ((*before.find(*x.place), unmarked(x.text, x.marks, before)) for x in changes)
+    return before.text, before.edited(edits).text
+
+
+def _placeholders(text: str, syntax: Syntax) -> _Placeholders:
+    named, ordered, literals = Counter[str](), list[str](), Counter[str]()
+    tags, strays = list[Tag](), 0
+    for found in filter(None, find(text, syntax.dialects + dialects.USUAL)):
+        if found["stray"]:
+            strays += 1
+        elif found["literal"]:
+            literals[found[0]] += 1
+        elif found["name"]:
+            tags.append(tag_of(found))
+        elif found["ordered"] or found["gap"]:
+            ordered.append(found[0])
+        elif not found["text"]:
+            named[found[0]] += 1
+    return _Placeholders(named, ordered, nesting(tags), literals, strays)
