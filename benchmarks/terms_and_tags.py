@@ -6,27 +6,31 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from xml.etree import ElementTree
 
 import click
 import sacrebleu
 
 from benchmarks import corpora
+from benchmarks.documents import kept_share
 from benchmarks.harness.server import Server
-from heedful import Client
+from heedful import Client, Document
 
+T = TypeVar("T")
 Verdicts: TypeAlias = Iterator[tuple[str, bool]]
 
 
 def markup(client: Client, data: Path) -> Verdicts:
     rows = _rows(data / "markup/ende.jsonl")
 
-    def translate(text: str, **options: Any) -> str:
-        return client.generate_document(text, target_language="de", **options).text
+    def translate(text: str, **options: Any) -> Document:
+        return client.generate_document(text, target_language="de", **options)
 
-    outputs = _each(lambda row: translate(row["source"], format="xml"), rows)
-    bare = _each(lambda row: translate("".join(_tree(row["source"]).itertext())), rows)
+    documents = _each(lambda row: translate(row["source"], format="xml"), rows)
+    outputs = [document.text for document in documents]
+    bare = _each(lambda row: translate("".join(_tree(row["source"]).itertext())).text, rows)
+    yield kept_share(documents)
     well_formed = sum(map(_is_well_formed, outputs))
     yield f"{well_formed} of {len(rows)} outputs are well formed", well_formed == len(rows)
     ours, theirs = [*map(_tree, outputs)], [_tree(row["target"]) for row in rows]
@@ -78,7 +82,7 @@ def _rows(path: Path) -> list[Any]:
     return list(map(json.loads, corpora.read_lines(path)))
 
 
-def _each(translate: Callable[[Any], str], rows: Sequence[Any]) -> list[str]:
+def _each(translate: Callable[[Any], T], rows: Sequence[Any]) -> list[T]:
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(translate, rows))
 

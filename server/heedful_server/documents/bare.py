@@ -24,7 +24,7 @@ _COUNT = re.compile(
     r"|[$%{<].*(?:count|num|total|amount|plural|\bn\b|:[,.\d]*[df]\}|%[\d$]*d\b).*",
     re.IGNORECASE,
 )
-_ADDRESS = re.compile(r"(?![<`\[{$%])(?:[-#:]|.*(?:[/\\@=]|\w\.\w))")
+_ADDRESS = re.compile(r"(?![<`\[{$%])(?:[-#:.]|.*(?:[/\\@=]|\w\.\w))")
 _FIRST_WORD, _LAST_WORD = re.compile(r"[^\W\d_]+"), re.compile(r"[^\W\d_]+$")
 _RUNS_ON = re.compile(r"(-?)(?=[^\s.,;:!?)\]\"“”»’']|\S+?\w)")
 

@@ -20,7 +20,7 @@ from heedful_server.review.evidence import Evidence, Finding, quote, span_of
 
 # What no format can hold, and line breaks, which most would read as their own.
 _UNFIT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]+")
-_DOTS = re.compile(r" ?\.\.\.")
+_DOTS, _DIGITS = re.compile(r" ?\.\.\."), re.compile(r"\d+")
 
 
 class Draft(NamedTuple):
@@ -84,7 +84,12 @@ def _check_copies(sentence: Sentence, output: pb.Hypothesis, restored: Traced) -
     evidence = Evidence.of(sentence.parsed.source, output, pb.TASK_TRANSLATE, is_own=True)
     places = [bare.visible.locate(*span) for span in lost]
     places = [x for x in places if not numbers.is_spelled_ordinal(evidence, bare.prose.find(*x))]
-    is_invented = not all(numbers.was_spelled(evidence, restored.locate(*span)) for span in new)
+    own = set(_DIGITS.findall(bare.visible.text))
+    is_invented = any(  # A new figure may only be the model's for a number in words.
+        own.intersection(_DIGITS.findall(restored.text, *span))
+        or not numbers.was_spelled(evidence, restored.locate(*span))
+        for span in new
+    )
     message = "would change a figure" if places or is_invented else "would lose a symbol or a code"
     places += [bare.visible.locate(*span) for span in symbols]
     # An output that the length limit cut has a warning that says so.

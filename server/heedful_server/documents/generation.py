@@ -43,12 +43,12 @@ async def generate_document(
     )
     accepted = False
 
-    async def run(sentence: Sentence, is_piece: bool) -> Attempt:
+    async def run(sentence: Sentence) -> Attempt:
         nonlocal accepted
         follow_up, accepted = accepted, True  # Only its first request can be refused.
         reply = await reviewer.review(sentence.parsed, result := pb.Result(), follow_up=follow_up)
         reply.inline_maps()
-        draft = partial(attempt_of, document, sentence, result, reply, is_piece)
+        draft = partial(attempt_of, document, sentence, result, reply)
         is_quick = sentence.work * len(result.hypotheses) <= _QUICK_MARKS
         attempt = draft() if is_quick else await pipeline.splitting.run(call.origin, draft)
         reviewer.drop_evidence(sentence.parsed, result)

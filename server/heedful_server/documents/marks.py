@@ -68,13 +68,19 @@ def partners(tags: Iterable[Tag]) -> Iterator[tuple[int, int]]:
             yield stack.pop()[1], index
 
 
-def nesting(tags: list[Tag]) -> Counter[tuple[str, str]]:
-    """Each tag with the one that it is inside. A translation may reorder siblings, and no more."""
-    ends, found, parents = dict(partners(tags)), Counter[tuple[str, str]](), [(-1, "")]
+def nesting(tags: list[Tag]) -> Counter[tuple[int, str, str]]:
+    """Each tag with the one that it is inside. A translation may reorder siblings, and no more.
+
+    A tag whose partner is not among these divides them, and each is counted on its own side.
+    """
+    ends = dict(partners(tags))
+    found, parents, side = Counter[tuple[int, str, str]](), [(-1, "")], 0
     for index, tag in enumerate(tags):
-        found[parents[-1][1], tag.text] += 1
+        found[side, parents[-1][1], tag.text] += 1
         if index == parents[-1][0]:
             parents.pop()
         elif index in ends:
             parents.append((ends[index], tag.text))
+        elif tag.name:
+            side += 1
     return found

@@ -9,7 +9,7 @@ from heedful_model.tokenizer.codec import Span
 from heedful_server.documents import dialects
 from heedful_server.documents.bare import Unsafe
 from heedful_server.documents.dialects.dialect import find, tag_of
-from heedful_server.documents.marks import Tag, nesting, unmarked
+from heedful_server.documents.marks import Tag, nesting, partners, unmarked
 from heedful_server.documents.segments import Segment, Syntax
 from heedful_server.documents.traced import Traced
 
@@ -33,7 +33,7 @@ class Change(NamedTuple):
 class _Placeholders(NamedTuple):
     in_any_order: Counter[str]
     in_order: list[str]
-    tags: Counter[tuple[str, str]]
+    tags: Counter[tuple[int, str, str]]
     literals: Counter[str]
     strays: int
 
@@ -55,7 +55,10 @@ def prove(file: str, segment: Segment, change: Change, terms: Container[str]) ->
     if new.structure != old.structure or new.errors > old.errors:
         raise Unsafe("would break the markup")
     had, has = _placeholders(old.text, syntax), _placeholders(new.text, syntax)
-    if has[:3] != had[:3] or has.strays > had.strays:
+    # To a program, what looks like a placeholder is one even inside an address or backticks.
+    new_literals = " ".join(has.literals - had.literals)
+    hidden = filter(None, find(new_literals, syntax.dialects + dialects.PLACEHOLDERS))
+    if has[:3] != had[:3] or has.strays > had.strays or any(not x["text"] for x in hidden):
         raise Unsafe("would change the placeholders")
     if any(literal not in terms for literal in had.literals - has.literals):
         raise Unsafe("would change an address or some code")
@@ -92,4 +95,6 @@ def _placeholders(text: str, syntax: Syntax) -> _Placeholders:
             ordered.append(found[0])
         elif not found["text"]:
             named[found[0]] += 1
+    paired = {index for pair in partners(tags) for index in pair}  # Any other is a word: <file>.
+    tags = [x if i in paired or x.closes else x._replace(name="") for i, x in enumerate(tags)]
     return _Placeholders(named, ordered, nesting(tags), literals, strays)

@@ -49,8 +49,8 @@ class Sentence(NamedTuple):
     @property
     def work(self) -> int:
         """How long its output takes to draft and prove, as a number of marks to place."""
-        context = 0 if self.segment.syntax.is_local else len(self.segment.prose)
-        return len(MARK.findall(self.bare.marked.text)) + context // _CHARACTERS_A_MARK
+        start, end = (self.bare.marked if self.segment.syntax.is_local else self.segment.prose).span
+        return len(MARK.findall(self.bare.marked.text)) + (end - start) // _CHARACTERS_A_MARK
 
 
 class Document:

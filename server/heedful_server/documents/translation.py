@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
@@ -22,7 +22,7 @@ from heedful_server.review.evidence import Finding, quote
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _PIECE = re.compile(rf"[{MNEMONIC}\w](?:[{BREAK}{MNEMONIC}]|(?!{MARK.pattern}).)*", re.DOTALL)
 _IN_A_CUE = re.compile(f"[^{CUE}]+")
-_STOP = re.compile(r"[.!?。]$")
+_STOP = re.compile(r"(?<![\d.])[.。]$")
 
 
 class Output(NamedTuple):
@@ -45,18 +45,15 @@ class Attempt(NamedTuple):
         return len(self.output.result.warnings) + len(self.output.drafts[0].findings)
 
 
-Run: TypeAlias = Callable[[Sentence, bool], Awaitable[Attempt]]  # True for a piece of a sentence
-
-
 @dataclass(frozen=True)
 class Translator:
     document: Document
-    run: Run
+    run: Callable[[Sentence], Awaitable[Attempt]]
     discard: Callable[[Reply], None]
 
     async def translate(self, sentence: Sentence) -> list[Output]:
         """One output, unless the sentence had to go in pieces."""
-        best = await self.run(sentence, False)
+        best = await self.run(sentence)
         if best.unsafe or best.output.drafts[0].misses_stand_ins:
             best = await self._with_other_stand_ins(best)
         if not best.unsafe:
@@ -74,7 +71,7 @@ class Translator:
         if bare.prose.text == sentence.bare.prose.text:
             return first
         with suppress(InputError):  # The changed sentence passes a limit that the first kept.
-            other = await self.run(self.document.reworded(sentence, bare), False)
+            other = await self.run(self.document.reworded(sentence, bare))
             if not other.unsafe and (first.unsafe or other.warnings < first.warnings):
                 first, other = other, first
             self.discard(other.reply)
@@ -86,7 +83,7 @@ class Translator:
         pieces = self.document.pieces(sentence, _cuts(sentence.bare.marked.text))
         with suppress(InputError):
             for piece in pieces if len(pieces) <= _MOST_PIECES else ():
-                attempts.append(await self.run(self.document.reworded(sentence, piece), True))
+                attempts.append(await self.run(self.document.reworded(sentence, piece)))
                 if attempts[-1].unsafe:
                     break
         if len(attempts) < len(pieces) or not attempts or attempts[-1].unsafe:
@@ -101,14 +98,12 @@ class Translator:
         return [first, *(attempt.output for attempt in attempts[1:])]
 
 
-def attempt_of(
-    document: Document, sentence: Sentence, result: pb.Result, reply: Reply, is_piece: bool
-) -> Attempt:
+def attempt_of(document: Document, sentence: Sentence, result: pb.Result, reply: Reply) -> Attempt:
     """Drafts and proves each hypothesis. One that is unsafe gives way to the source."""
     drafts, unsafe = list[Draft](), None
+    is_open = document.translates and sentence.bare.prose.text[-1].isalnum()
     for output in result.hypotheses:
-        stop = is_piece and sentence.bare.prose.text[-1].isalnum() and _STOP.search(output.text)
-        if stop:  # The model took the piece for a sentence.
+        if is_open and (stop := _STOP.search(output.text)):  # A label was taken for a sentence.
             edits.remove(output, *stop.span())
         try:
             drafts.append(proved_draft(document, sentence, output))

@@ -12,7 +12,7 @@ from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.validation import ParsedRequest
 from heedful_server.review import check
-from heedful_server.review.capitals import in_ordinary_case
+from heedful_server.review.capitals import LONGEST_ACRONYM, in_ordinary_case
 from heedful_server.review.evidence import Evidence, Finding
 from heedful_server.review.prose import is_prose
 
@@ -61,19 +61,22 @@ class Trial:
         return self.parsed.source.text[self.parsed.source.start :]
 
     @cached_property
-    def is_prose(self) -> bool:
-        return is_prose(self.text, self.served.tokenizer)
+    def may_be_copied(self) -> bool:
+        """So may one short word in capitals, since POST is as likely a code as a word."""
+        is_short = self.text.isupper() and sum(map(str.isalpha, self.text)) <= LONGEST_ACRONYM
+        return is_short or not is_prose(self.text, self.served.tokenizer)
 
     @cached_property
     def ordinary_text(self) -> str | None:
         """For a text in capitals that is being translated, the same in ordinary case."""
-        if self.task != pb.TASK_TRANSLATE or not self.is_prose:
+        if self.task != pb.TASK_TRANSLATE:
             return None
         return in_ordinary_case(self.text, self.served.tokenizer)
 
     def judge(self, output: pb.Hypothesis) -> Verdict:
         evidence = Evidence.of(self.parsed.source, output, self.task, is_own=self.parsed.generates)
-        evidence = replace(evidence, is_prose=self.is_prose, is_shouted=bool(self.ordinary_text))
+        is_shouted = bool(self.ordinary_text) and not self.may_be_copied
+        evidence = replace(evidence, may_be_copied=self.may_be_copied, is_shouted=is_shouted)
         return Verdict(evidence, check.findings(evidence), check.doubt(evidence))
 
     async def compute(self, work: Callable[[], T]) -> T:

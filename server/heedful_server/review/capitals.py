@@ -10,7 +10,6 @@ from heedful_model.tokenizer.codec import Span
 _WORD = re.compile(r"[^\W\d_]+")
 _OPENING = re.compile(r"(?:^|[.!?]\s)\W*\w|\bi\b(?=[\s'’])")
 _MOST = 0.6  # of a text's letters
-_LEAST_LETTERS = 7  # in capitals, so that "POST" is left alone
 _LEAST_RUN = 3  # words in a row, in a text that is otherwise ordinary
 LONGEST_ACRONYM = 6  # letters
 _SAMPLE = 16  # words, which are enough to tell shouting from a list of acronyms
@@ -57,10 +56,11 @@ def with_acronyms(output: str, source: str, tokenizer: Tokenizer) -> str:
 
 
 def _in_capitals(text: str) -> Iterator[Span]:
-    """The stretches that are in capitals, and too long to be one abbreviation."""
+    """The whole text if it is in capitals, or else each run of several words that are."""
     words = list(_WORD.finditer(text))
     letters = sum(len(word[0]) for word in words if word[0].isupper())
-    if letters >= max(_LEAST_LETTERS, _MOST * sum(len(word[0]) for word in words)):
+    is_most = letters > LONGEST_ACRONYM and letters >= _MOST * sum(len(word[0]) for word in words)
+    if is_most or text.isupper():
         yield 0, len(text)
         return
     for is_loud, group in groupby(words, key=lambda word: word[0].isupper()):

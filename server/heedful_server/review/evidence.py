@@ -78,7 +78,7 @@ class Evidence:
     task: pb.Task.ValueType
     is_own: bool  # whether this model chose the output, and did not only score it
     is_cut: bool  # by the length limit
-    is_prose: bool = True  # whether the source is, and so must not be copied
+    may_be_copied: bool = False  # whether the source is only acronyms, codes or patterns
     is_shouted: bool = False  # whether the source has ordinary words in capitals
 
     @classmethod

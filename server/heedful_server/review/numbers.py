@@ -201,7 +201,9 @@ def was_spelled(evidence: Evidence, span: Span) -> bool:
     """Whether a figure of the output is likely for the word that it came from."""
     links = [x for x in evidence.links if _touch(x.target, span) and x.weight > _FIRM_LINK]
     words = [evidence.source.text[slice(*link.source)] for link in links]
-    return any(map(_is_word, words)) and sum(evidence.surprise_at(span)) < _LIKELY
+    tokens = zip(evidence.token_spans, evidence.surprise, strict=True)
+    surprise = sum(nats for at, nats in tokens if at and _touch(at, span))
+    return any(map(_is_word, words)) and surprise < _LIKELY
 
 
 def _is_word(text: str) -> bool:

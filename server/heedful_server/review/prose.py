@@ -6,7 +6,7 @@ from heedful_model.tokenizer import Tokenizer
 from heedful_server.review.capitals import LONGEST_ACRONYM, are_words
 
 _FIELD = r"(?:yyyy|yy|YYYY|YY|M{2,5}|d{2,4}|D{2,4}|E{3,5}|L{3,4}|HH|hh|[Hh]:mm|mm:ss)"
-_LESSER = r"(?:[MdDEyHhzZ]|Do|mm|ss|SSS|XXX|(?<=(?:mm|ss)\ )[aA])"
+_LESSER = r"(?:[MdDEyHhzZ]|Do|mm|ss|SSS|sss|XXX|(?<=(?:mm|ss)\ )[aA])"
 _JOINT = r"(?:[-/.:,\ ]{1,2}|\ ?'\w+'\ ?|\ ?\[\w+\]\ ?)"
 # How to write a date or a time, such as MM/DD/YYYY or EEE, h:mm a.
 DATE_PATTERN = (

@@ -30,7 +30,7 @@ _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”�
 
 async def repair(trial: Trial, first: Attempt) -> tuple[Attempt, str]:
     """The best attempt, and the method that gave it. That is empty for the first."""
-    if first.verdict.evidence.is_copy and not trial.is_prose:
+    if first.verdict.evidence.is_copy and trial.may_be_copied:
         return first, ""
     best, method, text, ordinary = first, "", trial.text, trial.ordinary_text
     for name, retry in _METHODS.items():
@@ -51,7 +51,7 @@ def _is_better(new: Verdict, old: Verdict) -> bool:
     """A model is surest of itself when it copies, so less doubt is not enough."""
     if (new.faults - old.faults) & _PLAIN_FAULTS:
         return False
-    is_copied = new.evidence.is_copy and new.evidence.is_prose
+    is_copied = new.evidence.is_copy and not new.evidence.may_be_copied
     if is_copied and (old.evidence.is_copy or pb.WARNING_KIND_ADDITION not in old.faults):
         return False  # A name may be copied, but only in place of an invention.
     return new.cost < old.cost - _MARGIN

@@ -33,7 +33,7 @@ def copied_capitals(evidence: Evidence) -> float:
 
 
 def copies(evidence: Evidence) -> Iterator[Finding]:
-    if not evidence.is_prose:
+    if evidence.may_be_copied:
         return
     source, target = evidence.source, evidence.target
     follows = {(a.text, b.text) for a, b in zip(source.words, source.words[1:], strict=False)}

@@ -1,14 +1,11 @@
-"""Seeded files in each format, and what another parser finds in them besides their prose."""
+"""Seeded files in each format, each with the judge of its structure."""
 
 import json
 import re
-import subprocess
-from collections import Counter
-from html.parser import HTMLParser
-from xml.etree import ElementTree
 
-from markdown_it import MarkdownIt
+from tests.server.documents import judges
 
+FIGURES = "12250", "213", "7.25", "1,287", "X1"
 WORDS = re.split(
     " ", "the old bridge is closed until Monday and we will send your file to café staff"
 )
@@ -27,6 +24,8 @@ def prose(rng, pairs=(), atoms=()):
             start, end = pair = rng.choice(pairs)
             inner = phrase([x for x in pairs if x != pair])
             return f"{start}{words(rng)} {inner} {words(rng, 1)}{end}"
+        if kind > 0.85:
+            return f"{words(rng, 1)} {rng.choice(FIGURES)} {words(rng, 1)}"
         return rng.choice(atoms) if atoms and kind < 0.5 else words(rng)
 
     def sentence():
@@ -44,7 +43,7 @@ def html(rng):
     pairs = [("<b>", "</b>"), ('<a href="/a?b=1&amp;c" title="Go there">', "</a>")]
     pairs += [("<EM class=x>", "</EM>"), ('<span translate="no">', "</span>")]
     atoms = ["<br>", "<img src=a.png alt='An old map'>", "<code>a &lt; b</code>", "&amp;", "&#233;"]
-    atoms += ["<!-- a note -->", "{{ user }}", "🎉", "\n  "]
+    atoms += ["<!-- a note -->", "{{ user }}", "🎉", "\n  ", "<?php echo $a->b; ?>"]
     frames = ["<p>{}</p>", "<ul><li>{}<li>More</ul>", "<table><tr><td>{}</td></tr></table>", "{}"]
     frames += ["<pre>if a < b:\n  stop()</pre>{}", "<script>a = '<b>';</script><h1>{}</h1>"]
     return document(rng, lambda _: rng.choice(frames).format(prose(rng, pairs, atoms)))
@@ -76,8 +75,8 @@ def markdown(rng):
 def cues(rng, point, pairs, atoms):
     def cue(number):
         timing = f"00:00:0{number}{point}000 --> 00:00:0{number}{point}900"
-        first = rng.choice(["", "- ", "where are\n"])
-        return f"{number}\n{timing}\n{first}{prose(rng, pairs, atoms)}\n"
+        first, last = rng.choice(["", "- ", "where are\n"]), rng.choice(["", " And so we,"])
+        return f"{number}\n{timing}\n{first}{prose(rng, pairs, atoms)}{last}\n"
 
     return document(rng, cue)
 
@@ -94,7 +93,12 @@ def vtt(rng):
 def po(rng):
     def entry(number):
         flag, atoms = rng.choice(
-            [("c", ["%s", "%d", "%%"]), ("python", ["%(name)s"]), ("python-brace", ["{name}"])]
+            [
+                ("c", ["%s", "%d", "%%"]),
+                ("python", ["%(name)s"]),
+                ("python-brace", ["{name}", "{{"]),
+                ("java", ["{0}", "it''s {1}"]),
+            ]
         )
         text = prose(rng, [('\\"', '\\"')], [*atoms, "\\n", '"\n"']) + rng.choice(["", "\\n"])
         head = f'#, {flag}-format\nmsgctxt "{number}"\nmsgid "{text}"\n'
@@ -120,88 +124,75 @@ def strings(rng):
     return json.dumps(table, indent=rng.choice([None, 2]), ensure_ascii=rng.random() < 0.5)
 
 
+def mkdocs(rng):
+    pairs = [("**", "**"), ("[", "](a.md){ .wide }"), ("[", "](#the-top)")]
+    frames = ["{}", "## {}", '!!! note "Read this"\n\n    {}', '=== "One way"\n\n    - {}']
+    frames += ["??? tip\n    {}", "Term\n:   {}"]
+    body = document(rng, lambda _: rng.choice(frames).format(prose(rng, pairs, ["`a`"])), "\n\n")
+    return f"# The top\n\n{body}\n"
+
+
+def xliff(rng):
+    pairs = [
+        ('<g id="1">', "</g>"),
+        ('<bpt id="2">&lt;b&gt;</bpt>', '<ept id="2">&lt;/b&gt;</ept>'),
+    ]
+    atoms = ['<x id="3"/>', '<ph id="4">{name}</ph>', "%1$s", "&amp;", '<x id="5" ctype="lb"/>']
+    targets = ["", "<target/>", '<target state="new"></target>']
+    unit = '<trans-unit id="{}"><source>{}</source>{}</trans-unit>'
+    body = document(rng, lambda n: unit.format(n, prose(rng, pairs, atoms), rng.choice(targets)))
+    return (
+        '<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2"><file original="a"'
+        f' datatype="xml" source-language="en"><body>\n{body}\n</body></file></xliff>'
+    )
+
+
+def xliff_2(rng):
+    pairs = [('<pc id="1">', "</pc>"), ('<sc id="2"/>', '<ec startRef="2"/>')]
+    unit = '<unit id="{}"><segment><source>{}</source></segment></unit>'
+    body = document(rng, lambda n: unit.format(n, prose(rng, pairs, ['<ph id="3"/>', "{name}"])))
+    return (
+        '<xliff xmlns="urn:oasis:names:tc:xliff:document:2.0" version="2.0" srcLang="en">'
+        f'<file id="f">\n{body}\n</file></xliff>'
+    )
+
+
+def android(rng):
+    def string(number):
+        atoms = [
+            "it\\'s",
+            "\\n",
+            "\\u2026",
+            "&amp;",
+            *rng.choice([[], ["%1$s", "%2$d", "%1$s %%"]]),
+        ]
+        text = prose(rng, [("<b>", "</b>"), ('\\"', '\\"')], atoms)
+        text = rng.choice([text, text, f'"{prose(rng)} it\'s "', "@string/s0", f"{text}\\u0020"])
+        return f'<string name="s{number}">{text}</string>'
+
+    return (
+        f'<resources>\n<string name="s0">Settings</string>\n{document(rng, string)}\n</resources>'
+    )
+
+
 def text(rng):
     atoms = ["{name}", "%(folder)s", "$amount", "https://example.org/a?b=c", "~/notes.txt", "🎉"]
     frames = ["{}", "- {}\n- More", "Name\t{}\nUse\tRare"]
     return document(rng, lambda _: rng.choice(frames).format(prose(rng, (), atoms)), "\n\n")
 
 
-class _Tags(HTMLParser):
-    """Counts each tag with the names and the addresses in it, and all that is in code."""
-
-    def __init__(self, page):
-        super().__init__()
-        self.found, self.open = Counter(), []
-        self.feed(page)
-        self.close()
-
-    def handle_starttag(self, tag, attrs):
-        self.found[tag, *((x, x in ("alt", "title") or y) for x, y in attrs)] += 1
-        self.open += [tag] * (tag not in ("br", "img", "li"))
-
-    def handle_endtag(self, tag):
-        assert tag in ("br", "img", "li") or self.open.pop() == tag
-
-    def handle_data(self, data):
-        self.found[data] += bool({"code", "pre", "script"} & {*self.open})
-
-    def handle_comment(self, data):
-        self.found[data] += 1
-
-
-def html_frame(page):
-    return +_Tags(page).found
-
-
-def xml_frame(file):
-    root = ElementTree.fromstring(file.encode("latin-1" if "8859" in file else "utf-8"))
-    return Counter((x.tag, x.get("href"), *x.attrib) for x in root.iter())
-
-
-def markdown_frame(file):
-    file = re.sub(r'<a id="[\w-]+"></a>', "", file)  # a heading's old anchors
-    return html_frame(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(file))
-
-
-def cues_frame(file):
-    blocks = [block.splitlines() for block in re.split(r"\r?\n\r?\n", file.strip())]
-    assert all(len(lines) > 2 for lines in blocks if lines[0].isdigit())
-    return [
-        (lines[:2], sorted(re.findall(r"<[\w/][^>]*>|-->|\{\\", "\n".join(lines))))
-        for lines in blocks
-    ]
-
-
-def po_frame(file):
-    check = ["msgfmt", "--check", "--use-fuzzy", "--output-file=/dev/null", "-"]
-    run = subprocess.run(check, input=file, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
-    return re.findall(r"^(?:#|msgctxt|msgid).*", file.replace(" fuzzy,", ""), re.MULTILINE)
-
-
-def json_frame(file):
-    def frame(value):
-        if isinstance(value, dict):
-            return [(key, frame(x)) for key, x in value.items()]
-        if isinstance(value, str):
-            return sorted(re.findall(r"\{+\w*\}*|%1\$s|🎉", value))
-        return [*map(frame, value)] if isinstance(value, list) else value
-
-    return frame(json.loads(file))
-
-
-def text_frame(file):
-    kept = r"\{name\}|%\(folder\)s|\$amount|https://example.org/a\?b=c|~/notes.txt|🎉|\t"
-    return [sorted(re.findall(kept, line)) for line in file.splitlines()]
-
-
+# By a name: the format, a maker of files, and their judge.
 FORMATS = {
-    "text": (text, text_frame),
-    "html": (html, html_frame),
-    "xml": (xml, xml_frame),
-    "markdown": (markdown, markdown_frame),
-    "srt": (srt, cues_frame),
-    "vtt": (vtt, cues_frame),
-    "po": (po, po_frame),
-    "json": (strings, json_frame),
+    "text": ("text", text, judges.text_frame),
+    "html": ("html", html, judges.html_frame),
+    "xml": ("xml", xml, judges.xml_frame),
+    "markdown": ("markdown", markdown, judges.markdown_frame),
+    "mkdocs": ("markdown", mkdocs, judges.mkdocs_frame),
+    "srt": ("srt", srt, judges.cues_frame),
+    "vtt": ("vtt", vtt, judges.cues_frame),
+    "po": ("po", po, judges.po_frame),
+    "json": ("json", strings, judges.json_frame),
+    "xliff": ("xliff", xliff, judges.xliff_frame),
+    "xliff 2": ("xliff", xliff_2, judges.xliff_frame),
+    "android": ("android", android, judges.android_frame),
 }

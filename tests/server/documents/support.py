@@ -1,5 +1,7 @@
 """Runs a document's reading, or all of it around a function in the model's place."""
 
+import re
+
 from benchmarks.harness.scripted import Scripted
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.languages import Languages
@@ -19,6 +21,11 @@ def read_document(served, message):
 
 def answer(served, text, model, **fields):
     return Scripted(served).translate(text, model, **fields)
+
+
+def with_prose_raised(file):
+    """«These» words are prose. Gives the file, and what a model that shouts should make of it."""
+    return re.sub("[«»]", "", file), re.sub("«(.*?)»", lambda x: x[1].upper(), file, flags=re.S)
 
 
 def kinds(reply):

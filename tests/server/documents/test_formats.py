@@ -1,53 +1,13 @@
 """Each format, around stand-ins for the model."""
 
-import random
 import re
 
 import pytest
-from babel.messages.pofile import read_po
 
 from heedful_model.errors import InputError
 from tests.local import T5
-from tests.server.documents.samples import FORMATS
+from tests.server.documents.judges import po_frame
 from tests.server.documents.support import answer
-
-SYNTAX = [
-    *"<>&\"'\\*_`~|#[](){}%$!-=+:.\n\t\x00\ufdd0\u2028",
-    *["<b>", "</b>", "</p>", "<script>", "<!--", "-->", "]]>", "&amp;", "&x", "\n\n", "```", "1."],
-    *["00:00:01,000 --> 00:00:02,000", "%s", "{x}", "[a](b)", "---", "X1", "X2", "213", "𝒳"],
-]
-
-
-def sample(kind, seed):
-    rng = random.Random(seed)
-    file = FORMATS[kind][0](rng)
-    return rng, file.replace("\n", "\r\n") if seed % 4 == 0 else file
-
-
-@pytest.mark.parametrize("kind", FORMATS)
-def test_a_model_that_copies_gives_the_file_back(kind, translate):
-    for seed in range(20):
-        _, file = sample(kind, seed)
-        copy = translate(file, kind, str)
-        if kind == "po":  # It now has each source as its own translation.
-            messages = [x for x in read_po(copy.splitlines()) if x.id]
-            assert [x.string for x in messages] == [x.id for x in messages], seed
-            copy = re.sub(r'(?m)^(msgstr\S* )"Then.*?"(?=\r?\n(?!"))', r'\1""', copy, flags=re.S)
-        assert copy == file, seed
-
-
-@pytest.mark.parametrize("kind", FORMATS)
-def test_any_output_leaves_the_file_valid_and_its_markup_whole(kind, translate):
-    def babble(source):
-        pieces = rng.choices([*SYNTAX, *source.split() * 8], k=rng.choice([0, 1, 2, 5, 20]))
-        output = "".join(x + rng.choice(["", " "]) for x in pieces)
-        sources, targets = ([x.span() for x in re.finditer(r"\S+", y)] for y in (source, output))
-        return output, [(rng.choice(sources), x) for x in targets if rng.random() < 0.8]
-
-    frame = FORMATS[kind][1]
-    for seed in range(30):
-        rng, file = sample(kind, seed)
-        assert frame(translate(file, kind, babble)) == frame(file), seed
 
 
 @pytest.mark.parametrize(
@@ -82,6 +42,12 @@ def test_any_output_leaves_the_file_valid_and_its_markup_whole(kind, translate):
             "<string>IT\\'S %d</string></resources>",
         ),
         ("markdown", "---\ntitle: Old\n---\n# New\n", "---\ntitle: Old\n---\n# NEW\n"),
+        ("xml", "<p>Set <b>maxWidth</b> here.</p>", "<p>SET <b>maxWidth</b> HERE.</p>"),
+        (
+            "xml",
+            '<a xml:lang="en"><b xml:lang="fr">oui</b><c>yes</c></a>',
+            '<a xml:lang="de"><b xml:lang="fr">oui</b><c>YES</c></a>',
+        ),
         ("markdown", "Run `make`:\n\n```\nmake all\n```\n", "RUN `make`:\n\n```\nmake all\n```\n"),
         ("markdown", "See [the guide](a.md) *now*.", "SEE [THE GUIDE](a.md) *NOW*."),
         ("markdown", "See [guide].\n\n[guide]: a.md", "SEE [GUIDE][guide].\n\n[guide]: a.md"),
@@ -128,7 +94,7 @@ def test_a_template_gets_its_languages_plural_forms(language, forms, local):
     )
 
     filled = answer(local(T5, "int8").served, file, str, format="FORMAT_PO").text
-    assert FORMATS["po"][1](filled)
+    assert po_frame(filled)
     assert len(re.findall(r'msgstr\[\d\] "%d files?"', filled)) == forms
 
 
@@ -142,6 +108,8 @@ def test_a_template_gets_its_languages_plural_forms(language, forms, local):
         ("vtt", "1\n00:00:01,000 --> 00:00:02,000\nOne", 1),
         ("po", 'msgid "One"\nmsgstr ""\n\nmsgid "Two\nmsgstr ""', 4),
         ("json", '{\n"a": "One",\n}', 3),
+        ("xliff", "<resources/>", 1),
+        ("android", "<resources>\n<string>a</resources>", 2),
     ],
 )
 def test_a_malformed_file_is_refused_with_its_line(kind, file, line, translate):

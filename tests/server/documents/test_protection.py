@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.server.documents.samples import FORMATS
+from tests.server.documents.judges import markdown_frame, po_frame
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,9 @@ from tests.server.documents.samples import FORMATS
         ("Copy the file to {} or {}.", ["/home/shared/old-pictures", r"C:\Users\Public\Music"]),
         ("Great work {} see you soon {}", ["🎉", "🙂"]),
         ("Our family {} lives here {}.", ["👨‍👩‍👧", "🇩🇪"]),
+        ("Enter the date as {} in the box.", ["DD.MM.YYYY"]),
+        ("You must add {} to the list.", ["size=large"]),
+        ("Please open {} first.", ["@string/settings"]),
         ("The sign on the door says {}.", ["出口"]),
     ],
 )
@@ -29,6 +32,28 @@ def test_protected_text_comes_through_once_in_a_translated_sentence(sentence, ke
     output = german(sentence.format(*kept)).text
     assert [output.count(x) for x in kept] == [1] * len(kept)
     assert sentence.split(" {")[0] not in output
+
+
+@pytest.mark.parametrize(
+    ("source", "figures"),
+    [
+        ("We counted %d and %d birds among 12250 animals.", "12250"),
+        ("Page {count} has 2,870 words and 213 lines.", "2870213"),
+        ("The X1 costs {price}, and the X2 costs more.", "12"),
+        ("Agent 007 paid 1,234,567.50 dollars for 98765432109 shares.", "00712345675098765432109"),
+    ],
+)
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_every_digit_comes_through(source, figures, language, german):
+    document = german(source, target_language=language)
+    assert sorted(re.findall(r"\d", document.text)) == sorted(figures)
+    assert (document.text != source, document.warnings) == (True, [])
+
+
+@pytest.mark.parametrize("value", ["REST API", "IBAN / BIC", "MM/DD/YYYY", "MMMM D, YYYY", "12px"])
+def test_a_value_that_is_not_prose_is_not_sent(value, german):
+    document = german(value)
+    assert (document.text, document.sentences, document.warnings) == (value, [], [])
 
 
 def test_placeholders_with_no_name_keep_their_order(german):
@@ -66,8 +91,10 @@ def test_each_tag_goes_around_the_words_that_its_own_became(german):
 def test_our_readme_comes_out_in_german_with_its_code_and_links(german):
     readme = (Path(__file__).parents[3] / "README.md").read_text()
     output = german(readme, format="markdown").text
-    frame = FORMATS["markdown"][1]
-    assert frame(output) == frame(readme)
+    assert markdown_frame(output) == markdown_frame(readme)
+    links = set(re.findall(r"\]\(#(.*?)\)", output))
+    assert links
+    assert links <= set(re.findall('<a id="(.*?)">', output))
     assert output.count(" und ") > 10 * output.count(" and ")
 
 
@@ -80,5 +107,5 @@ def test_a_translated_catalogue_passes_msgfmt(german):
         'msgstr[0] ""\nmsgstr[1] ""\n'
     )
     output = german(file, format="po").text
-    assert FORMATS["po"][1](output)
+    assert po_frame(output)
     assert 'msgstr[1] "%(n)d Dateien' in output

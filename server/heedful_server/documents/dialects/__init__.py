@@ -14,7 +14,7 @@ from heedful_server.documents.dialects import (
     variables,
 )
 
-USUAL = (
+PLACEHOLDERS = (
     inline.INSTRUCTIONS,
     templates.SCRIPTS,
     templates.TEMPLATES,
@@ -23,9 +23,12 @@ USUAL = (
     braces.USUAL,
     printf.USUAL,
     variables.USUAL,
+)
+LITERALS = (
     inline.RESTRUCTURED_TEXT,
     code.QUOTED,
     addresses.ADDRESSES,
     code.WORDS,
     inline.DELIMITERS,
 )
+USUAL = PLACEHOLDERS + LITERALS

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.dialects.dialect import BOUNDS, Dialect
+from heedful_server.documents.dialects.dialect import BOUNDS, Dialect, balanced
 from heedful_server.documents.marks import CLOSE, OPEN, SEEN
 
 _UNNAMED = rf"(?<ordered>\{{(?:[:!][^{{}}\s{BOUNDS}]*+)?\}})"
+_BALANCED = balanced("{}", f"[^{{}}{BOUNDS}]++")
 
-USUAL = Dialect(rf"{_UNNAMED} | [$\#%@]?(?<braces>\{{(?:[^{{}}{BOUNDS}]++|(?&braces))*+\}})")
+USUAL = Dialect(rf"{_UNNAMED} | [$\#%@]?{_BALANCED} | (?<stray>[{{}}])")
 # A brace is written twice to stand for itself. A model would not know one, so it gets a mark.
 DOUBLED = Dialect(
     rf"""\{{\{{ | \}}\}} | {_UNNAMED}
@@ -23,9 +24,7 @@ JAVA = Dialect(
 )
 # Where the dialect is not known, an apostrophe that could begin a quotation is a typographer's.
 MAYBE_JAVA = Dialect("(?!)", escapes=(("'", "’"),))
-MAYBE_ICU = Dialect(
-    r"(?<stray>\}|\{(?![^}]*+\}))", escapes=((f"'(?=['{SEEN}{OPEN}{CLOSE}]|$)", "’"),)
-)
+MAYBE_ICU = Dialect("(?!)", escapes=((f"'(?=['{SEEN}{OPEN}{CLOSE}]|$)", "’"),))
 ICU_FORM = Dialect(r"\#")
 
 _CHOICE = re.compile(r"\{\s*+\w++\s*+,\s*+(?:plural|select|selectordinal)\s*+,")

@@ -42,6 +42,12 @@ class Dialect(NamedTuple):
     escapes: tuple[tuple[str, str], ...] = ()  # what to find in an output, and what to write for it
 
 
+def balanced(brackets: str, character: str, depth: int = 6) -> str:
+    """A pattern for brackets that nest. A limit on their depth keeps a search for them linear."""
+    inner = f"|{balanced(brackets, character, depth - 1)}" if depth else ""
+    return rf"\{brackets[0]}(?:{character}{inner})*+\{brackets[1]}"
+
+
 def find(text: str, dialects: tuple[Dialect, ...]) -> Iterator[regex.Match[str] | None]:
     """From left to right. Of matches that begin together, the earlier dialect's wins."""
     return search(text, compiled(dialects))

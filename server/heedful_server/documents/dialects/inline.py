@@ -1,9 +1,10 @@
 """Markup in a text whose format does not have it, such as a tag or a link in a message."""
 
 from heedful_server.documents.dialects.dialect import BOUNDS, Dialect
+from heedful_server.documents.marks import POINT
 
 _ATTRIBUTES = (
-    rf"""(?:\s++[\w:@.-]++(?:=(?:"[^"{BOUNDS}]*+"|'[^'{BOUNDS}]*+'|[^\s>{BOUNDS}]++))?)*+\s*+"""
+    rf"""(?:\s++[\w:@.-]++(?:=(?:"[^"{BOUNDS}]*+"|'[^'{BOUNDS}]*+'|[^\s<>{BOUNDS}]++))?)*+\s*+"""
 )
 _NAME = r"(?:[A-Za-z][\w:.-]*+|\d++)"
 _ALWAYS_BLOCKS = "br|hr|li|ol|p|td|th|tr|ul|div|h[1-6]|blockquote"
@@ -27,7 +28,8 @@ RESTRUCTURED_TEXT = Dialect(
 )
 # Markdown's links and emphasis, BBCode, and brackets of any other kind. Every match is a `literal`,
 # since they are prose too.
-_BRACKETS = rf"""!?(?<name>\[) | (?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\])?"""
+_BRACKETS = rf"""!?(?<name>\[) | (?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\])?
+    {POINT}?"""
 _EMPHASIS = r"""(?<![\w*])(?<name>\*{1,3}+|_{1,2}+|==)(?=[^\s*_=])
     | (?<=[^\s*_=])(?<closes>(?<name>\*{1,3}+|_{1,2}+|==))(?![\w*=])"""
 DELIMITERS = Dialect(

@@ -1,10 +1,10 @@
 """The variables and references of shells, Qt, Lisp, i18next, Vue and Laravel."""
 
-from heedful_server.documents.dialects.dialect import BOUNDS, Dialect
+from heedful_server.documents.dialects.dialect import BOUNDS, Dialect, balanced
 
 # One message inside another: i18next's $t(key, options) and Vue's @:key.
 CALLS = Dialect(
-    rf"""\$t(?<arguments>\((?:[^(){BOUNDS}]++|(?&arguments))*+\))
+    rf"""\$t{balanced("()", f"[^(){BOUNDS}]++")}
     | (?<!\w)@(?:\.\w++)?:(?:\([^(){BOUNDS}]*+\)|\{{[^{{}}{BOUNDS}]*+\}}|[\w-]++(?:[./][\w-]++)*+)
     | %[A-Z_][A-Z_\d]++% | %[a-z]{{2}}\w++%(?!\w)"""
 )

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from heedful_model.errors import InputError
 from heedful_server.documents.dialects import templates
+from heedful_server.documents.formats.elements import VOID
 from heedful_server.documents.marks import GAP, Tag, nesting
 from heedful_server.documents.segments import Reread, line_at, malformed
 from heedful_server.documents.steps import Steps, at_once
@@ -37,7 +38,9 @@ def reread(text: str) -> Reread:
             written = text[slice(*page.locate(*span))]
             words.append(html.unescape(written) if kind == "text" else GAP)
             if kind != "text":
-                found.append(Tag(name * (kind != "empty"), kind == "end", written))
+                found.append(
+                    Tag(name * (kind != "empty" and name not in VOID), kind == "end", written)
+                )
     except InputError:
         return Reread("", errors=len(text))
     rest = text[page.locate(parser.place(), len(page))[0] :] * (parser.place() < len(page))

@@ -1,13 +1,15 @@
 """A program's messages, as catalogues and tables of strings hold them."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.dialects import braces, printf, variables
 from heedful_server.documents.dialects.dialect import Dialect
 from heedful_server.documents.formats.text import passages
 from heedful_server.documents.marks import GAP, KEPT, MNEMONIC
-from heedful_server.documents.segments import Reading, Segment, Syntax
+from heedful_server.documents.segments import Reading, Reread, Segment, Syntax
 from heedful_server.documents.steps import edited
 from heedful_server.documents.traced import Traced
 from heedful_server.review.evidence import Finding, quote
@@ -49,7 +51,8 @@ def segments(
         if len(found) == 1 == message.text.replace(sign * 2, "").count(sign):
             message = message.edited([(found[0].end() - 1, found[0].end(), MNEMONIC)])
             doubled = Dialect(rf"(?<text>{sign}){sign}", ((sign, sign * 2),))
-            syntax = syntax._replace(dialects=(doubled, *syntax.dialects))
+            reread = partial(_without_mnemonic, sign, syntax.reread)
+            syntax = syntax._replace(reread=reread, dialects=(doubled, *syntax.dialects))
             break
     yield from _with_choices(message, syntax, depth=0)
 
@@ -57,6 +60,14 @@ def segments(
 def is_setting(text: str) -> bool:
     """Whether a whole value is one for a program to read, such as true, en-US or maxWidth."""
     return len(text) < 100 and bool(_SETTING.fullmatch(text))
+
+
+def _without_mnemonic(sign: str, reread: Callable[[str], Reread], text: str) -> Reread:
+    words, structure, errors = reread(text)
+    parts = words.split(sign * 2)
+    marked = sum(len(re.findall(rf"{sign}[^\W_]", part)) for part in parts)
+    words = (sign * 2).join(part.replace(sign, "") for part in parts)
+    return Reread(words, (structure, marked), errors)
 
 
 def _likely_dialects(text: str) -> tuple[Dialect, ...]:

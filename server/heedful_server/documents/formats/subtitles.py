@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -159,8 +160,9 @@ def _for_srt(text: Traced) -> Traced:
 
 
 def _reread(unescape: Callable[[str], str], text: str) -> Reread:
-    between = [found[0] for found in _BETWEEN_CUES.finditer(text)]
-    cues = re.split("\0", _BETWEEN_CUES.sub("\0", text))
+    cues = _BETWEEN_CUES.sub("\0", text).split("\0")
     errors = sum(x.count("-->") + len(_BLANK_LINE.findall(x)) + (not x.strip()) for x in cues)
-    words = unescape(_TAG.sub(GAP, GAP.join(cues)))
-    return Reread(words, (between, nesting([*map(_tag, _TAG.finditer(text))])), errors)
+    # A pair of tags may move to another cue with its words, but only as a whole.
+    pairs = sum((nesting([*map(_tag, _TAG.finditer(cue))]) for cue in cues), Counter())
+    timings = [found[0] for found in _BETWEEN_CUES.finditer(text)]
+    return Reread(unescape(_TAG.sub(GAP, GAP.join(cues))), (timings, pairs), errors)

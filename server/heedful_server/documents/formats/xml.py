@@ -8,7 +8,7 @@ from heedful_server.documents.formats.elements import Elements, Role
 from heedful_server.documents.formats.language_labels import LanguageLabels
 from heedful_server.documents.formats.xml_tokens import Token
 from heedful_server.documents.languages import Languages
-from heedful_server.documents.marks import GAP, POINT
+from heedful_server.documents.marks import GAP, KEPT, POINT
 from heedful_server.documents.segments import Reading, Rewrite, Segment
 from heedful_server.documents.steps import Steps
 from heedful_server.documents.traced import Traced
@@ -46,7 +46,9 @@ def _read(file: Traced, labels: LanguageLabels) -> Reading:
             is_among_text.pop()
         elif token.kind == "text":
             is_value = last == "start" and file.text.startswith("</", file.find(*token.place)[1])
-            if not (is_value and messages.is_setting(token.text.text)):
+            if is_value and messages.is_setting(token.text.text):
+                elements.mark(KEPT, token.place)
+            else:
                 elements.text(tags.unescaped(token.text))
         elif token.kind == "cdata" and elements.is_prose:
             yield from messages.segments(token.text, cdata)

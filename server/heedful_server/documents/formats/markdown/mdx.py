@@ -3,29 +3,22 @@
 import re
 from collections.abc import Iterator
 
+from heedful_server.documents.dialects.dialect import balanced
 from heedful_server.documents.formats.elements import BLOCKS, VOID
 from heedful_server.documents.marks import GAP, KEPT, POINT
 from heedful_server.documents.traced import Edit
 
 LABELS = {"alt", "caption", "description", "header", "heading", "label", "subtitle", "title"}
 
-
-def _braces(character: str, depth: int = 6) -> str:
-    inner = f"|{_braces(character, depth - 1)}" if depth else ""
-    return rf"\{{(?:{character}{inner})*+\}}"
-
-
-_IN_A_LINE, _IN_A_BLOCK = r"[^{}`\r\n]", r"(?!```|~~~)[^{}]"
+_IN_A_LINE, _IN_A_BLOCK = balanced("{}", r"[^{}`\r\n]"), balanced("{}", r"(?!```|~~~)[^{}]")
 _COMPONENT = r"[A-Z][a-z\d][\w.]*+"
-_PROPERTY = rf""""[^"\r\n]*+"|'[^'\r\n]*+'|{_braces(_IN_A_BLOCK)}|[^<>"'{{}}`~]"""
+_PROPERTY = rf""""[^"\r\n]*+"|'[^'\r\n]*+'|{_IN_A_BLOCK}|[^<>"'{{}}`~]"""
 _TAG = rf"</?>|</?{_COMPONENT}(?:{_PROPERTY})*+>"
 _BLOCK = re.compile(
-    rf"^[ \t>]*+(?:(?P<tags>(?:(?:{_TAG})[ \t]*+)++)|(?P<code>{_braces(_IN_A_BLOCK)})[ \t]*+)\r?$",
+    rf"^[ \t>]*+(?:(?P<tags>(?:(?:{_TAG})[ \t]*+)++)|(?P<code>{_IN_A_BLOCK})[ \t]*+)\r?$",
     re.MULTILINE,
 )
-_INLINE = re.compile(
-    rf"(?<![\\])(?P<braces>{_braces(_IN_A_LINE)})|</?(?=(?P<name>{_COMPONENT})[\s/>])"
-)
+_INLINE = re.compile(rf"(?<![\\])(?P<braces>{_IN_A_LINE})|</?(?=(?P<name>{_COMPONENT})[\s/>])")
 # Python-Markdown's and kramdown's attributes, such as {: .wide }, {#id} and { width="3" }.
 _ATTRIBUTES = re.compile(r"\{\s*+(?::|[.#][\w-]|[\w-]++=[^=>])")
 _MODULE = re.compile(
@@ -57,8 +50,9 @@ def inlines(text: str) -> Iterator[Edit]:
         elif found[0].startswith("{..."):
             yield start, end, "x"  # in a tag, where it is then an attribute
         elif _ATTRIBUTES.match(found[0]) or found[0].startswith("{/*"):
-            is_attached = text[start - 1 : start].strip() and text[end : end + 1].strip("\r\n")
-            yield start, end, POINT if is_attached else GAP
+            is_attached = text[start - 1 : start] in tuple(")]*_`")
+            ends_line = not text[end : end + 20].partition("\n")[0].strip(" \t\r#")
+            yield start, end, GAP if ends_line and not is_attached else POINT
         else:
             yield start, end, KEPT
 

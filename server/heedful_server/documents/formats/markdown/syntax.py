@@ -6,6 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from heedful_server.documents.formats import html_tokens, tags
+from heedful_server.documents.formats.elements import VOID
 from heedful_server.documents.formats.markdown.events import as_commonmark, events
 from heedful_server.documents.marks import BREAK, CLOSE, GAP, MARK, POINT, Tag, nesting, unmarked
 from heedful_server.documents.segments import Reread, Syntax
@@ -87,7 +88,8 @@ def _reread(frame: str, quotes: int, labels: Collection[str], text: str) -> Rere
 
 def _tag(kind: str, name: str, value: object) -> Tag:
     if kind == "InlineHtml" and (tag := re.match(r"<(/?)([\w.-]+)", str(value))):
-        return Tag(tag[2].lower(), bool(tag[1]), str(value))
+        is_empty = tag[2].lower() in VOID or str(value).endswith("/>")
+        return Tag("" if is_empty else tag[2].lower(), bool(tag[1]), str(value))
     # A list's number is part of its text, and a line break is only a space.
     details = "" if name == "List" else " ".join(str(value).split())
     return Tag(name, kind == "End", f"{kind} {name} {details}")
