@@ -47,10 +47,8 @@ def lost_symbols(source: str, output: str) -> Iterator[Span]:
 
 def prove(file: str, segment: Segment, change: Change, terms: Container[str]) -> None:
     """Raises Unsafe unless only words have changed. `terms` are a glossary's, which may change."""
-    syntax, place = segment.syntax, segment.prose.span
-    if syntax.is_local or place[1] - place[0] > _LONGEST_CONTEXT:
-        place = change.place
-    before, after = _texts(file, segment, place, [change])
+    syntax = segment.syntax
+    before, after = _texts(file, segment, _context(segment, change), [change])
     old, new = syntax.reread(before), syntax.reread(after)
     if new.structure != old.structure or new.errors > old.errors:
         raise Unsafe("would break the markup")
@@ -66,8 +64,18 @@ def prove(file: str, segment: Segment, change: Change, terms: Container[str]) ->
 
 def holds_together(file: str, segment: Segment, changes: Sequence[Change]) -> bool:
     """Whether the segment keeps its structure with all of these, which were proved one by one."""
+    if len(changes) == 1 and _context(segment, changes[0]) == segment.prose.span:
+        return True
     old, new = map(segment.syntax.reread, _texts(file, segment, segment.prose.span, changes))
     return new.structure == old.structure and new.errors <= old.errors
+
+
+def _context(segment: Segment, change: Change) -> Span:
+    """What must be read again to prove this change."""
+    start, end = segment.prose.span
+    return (
+        change.place if segment.syntax.is_local or end - start > _LONGEST_CONTEXT else (start, end)
+    )
 
 
 def _texts(file: str, segment: Segment, place: Span, changes: Iterable[Change]) -> tuple[str, str]:

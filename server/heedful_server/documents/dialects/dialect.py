@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
@@ -63,7 +63,7 @@ def search(text: str, pattern: regex.Pattern[str]) -> Iterator[regex.Match[str] 
         at = found.end() if found and is_sure else at + _WINDOW
 
 
-@cache
+@lru_cache(maxsize=256)
 def compiled(dialects: tuple[Dialect, ...]) -> regex.Pattern[str]:
     every_group = "(?!)" + "".join(f"(?<{name}>)" for name in _GROUPS)
     patterns = [*(f"(?:{dialect.pattern}\n)" for dialect in dialects), every_group]

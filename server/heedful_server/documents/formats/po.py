@@ -49,7 +49,6 @@ _DIALECTS: dict[str, tuple[Dialect, ...]] = {
     **dict.fromkeys(["python-brace", "csharp", "c++", "rust"], (braces.DOUBLED,)),
     **dict.fromkeys(["lisp", "scheme"], (variables.LISP,)),
     **dict.fromkeys(["smalltalk", "ycp"], (printf.NUMBERED,)),
-    **dict.fromkeys(["qt", "qt-plural", "kde", "kde-kuit", "sh", "perl-brace"], ()),
     "java": (braces.JAVA,),
     "java-printf": (printf.JAVA, printf.STRICT),
     "gcc-internal": (printf.GCC, printf.STRICT),
@@ -103,8 +102,8 @@ def _entry(
     if not (wanted := {key: source for key, source in wanted.items() if not texts.get(key)}):
         return
     kinds = [flag.removesuffix("-format") for flag in entry.flags if flag.endswith("-format")]
-    known = [_DIALECTS.get(kind.removeprefix("possible-")) for kind in kinds]
-    dialects = tuple(dict.fromkeys(dialect for some in known for dialect in some or ()))
+    known = (some for kind, some in _DIALECTS.items() if {kind, f"possible-{kind}"} & {*kinds})
+    dialects = tuple(dict.fromkeys(dialect for some in known for dialect in some))
     syntax = Syntax(_escaped, _reread, dialects)
     for key in sorted(set(wanted.values())):
         yield from messages.segments(texts[key], syntax, is_known=bool(kinds), mnemonics="&_")
