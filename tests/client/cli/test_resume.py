@@ -2,6 +2,7 @@
 
 import random
 import resource
+import shutil
 import signal
 import stat
 from pathlib import Path
@@ -14,6 +15,7 @@ from heedful._shared import atomic
 from tests.client.cli.support import files
 from tests.client.fake import OVERLOADED, hang, refusal
 from tests.client.support import DE, GERMAN, STUDENT
+from tests.programs import ROOT
 
 LINES = "a\n\nbad\nb\nc\nd\n"
 TABLE = 'id,text\r\n1,"a\nz"\r\n2,bad\r\n3,b\r\n4,c\r\n5,d\r\n'
@@ -154,6 +156,13 @@ def test_a_resumed_run_that_achieves_nothing_keeps_the_earlier_lines(heedful, st
     before = files()
     assert heedful("generate", "--output=out", "--resume", lines=LINES, target=nowhere).status == 1
     assert files() == before
+
+
+def test_a_run_that_commit_233a96c_left_goes_on(shout, shouting):
+    shutil.copytree(ROOT / "tests/release/stored/resume", ".", dirs_exist_ok=True)
+    run = shout("--input=in.yml", "--format=text", "--output=out", "--resume")
+    assert (run.status, sorted(shouting.texts)) == (0, ["c", "d"])
+    assert files()["out"] == "A\n\nB\nC\nD\n"
 
 
 def test_a_document_starts_again(generate):
