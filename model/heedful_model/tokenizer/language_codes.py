@@ -50,6 +50,7 @@ def short_code(code: str) -> str:
 @lru_cache(maxsize=4096)
 def language_tag(code: str) -> str:
     """Any family's code, or a locale's name, as a BCP 47 tag. Empty if it is none of them."""
+    code = code.partition(".")[0]  # as in de_DE.UTF-8
     if code in MBART_50:  # Its regions mean nothing: ar_AR is not the Arabic of Argentina.
         return short_code(code)
     try:

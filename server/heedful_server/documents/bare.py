@@ -126,7 +126,8 @@ class Bare:
         elif _is_spaced_letter(text[end : end + 1]):
             edits.append((end, end, " "))
         elif text[end : end + 1].strip() and (text[end] != after[:1] or text[end] == "-"):
-            if original.endswith(tuple("<&\\$%")):  # Together they could be the format's syntax.
+            # Together they could be the format's own syntax.
+            if original.endswith(tuple("<&\\$%")) and text[end] != after[:1]:
                 edits.append((end, end, " "))
             elif is_address and (more := _RUNS_ON.match(text, end)):
                 edits.append((*more.span(), " "))

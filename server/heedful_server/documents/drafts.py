@@ -42,7 +42,8 @@ class Miscopied(Unsafe):
 def proved_draft(document: Document, sentence: Sentence, output: pb.Hypothesis) -> Draft:
     """Raises Unsafe if the output cannot be written."""
     bare = sentence.bare
-    if output.text == bare.prose.text:
+    is_acronym = document.translates and bare.prose.text.isupper()  # Its case is part of it.
+    if bare.prose.text in (output.text, output.text.upper() if is_acronym else None):
         return source_draft(document.text, bare)
     if not document.is_exact:
         return Draft(Change(bare.marked.span, MARK.sub(" ", output.text), ()), shifted(0))
@@ -71,7 +72,10 @@ def _restored(document: Document, bare: Bare, output: pb.Hypothesis) -> Restored
         said = said.sub(_DOTS, "…")
     if not said:
         raise Unsafe("is empty")
-    return bare.restored(said, document.text)
+    restored = bare.restored(said, document.text)
+    if document.translates and not any(map(str.isalpha, restored.text.text)):
+        raise Unsafe("has no words")
+    return restored
 
 
 def _check_copies(sentence: Sentence, output: pb.Hypothesis, restored: Traced) -> None:

@@ -29,6 +29,11 @@ class Languages(NamedTuple):
         source = source or (tokenizer.default_source_language if not tokenizer.pairs else "")
         return Languages(_short(source), _short(asked if is_same(asked, target) else target))
 
+    def is_outdated(self, code: str) -> bool:
+        """Whether a setting's value names the source's language, and so must change."""
+        is_source = is_same(code, self.source) if self.source else len(code) != 3
+        return bool(self.target) and is_language(code) and is_source
+
     def check(self, role: str, declared: str, line: int) -> None:
         """Refuses a file that declares another language for its `role`, source or target."""
         ours = self.source if role == "source" else self.target

@@ -101,7 +101,7 @@ def _placeholders(text: str, syntax: Syntax) -> _Placeholders:
             tags.append(tag_of(found))
         elif found["ordered"] or found["gap"]:
             ordered.append(found[0])
-        elif not found["text"]:
+        elif not (found["text"] or found["entity"]):
             named[found[0]] += 1
     paired = {index for pair in partners(tags) for index in pair}  # Any other is a word: <file>.
     tags = [x if i in paired or x.closes else x._replace(name="") for i, x in enumerate(tags)]

@@ -58,7 +58,8 @@ def test_each_converter_of_translate_toolkits_exists():
 def test_only_the_prose_of_a_file_changes(heedful):
     text = f"# {STUDENT}\r\n\r\n```\r\nopen the door\r\n```\r\n"
     run = heedful("generate", "--document", "--target-language=de", lines=text, name="a.md")
-    assert (run.status, run.out) == (0, text.replace(STUDENT, GERMAN))
+    heading = f'{GERMAN}<a id="i-am-a-student"></a>'
+    assert (run.status, run.out) == (0, text.replace(STUDENT, heading))
 
 
 @pytest.mark.parametrize(("format", "cell"), [("html", "<p>{}</p>"), ("json", '"[""{}""]"')])

@@ -209,7 +209,7 @@ def test_a_dropped_file_is_translated_and_saved_with_its_line_ends(page, encodin
 @pytest.mark.parametrize(
     ("name", "saved_as", "kind", "layout"),
     [
-        ("notes.MD", "notes.de.MD", "markdown", "# {}\n\n```\nGood night.\n```\n"),
+        ("notes.MD", "notes.de.MD", "markdown", "> {}\n\n```\nGood night.\n```\n"),
         ("a.page.htm", "a.page.de.htm", "html", "<p>{}</p><script>window.ran = 1</script>"),
         (
             "strings.xml",

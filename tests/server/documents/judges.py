@@ -1,4 +1,4 @@
-"""What other people's parsers find in a file besides its prose. Each fails on one that is broken."""
+"""What other people's parsers find in a file besides its prose. Each fails on a broken one."""
 
 import json
 import re

@@ -48,9 +48,21 @@ def test_each_form_of_a_plural_is_formatted_if_any_is(translate):
     forms = (
         '<plurals name="p"><item quantity="one">{}</item><item quantity="other">{}</item></plurals>'
     )
-    file = resources(more=forms.format("One per cent", "%d per cent"))
+    file = resources(more=forms.format("One per cent off", "%d per cent off"))
     output = translate(file, "android", lambda x: x.replace("per cent", "%"))
-    assert output == resources(more=forms.format("One %%", "%d %%"))
+    assert output == resources(more=forms.format("One %% off", "%d %% off"))
+
+
+def test_an_array_that_gains_percent_signs_compiles(translate):
+    file = resources(
+        more='<string-array name="a"><item>2 per cent or 3 per cent off</item></string-array>'
+    )
+    output = translate(file, "android", lambda x: x.replace("per cent", "%"))
+    assert (android_values(output), output.count(" % ")) == ({}, 2)
+
+
+def test_other_xml_with_this_root_is_not_taken_for_android(translate):
+    assert "GO ON" in translate("<resources><link><title>Go on</title></link></resources>", "xml")
 
 
 def test_a_file_in_french_compiles(german):

@@ -18,6 +18,11 @@ from tests.server.documents.support import kinds, with_prose_raised
         '<li {% if a > b %}class="on"{% endif %}>«Home»</li>{# for us alone #}',
         '<button><i class="material-icons">delete</i> «Remove this»</button>',
         '<mat-icon>home</mat-icon><span class="my-icon">search</span><b class="icon">«Find it»</b>',
+        '<button class="material-icons">delete</button><div class="icon">search</div>',
+        "---\ntitle: Open the door\nlayout: default\n---\n<p>«Go on»</p>",
+        "<?php echo '<?xml ?>' . \"the door\"; // it's done ?> «Go on»",
+        '{% if a == "</p>" or the_door %}«Go on»{% endif %}',
+        "@foreach ($users as $user)\n«Hello» {{ $user->name }}\n@endforeach",
         '<optgroup label="«Fruit»"><option value="r">«Red»</optgroup>',
         '<p>«He said» <q lang="fr">la maison</q> «twice».</p>',
     ],
@@ -43,6 +48,10 @@ def test_a_form_submits_what_it_did(scripted):
         f' DARK "BLUE"\n</select>{button}<input type="submit" value="GO">'
     )
     assert kinds(reply) == ["kept"]
+
+
+def test_an_option_submits_its_text_without_its_tags(translate):
+    assert 'value="Red door"' in translate("<option><b>Red</b> door</option>", "html")
 
 
 def test_a_page_names_its_new_language(translate):

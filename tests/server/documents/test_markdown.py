@@ -26,10 +26,14 @@ from tests.server.documents.support import kinds, with_prose_raised
         "«A [button]»(a.md){ .wide } «is here».",
         "«See [the text]»[some.name] «for more».",
         "import {Steps} from './steps';\nexport const price = 12;\n\n«Go on».",
-        "export default function Page() {\n  const words = 1;\n\n  return the words;\n}\n\n«Go on».",
+        "export default function A() {\n  const words = 1;\n\n  return the words;\n}\n\n«Go on».",
+        "import Tabs from '@theme/Tabs';\n\nexport type Props = {name: string};\n\n«Go on».",
+        "«The sum» \\(x + y\\) «is \\[small\\]».\n\n\\[\n\\text{area} = ab\n\\]",
+        "«Now ^^add it^^ to a <- b».\n\n<<< @/the old file.js",
         "«Use this when you want to\nexport the customer's orders».",
         "«import the 'old' files first».",
-        '<Tabs>\n    <Tab value="a" label="«One way»" onClick={() => go(1)}>\n        «Try *this*».\n    </Tab>\n</Tabs>',
+        '<Tabs>\n    <Tab value="a" label="«One way»" onClick={() => go(1)}>\n'
+        "        «Try *this*».\n    </Tab>\n</Tabs>",
         "<Chart\n  rows={[one, two]}\n\n  wide\n/>\n\n«It costs» {price * rate * days} «now».",
         '«Use the» <Link to="/a" style={{color: red}}>«new guide»</Link>.',
         "{/* not for readers */}\n\n«Go on».",
@@ -39,8 +43,9 @@ from tests.server.documents.support import kinds, with_prose_raised
         "«Each» `Client`s «own H»<sub>2</sub>O",
     ],
 )
-def test_only_prose_changes(file, scripted):
-    source, expected = with_prose_raised(file)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_only_prose_changes(file, line_end, scripted):
+    source, expected = with_prose_raised(file.replace("\n", line_end))
     reply = scripted(source, "markdown")
     assert (reply.text, kinds(reply)) == (expected, [])
 
@@ -85,5 +90,5 @@ def test_each_heading_keeps_its_anchor_on_github_and_in_mkdocs(translate):
 
 
 def test_front_matter_names_the_new_language(translate):
-    file = "---\ntitle: Old\nlang: en\n---\nGo"
-    assert translate(file, "markdown") == "---\ntitle: Old\nlang: de\n---\nGO"
+    for file in ("---\ntitle: Old\nlang: {}\n---\n{}", "Title: Old\nLang: {}\n\n{}"):
+        assert translate(file.format("en", "Go"), "markdown") == file.format("de", "GO")

@@ -59,6 +59,9 @@ def test_french_apostrophes_are_doubled_for_java(german):
         ("Save a&s...", "Save as...", "Als Datei sichern...", "Als Datei &sichern..."),
         ("_Open", "Open", "Öffnen", "Ö_ffnen"),
         ("Pre_ferences", "Preferences", "Optionen", "_Optionen"),
+        ("E-_mail", "E-mail", "Per Mail", "Per _Mail"),
+        ("Barnes&Noble shut", "Barnes&Noble shut", "Barnes&Noble zu", "Barnes&Noble zu"),
+        ("Don&#8217;t go", "Don’t go", "Geh nicht", "Geh nicht"),
         ("&Cut && paste", "Cut & paste", "Cut & Einfügen", "&Cut && Einfügen"),
         ("&Open...", "Open...", "開く...", "開く(&O)..."),
         ("AT&T offers", "AT&T offers", "AT&T bietet", "AT&T bietet"),
@@ -96,18 +99,29 @@ def test_a_stale_translation_is_warned_of_and_credits_are_left(scripted):
 
 @pytest.mark.parametrize(
     ("declared", "asked", "written"),
-    [("", "de-AT", "de_AT"), ("de_CH", "de", "de_CH"), ("de@formal", "de-DE", "de@formal")],
+    [
+        ("", "de-AT", "de_AT"),
+        ("de_CH", "de", "de_CH"),
+        ("de@formal", "de-DE", "de@formal"),
+        ("German", "de", "German"),
+    ],
 )
 def test_a_catalogue_names_its_language(declared, asked, written, translate):
     file = translate(catalogue(entry("Go"), language=declared), "po", language=asked)
     assert f"Language: {written}\\n" in file
 
 
-@pytest.mark.parametrize("declared", ["fr", "pt_BR", "French", "lb"])
+@pytest.mark.parametrize("declared", ["fr", "pt_BR", "lb"])
 def test_the_catalogue_of_another_language_is_refused(declared, translate):
     with pytest.raises(InputError, match=f"line 2 .* '{declared[:2]}.*'de'") as refusal:
         translate(catalogue(entry("Go"), language=declared), "po")
     assert refusal.value.reason == "WRONG_LANGUAGE"
+
+
+@pytest.mark.parametrize("named", ["French", "\\nLanguage-Team: French <fr@example.org>"])
+def test_a_language_may_be_named_in_words(named, translate):
+    with pytest.raises(InputError, match="language as 'fr'"):
+        translate(catalogue(entry("Go"), language=named), "po")
 
 
 def test_the_language_of_a_prefix_counts_too(client):
@@ -124,12 +138,16 @@ def test_the_language_of_a_prefix_counts_too(client):
         ("Go to @:menu.home or @.lower:name", "GO TO @:menu.home OR @.lower:name"),
         ("Nobody|One guest|{count} guests", "NOBODY|ONE GUEST|{count} GUESTS"),
         ("{0} None|[1,9] Some|[10,Inf[ Many", "{0} NONE|[1,9] SOME|[10,Inf[ MANY"),
+        ("[Draft] up-to-date", "[DRAFT] UP-TO-DATE"),
         ("Hello [name], read [this](a.md)", "HELLO [name], READ [THIS](a.md)"),
         (
             "Got {n, plural, one {# file} other {# files}}",
             "GOT {n, plural, one {# FILE} other {# FILES}}",
         ),
-        *((x, x) for x in ["yyyy-MM-dd", "h:mm a", "Arial, sans-serif", "#fff", "%d %B %Y"]),
+        *(
+            (x, x)
+            for x in ["yyyy-MM-dd", "h:mm a", "Arial, sans-serif", "#fff", "_blank", "%d %B %Y"]
+        ),
     ],
 )
 def test_only_the_prose_of_a_json_message_changes(source, expected, translate):
@@ -149,5 +167,7 @@ def test_an_apostrophe_never_quotes_a_placeholder(translate):
 
 def test_json_names_its_new_language_and_keeps_its_names(translate):
     table = {"@@locale": "en", "language": "Language", "icon": "delete", "all": [{"lang": "en"}]}
-    expected = table | {"@@locale": "de_CH", "language": "LANGUAGE"}
+    table |= {"lang": "add", "hint": "drag&drop"}
+    expected = table | {"@@locale": "de_CH", "language": "LANGUAGE", "lang": "ADD"}
+    expected |= {"hint": "DRAG&DROP"}
     assert json.loads(translate(json.dumps(table), "json", language="de-CH")) == expected

@@ -91,6 +91,12 @@ def test_with_no_safe_way_the_source_is_kept_and_its_place_named(
     assert reason in warning.message
 
 
+def test_an_output_that_is_only_its_placeholder_is_not_written(german):
+    output = german("Starting %s", target_language="fr").text
+    assert re.fullmatch(r"\w[\w ]+ %s", output)
+    assert "Starting" not in output
+
+
 def test_a_neighbour_of_a_kept_sentence_is_still_translated(translate):
     def fails_once(source):
         return "" if "second" in source else swap_case(source)

@@ -76,6 +76,10 @@ def test_inline_codes_go_around_the_words_that_their_own_became(german):
             "{N, plural, =1 {one day} other {<x id='I'/> days}}",
             "{N, plural, =1 {ONE DAY} other {<x id='I'/> DAYS}}",
         ),
+        (
+            'Use <sm id="1" translate="no"/>the name<em startRef="1"/> here',
+            'USE <sm id="1" translate="no"/>the name<em startRef="1"/> HERE',
+        ),
         ("42", "42"),
     ],
 )

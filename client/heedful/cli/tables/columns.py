@@ -108,6 +108,9 @@ def _below_titles(text: str, found: list[tuple[str, Row]], field: str) -> tuple[
     width, is_exact = len(_names(first)), field in _names(first)
     for later in (x for x in found if x[1].line > first.line):
         names = _names(later[1])
+        between = (x for x in _first_rows(text, later[0]) if first.line < x.line < later[1].line)
+        if any(len(_names(row)) >= len(names) > 1 for row in between):
+            continue  # A header comes before any row as full as it is, so this is data.
         if width == 1 and len(names) > 1 and value(first.cells[0]):
             return _below_titles(text, found[found.index(later) :], field)
         is_rival = later[0] == separator and len(names) >= width + is_exact

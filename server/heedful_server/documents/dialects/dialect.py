@@ -1,5 +1,6 @@
 """What a dialect is, and how a text is searched, marked and escaped by several."""
 
+import html
 import re
 from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
@@ -23,7 +24,7 @@ from heedful_server.documents.traced import Edit, Traced
 
 BOUNDS = OPEN + CLOSE + GAP + CUE  # A format's own marks, which no match may hold.
 
-_GROUPS = "ordered", "gap", "point", "literal", "text", "stray", "name", "closes"
+_GROUPS = "ordered", "gap", "point", "literal", "text", "entity", "stray", "name", "closes"
 _MARKS = {"ordered": ORDERED, "gap": GAP, "point": POINT}
 _WINDOW = 4096  # characters that are searched at a time; also the longest match that is sure
 
@@ -34,6 +35,7 @@ class Dialect(NamedTuple):
     - `ordered`, `gap` or `point`: it gets that mark.
     - `literal`: it is no placeholder but an address or code, of which an output may have more.
     - `text`: it is an escape, which stands for that group.
+    - `entity`: it is one of HTML's, which stands for its character.
     - `stray`: it is an error in this dialect, and an output may not add any.
     - `name`, perhaps with `closes`: it is one of a pair, if it has a partner of that name.
     """
@@ -91,7 +93,7 @@ def marked(
         if found["name"]:
             tags.append((found.start(), len(edits), tag_of(found)))
         mark = next((mark for group, mark in _MARKS.items() if found[group]), KEPT)
-        edits.append((*found.span(), found["text"] or mark))
+        edits.append((*found.span(), found["text"] or html.unescape(found["entity"] or mark)))
     if tags:
         own = re.finditer(f"[{OPEN}{CLOSE}]", text.text)
         tags = sorted([*tags, *((x.start(), None, Tag(OPEN, x[0] == CLOSE)) for x in own)])

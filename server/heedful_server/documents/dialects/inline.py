@@ -7,7 +7,7 @@ _ATTRIBUTES = (
     rf"""(?:\s++[\w:@.-]++(?:=(?:"[^"{BOUNDS}]*+"|'[^'{BOUNDS}]*+'|[^\s<>{BOUNDS}]++))?)*+\s*+"""
 )
 _NAME = r"(?:[A-Za-z][\w:.-]*+|\d++)"
-_ALWAYS_BLOCKS = "br|hr|li|ol|p|td|th|tr|ul|div|h[1-6]|blockquote"
+_ALWAYS_BLOCKS = "br|hr|li|ol|p|td|th|tr|ul|div|h[1-6]|blockquote|nl|para"
 _DESTINATION = rf"\((?:[^()\s{BOUNDS}]|\([^()\s{BOUNDS}]*+\))*+(?:\ \"[^\"{BOUNDS}]*+\")?\)"
 
 INSTRUCTIONS = Dialect(r"(?<text>>>\w++<<)")  # Marian's >>fr<<, which the model must read
@@ -20,6 +20,8 @@ TAGS = Dialect(
     | &(?:[A-Za-z]\w*+|\#\w++); | \\[nrt](?![a-z]) | (?<point>\x1b\[[\d;]*+[A-Za-z])
     | (?<gap>(?<=\s)[|·•](?=\s))"""
 )
+# A message that is shown as HTML may have these entities inside its words.
+TYPOGRAPHY = Dialect(r"(?<entity>&(?:\#821[1267]|\#822[01]|\#8230|[lr][sd]quo|[mn]dash|hellip);)")
 # As Sphinx puts it into a catalogue.
 RESTRUCTURED_TEXT = Dialect(
     rf"""(?<literal>(?::[\w.-]++)++:`[^`{BOUNDS}]++` | ``[^`{BOUNDS}]++``
@@ -30,8 +32,8 @@ RESTRUCTURED_TEXT = Dialect(
 # since they are prose too.
 _BRACKETS = rf"""!?(?<name>\[) | (?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\])?
     {POINT}?"""
-_EMPHASIS = r"""(?<![\w*])(?<name>\*{1,3}+|_{1,2}+|==)(?=[^\s*_=])
-    | (?<=[^\s*_=])(?<closes>(?<name>\*{1,3}+|_{1,2}+|==))(?![\w*=])"""
+_EMPHASIS = r"""(?<![\w*])(?<name>\*{1,3}+|_{1,2}+|==|\^\^)(?=[^\s*_=^])
+    | (?<=[^\s*_=^])(?<closes>(?<name>\*{1,3}+|_{1,2}+|==|\^\^))(?![\w*=])"""
 DELIMITERS = Dialect(
     rf"""(?<literal>\[\[[^\[\]{BOUNDS}]++\]\] | \[[\^!@][^\[\]\s{BOUNDS}]++\]
     | \[(?<closes>/)?(?<name>[bius]|url|color|size|quote)(?:=[^\]{BOUNDS}]*+)?\]

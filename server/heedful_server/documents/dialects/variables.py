@@ -9,12 +9,14 @@ CALLS = Dialect(
     | %[A-Z_][A-Z_\d]++% | %[a-z]{{2}}\w++%(?!\w)"""
 )
 USUAL = Dialect(
-    rf"""\$\([^()\s{BOUNDS}]++\) | \$[A-Za-z_]\w*+\$? | \$\d(?![.,]?\d|\w|\s[bm]illion)
+    rf"""\$\([^()\s{BOUNDS}]++\) | \$[A-Za-z_]\w*+\$? | \$[0-3](?![.,]?\d|\w|\s[bm]illion)
     | %L?\d++ | (?<![\w:]):[a-z][a-z\d_+-]*+:?(?!\w)"""
 )
 LISP = Dialect(r"~(?<text>~) | (?<ordered>~[\d,:@\#'v]*+\S)", escapes=(("~", "~~"),))
 
-IN_BRACKETS = Dialect(r"\[\w[\w:.-]*+\](?![(\[])")  # such as [count] or [site:name]
+POSITIONAL = Dialect(r"\$\d(?![.,]?\d)")  # Without a $1 beside it, $5 is a price.
+# Such as [count], [FILE] or [site:name], but not [Draft].
+IN_BRACKETS = Dialect(r"\[(?![A-Z][a-z]++\])\w[\w:.-]*+\](?![(\[])")
 
 # Vue, Laravel, Symfony and Polyglot have all the plural forms in one message.
 FORMS = Dialect(r"(?<gap>\|++)")

@@ -32,7 +32,6 @@ READERS: dict[int, Callable[[Traced, Languages], Reading]] = {
     pb.FORMAT_XLIFF: xliff.read,
     pb.FORMAT_ANDROID: android.read,
 }
-_BY_ROOT = {"xliff": pb.FORMAT_XLIFF, "resources": pb.FORMAT_ANDROID}
 
 
 def format_of(request: pb.GenerateDocumentRequest, file: str) -> pb.Format.ValueType:
@@ -42,4 +41,6 @@ def format_of(request: pb.GenerateDocumentRequest, file: str) -> pb.Format.Value
         raise invalid_option(f"format is {given}, which is not a value of Format")
     if request.split == pb.SPLIT_PARTS and given != pb.FORMAT_TEXT:
         raise invalid_option("split is parts, which have no place for markup; set format to text")
-    return _BY_ROOT.get(root_name(file), given) if given == pb.FORMAT_XML else given
+    if given == pb.FORMAT_XML and root_name(file) == "xliff":
+        return pb.FORMAT_XLIFF
+    return pb.FORMAT_ANDROID if given == pb.FORMAT_XML and android.is_android(file) else given

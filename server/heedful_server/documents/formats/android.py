@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
 
+from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.dialects import printf
 from heedful_server.documents.formats import messages, tags, xml_tokens
 from heedful_server.documents.formats.xml_tokens import Element, Token
@@ -21,11 +22,19 @@ from heedful_server.documents.segments import (
 )
 from heedful_server.documents.traced import Traced
 
+_RESOURCE = re.compile(
+    r"<string[\s>]|<(?:[\w-]*array|plurals|color|dimen|style|bool|integer|attr|drawable)\s+name\b"
+)
 _REFERENCE = re.compile(r"\s*+[@?]")  # as in @string/name and ?attr/name
 _ESCAPE = re.compile(r'\\(?:u[\da-fA-F]{4}|.)|"', re.DOTALL)
 _SPECIAL = re.compile(r"""['"\\]|^[@?]""")
 _ERROR = re.compile(r"'|^[@?]|\\u?")  # among what is left once the escapes are taken out
 _BLOCKS = "br", "li", "p", "ul", "div"
+
+
+def is_android(file: str) -> bool:
+    """Other kinds of XML have a root of this name too."""
+    return xml_tokens.root_name(file) == "resources" and bool(_RESOURCE.search(file))
 
 
 def read(file: Traced, languages: Languages) -> Reading:
@@ -52,6 +61,7 @@ def _resource(file: Traced, resource: Element) -> Reading:
     values = [resource] if kind == "string" else values
     # Every form of a plural is given the count, even one that does not show it.
     is_counted = kind == "plurals" and printf.is_formatted(file.at(resource.content).text)
+    unformatted: list[Span] = []
     for value in values:
         text = file.at(value.content).text
         if _REFERENCE.match(text) or tags.translates(value.values) is False:
@@ -64,8 +74,9 @@ def _resource(file: Traced, resource: Element) -> Reading:
             syntax = Syntax(partial(_escaped, base.escape), partial(_reread, base.reread), dialects)
             for message in texts if is_cdata else [Traced.join(texts)]:
                 yield from messages.segments(_unescaped(message), syntax, is_known=True)
-        if not is_formatted and text.count("%") < 2 and "formatted" not in resource.values:
-            yield partial(_mark_unformatted, resource, value) if kind == "string" else None
+        unformatted += [value.content] * (not is_formatted and text.count("%") < 2)
+    if unformatted and "formatted" not in resource.values:
+        yield partial(_mark_unformatted, resource, unformatted)
 
 
 def _inline(element: Element) -> Iterator[Traced | Token]:
@@ -115,7 +126,7 @@ def _reread(as_xml: Callable[[str], Reread], text: str) -> Reread:
     return Reread(_ESCAPE.sub(lambda x: _meaning(x[0]), words), (structure, quotes), errors)
 
 
-def _mark_unformatted(resource: Element, value: Element, written: Written) -> Iterator[Rewrite]:
+def _mark_unformatted(resource: Element, values: list[Span], written: Written) -> Iterator[Rewrite]:
     """aapt takes two percent signs for placeholders with no numbers, unless it is told."""
-    if written.text(value.content).count("%") > 1:
+    if any(written.text(value).count("%") > 1 for value in values):
         yield tags.set_attribute(resource.start.text, "formatted", "false")

@@ -14,7 +14,7 @@ TIMING = re.compile(rf"[ \t\xa0]*+{_TIME}[ \t\xa0]*+-->[ \t\xa0]*+{_TIME}(?:[ \t
 
 _LINE = re.compile(r"([^\r\n]*+)(?:\r*+\n|\r|\Z)")
 _NO_CUE = re.compile(r"(?:NOTE|STYLE|REGION)\b")
-_MEANT_AS_TIMING = re.compile(r".*-->|\s*+\d++:\d++[:.,]\d")
+_MEANT_AS_TIMING = re.compile(r".*-->|\s*+\d++:[\d:.,]{4,}+\D{1,6}\d++:\d++[:.,]\d")
 
 
 class Cue(NamedTuple):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.documents.formats import html_tokens, tags
+from heedful_server.documents.formats import front_matter, html_tokens, tags
 from heedful_server.documents.formats.elements import BLOCKS, VOID, Elements, Role
 from heedful_server.documents.formats.html_tokens import Parser, Token
 from heedful_server.documents.formats.language_labels import LanguageLabels
@@ -34,7 +34,8 @@ _UNFINISHED = re.compile(r"<[A-Za-z!?/]")
 # An icon font draws a picture for a name, which is then the element's text.
 _ICON_FONT = re.compile(r"material-(?:icons|symbols)|google-symbols|^(?:mat|md|v)-icon ")
 _ICON, _ICON_NAME = re.compile(r"icon|symbol|glyph"), re.compile(r"\s*+[a-z\d_-]++\s*+</")
-_OWN_TEXT = re.compile(r"[^<]*+")
+_OPTION = re.compile(r"(?:[^<]++|<(?!/?(?:option|optgroup|select|datalist)\b))*+", re.IGNORECASE)
+_TAG = re.compile(r"<[^<>]*+>")
 # The blocks whose end tags may be left out before each of these start tags.
 _ENDS = {
     **{name: {"p"} for name in (BLOCKS | LISTINGS) - {"button", "label", "select"}},
@@ -55,7 +56,8 @@ def read(file: Traced, languages: Languages) -> Reading:
 
 def _read(file: Traced, languages: Languages) -> Reading:
     elements = Elements(file, SYNTAX)
-    rest = yield from Reader(file, elements, languages).read(file)
+    body = yield from front_matter.body_of(file, languages)
+    rest = yield from Reader(file, elements, languages).read(body)
     if _UNFINISHED.match(rest.text) and not LISTINGS.intersection(elements.names):
         raise malformed("HTML", line_of(file, rest.span), "a tag or a comment has no end")
     elements.text(tags.unescaped(rest))
@@ -105,8 +107,8 @@ class Reader:
             yield from self._labels.rewrites(tag, name, values)
             yield from _labels(tag, name, values)
         role = Role.BLOCK if name in BLOCKS or name in LISTINGS else Role.INLINE
-        if role is Role.INLINE and _is_icon(name, values, bool(_ICON_NAME.match(html.text, end))):
-            role, is_prose = Role.OBJECT, False
+        if _is_icon(name, values, bool(_ICON_NAME.match(html.text, end))):
+            role, is_prose = Role.OBJECT if role is Role.INLINE else role, False
         elif not is_prose and (name in CODE or name in LISTINGS or name == "svg"):
             is_prose = False
         elements.start(name, tag.span, Role.OBJECT if name in _OBJECTS else role, is_prose)
@@ -117,9 +119,10 @@ class Reader:
 
     def _submitted(self, html: Traced, at: int) -> str:
         """What a form sends for the option whose text begins here, escaped for an attribute."""
-        own = _OWN_TEXT.match(html.text, at)
+        own = _OPTION.match(html.text, at)
         assert own
-        text = html[at : own.end()].sub(tags.SPACES, " ").sub(re.compile('"'), "&quot;")
+        text = html[at : own.end()].sub(_TAG, "").sub(tags.SPACES, " ")
+        text = text.sub(re.compile('"'), "&quot;")
         places = (text.locate(*x.span()) for x in MARK.finditer(text.text))
         return unmarked(text.text, places, self._file).strip(" ")
 

@@ -4,7 +4,7 @@ import json
 import re
 
 from heedful_server.documents.formats import messages
-from heedful_server.documents.languages import Languages, is_language
+from heedful_server.documents.languages import Languages
 from heedful_server.documents.marks import decoded
 from heedful_server.documents.segments import (
     MAX_DEPTH,
@@ -23,6 +23,8 @@ _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+("\s*+:|"|\\?\Z)|[\[\]{}]', re.DOTALL)
 _ESCAPE = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
 _SPECIAL = re.compile(r'["\\]')
 _LANGUAGE_KEY = re.compile(r"[@_]*(?:lang|language|locale)(?:_?code)?", re.IGNORECASE)
+_LANGUAGE_TAG = re.compile(r"[a-z]{2}|[a-z]{2,3}(?:[-_][A-Z\d]\w+)+")
+_MNEMONIC = re.compile(r'["\s]&[A-Za-z]++(?!;)')  # Few tables of strings have them, and many an &.
 # Under these keys, one word in lower case names something for the program.
 _NAMING_KEY = re.compile(
     r"(?:\w*_)?(?:id|key|type|kind|icon|class|classname|slug|variant|code|format|role|align)",
@@ -34,7 +36,7 @@ _NAME = re.compile(r"[a-z][a-z\d_-]*")
 def read(file: Traced, languages: Languages) -> Reading:
     yield from _validate(file.text)
     is_about = [False]  # for each open value: whether it only describes, as @key and $schema do
-    key = ""
+    key, signs = "", "&" * bool(_MNEMONIC.search(file.text))
     for token in _TOKEN.finditer(file.text):
         yield None
         if token[0] in "]}":
@@ -46,17 +48,15 @@ def read(file: Traced, languages: Languages) -> Reading:
             is_about.append(is_about[-1] or key.startswith(("@", "$")))
         else:
             value = file[token.start() + 1 : token.end() - 1]
-            if (
-                _LANGUAGE_KEY.fullmatch(key)
-                and value.text[:2].islower()
-                and is_language(value.text)
-            ):
-                if len(is_about) == 2 and languages.target:  # Deeper, it is about something else.
+            if _LANGUAGE_KEY.fullmatch(key) and _LANGUAGE_TAG.fullmatch(value.text):
+                # Deeper in the file, it is the language of something else.
+                is_own = len(is_about) == 2 and languages.is_outdated(value.text)
+                if is_own or (key == "@@locale" and languages.target):
                     joint = "_" if key == "@@locale" or "_" in value.text else "-"
                     yield Rewrite(value.span, [languages.target.replace("-", joint)])
             elif not (is_about[-1] or key.startswith(("@", "$")) or _is_name(key, value.text)):
                 message = value.sub(_ESCAPE, lambda x: decoded(json.loads(f'"{x[0]}"')))
-                yield from messages.segments(message, Syntax(_escaped, _reread), mnemonics="&")
+                yield from messages.segments(message, Syntax(_escaped, _reread), mnemonics=signs)
         key = ""
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.documents.dialects import braces, printf, variables
+from heedful_server.documents.dialects import braces, inline, printf, variables
 from heedful_server.documents.dialects.dialect import Dialect
 from heedful_server.documents.formats.text import passages
 from heedful_server.documents.marks import GAP, KEPT, MNEMONIC
@@ -18,17 +18,19 @@ _COLUMNS = re.compile(r" {3,}")  # as between an option and its help
 _NUMBER = re.compile("#")
 _SETTING = re.compile(
     r"\s*(?:true|false|null|[a-z]{2,3}[-_][A-Z]\w*|[a-z]+[A-Z]\w*|#?(?=[a-fA-F-]*\d)[\da-fA-F-]+"
-    r"|#[a-fA-F]{3,8}|[a-z]+(?:-[a-z]+){2,}"
+    r"|#[a-fA-F]{3,8}|[a-z]+:\w+|_(?:blank|self|parent|top)"
     r"|.*, ?(?:sans-serif|serif|monospace)|sans-serif[a-z-]*)\s*"
 )
 _JAVA_CHOICE = re.compile(r"\{\d+\s*,\s*choice\s*,")
 _NUMBERED, _RANGE = re.compile(r"\{\d"), re.compile(rf"(?:^|\|)\s*{variables.INTERVAL}")
 _DEEPEST_CHOICE = 8  # One that is nested deeper stays as it is.
-_LONGEST_LABEL = 60  # characters; a longer message is no item of a menu
-# Not AT&T, an entity, or snake_case.
+_LONGEST_LABEL = 160  # characters; a longer message labels no control
+# Not AT&T, Barnes&Noble, an entity, or snake_case.
 _MNEMONICS = {
-    "&": re.compile(r"(?<!&)(?!(?<=\b[A-Z])&[A-Z]\b|(?<=\b[A-Z]{2})&[A-Z]\b)&(?=[^\W_]++(?!;))"),
-    "_": re.compile(r"(?:(?<!\S)|\b[^\W\d_a-z][^\W\d_A-Z]{0,15})_(?=[^\W_]++(?![\w(]|\.\w))"),
+    "&": re.compile(r"(?<!&)(?!(?<=[A-Z])&[A-Z]\b|(?<=[a-z])&[A-Z])&(?=[^\W_]++(?!;))"),
+    "_": re.compile(
+        r"(?:(?<![^\s(])|(?<=\w-)|\b[^\W\d_a-z][^\W\d_A-Z]{0,15})_(?=[^\W_]++(?![\w(]|\.\w))"
+    ),
 }
 
 
@@ -41,8 +43,8 @@ def segments(
     """
     if is_setting(message.text):
         return
-    if not is_known:
-        syntax = syntax._replace(dialects=syntax.dialects + _likely_dialects(message.text))
+    likely = () if is_known else _likely_dialects(message.text)
+    syntax = syntax._replace(dialects=(*syntax.dialects, *likely, inline.TYPOGRAPHY))
     if choice := _JAVA_CHOICE.search(message.text):
         doubt = "the forms of a choice were kept, since Java reads their apostrophes twice over"
         yield Finding(pb.WARNING_KIND_KEPT, doubt, message.locate(*choice.span()))
@@ -75,6 +77,8 @@ def _likely_dialects(text: str) -> tuple[Dialect, ...]:
     found = [variables.FORMS_WITH_RANGES] * bool(_RANGE.search(text)) + [variables.FORMS]
     if printf.is_formatted(text):
         found.append(printf.STRICT)
+    if "$1" in text:
+        found.append(variables.POSITIONAL)
     if _NUMBERED.search(text):
         found.append(braces.JAVA if "''" in text else braces.MAYBE_JAVA)
     return *found, braces.MAYBE_ICU, variables.IN_BRACKETS

@@ -1,11 +1,11 @@
-"""A catalogue's header. A template's has blanks, which must be filled in for the outputs to work."""
+"""A catalogue's header. A template's has blanks, which the outputs need filled in."""
 
 import gettext
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from babel import UnknownLocaleError
+from babel import Locale, UnknownLocaleError
 from babel.messages.plurals import get_plural
 
 from heedful_model.errors import InputError
@@ -25,12 +25,16 @@ class Header:
         """Refuses the catalogue of another language."""
         self._file, self._text, self._language = file, text, languages.target
         self._fields: dict[str, str] = {}  # to be written
-        if (named := self._field("Language")) and named[1].strip() not in _BLANKS:
-            declared = _tag(named[1].strip())
-            languages.check("target", declared, line_of(file, text.locate(*named.span())))
-            self._language = declared
-        elif self._language:
+        named = self._field("Language")
+        if named and named[1].strip() in _BLANKS:
+            named = None
+        if not named and self._language:
             self._fields["Language"] = self._language.replace("-", "_")
+        # A catalogue that is older than that field names its language in words.
+        others = filter(None, map(self._field, ("X-Poedit-Language", "Language-Team")))
+        if named := named or next((x for x in others if _code_named(x[1])), None):
+            self._language = _code_named(named[1]) or _tag(named[1].strip())
+            languages.check("target", self._language, line_of(file, text.locate(*named.span())))
 
     def singular_forms(self, entry: Span) -> list[bool | None]:
         """For each plural form, whether it is for one thing. None if for 21 things as well."""
@@ -74,6 +78,12 @@ class Header:
             f"line {line} has plural forms, and their number for the output's language is not"
             " known; set target_language, or give the file's header a Plural-Forms",
         )
+
+
+def _code_named(field: str) -> str | None:
+    """For a value such as "German <team@example.org>"."""
+    name = re.split("[<(]", field)[0].strip()
+    return next((code for code, x in Locale("en").languages.items() if x == name), None)
 
 
 def _tag(locale: str) -> str:

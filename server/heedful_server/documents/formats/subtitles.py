@@ -38,6 +38,8 @@ _DASH = re.compile(rf"[\s{OPEN}{POINT}]*+(?:[-–—]|>>|&gt;&gt;)")  # begins a
 _TURN = re.compile(r"\s*+(?:<v[ .]|[A-Z][A-Z .]*+:|[\[(♪])")
 _LEAD, _TRAIL = re.compile(rf"[\s{OPEN}{POINT}]*+"), re.compile(rf"(?<![\s{CLOSE}])[\s{CLOSE}]*+\Z")
 _ELLIPSIS, _STOP = r"(?:\.\.\.|…)", re.compile(r"[.!?。！？؟।♪\])—–-][\"'”’»」]*$")
+_TITLE = re.compile(r"\b(?:Mr|Mrs|Ms|Dr|Prof|St|Lt|Sgt|Capt)\.$")
+_LINE_BREAK = re.compile(r"\\N")  # left by a conversion from SubStation Alpha
 # SubRip has no escapes, so what a player would take for a tag or a timing gets a lookalike.
 _SPECIAL = re.compile(rf"<(?=[\w/]|{MARK.pattern}|$)|(?<=--)>|\{{(?=\\)")
 _LOOKALIKES = {"<": "‹", ">": "›", "{": "("}
@@ -105,7 +107,7 @@ def _marked(file: Traced, lines: list[Traced], *, has_entities: bool) -> Traced:
             mark = GAP if is_turn or before.text.endswith(("]", ")")) else BREAK
             parts.append(mark_at(mark, (before.span[1], line.span[0])))
         parts.append(line)
-    text = Traced.join(parts)
+    text = Traced.join(parts).sub(_LINE_BREAK, BREAK)
     found = list(_TAG.finditer(text.text))
     marks = [GAP if (tag[2] or "").lower() == "br" else POINT for tag in found]
     for first, last in partners(map(_tag, found)):
@@ -121,17 +123,21 @@ def _goes_on(before: _Text, after: _Text, pause: float, is_punctuated: bool) -> 
     last, first = before.words, after.words
     if not (last and first) or abs(pause) > _LONGEST_PAUSE or last[-1] == GAP:
         return False
-    if first[0] == GAP or _TURN.match(first) or first.startswith(last.rpartition(BREAK)[2] + BREAK):
-        return False  # Another speaker, or captions that roll, with each line in two cues.
+    if (
+        first[0] == GAP
+    ):  # A dash begins another speaker's turn, unless the sentence plainly goes on.
+        return first[1:].lstrip()[:1].islower() and last[-1].isalnum()
+    if _TURN.match(first) or first.startswith(last.rpartition(BREAK)[2] + BREAK):
+        return False  # Captions that roll have each line in two cues.
     if re.search(f"{_ELLIPSIS}$", last):
         return bool(re.match(_ELLIPSIS, first)) or first[0].islower()
     if _STOP.search(last[-8:]):
-        return False
+        return bool(_TITLE.search(last[-8:]))
     if first[0].islower() or last[-1] in ",，、":
         return True
     # A capital may begin a name as well as a sentence, so the missing full stop must decide.
     words = last.replace(BREAK, " ").split()
-    is_title = (len(words) < 3 and last.isascii()) or (words[-1].istitle() and len(words[-1]) > 1)
+    is_title = (len(words) < 3 and last.isascii()) or last.istitle()
     return is_punctuated and pause <= _SHORT_PAUSE and not is_title
 
 
@@ -144,7 +150,9 @@ def _across_cues(file: Traced, joined: Traced, before: _Text, after: _Text) -> T
         return None
     end = len(joined) - (len(before.marked) - before.end)
     end -= len(before.words) - len(re.sub(f" ?{_ELLIPSIS}$", "", before.words))
-    start = after.start + len(after.words) - len(re.sub(f"^{_ELLIPSIS} ?", "", after.words))
+    start = (
+        after.start + len(after.words) - len(re.sub(f"^(?:{_ELLIPSIS}|{GAP}) *", "", after.words))
+    )
     if not (end and start < after.end):
         return None
     between = mark_at(CUE, (joined.ends[end - 1], after.marked.starts[start]))
@@ -160,7 +168,7 @@ def _for_srt(text: Traced) -> Traced:
 
 
 def _reread(unescape: Callable[[str], str], text: str) -> Reread:
-    cues = _BETWEEN_CUES.sub("\0", text).split("\0")
+    cues = _BETWEEN_CUES.sub("\0", _LINE_BREAK.sub(" ", text)).split("\0")
     errors = sum(x.count("-->") + len(_BLANK_LINE.findall(x)) + (not x.strip()) for x in cues)
     # A pair of tags may move to another cue with its words, but only as a whole.
     pairs = sum((nesting([*map(_tag, _TAG.finditer(cue))]) for cue in cues), Counter())

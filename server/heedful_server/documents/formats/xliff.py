@@ -41,7 +41,7 @@ _CODE = re.compile(r"<(?:\w+:)?(?:bpt|bx|sc|sm|ept|ex|ec|em)\b[^>]*>")
 # A tool may give each half of a pair a code of its own, as Angular does.
 _HALF = re.compile(r"(?:START|(CLOSE))_(\w+?)(?:_\d+)?|<(/)?([A-Za-z][\w-]*+)[^<>]*(?<!/)>")
 _LINE_BREAK = re.compile(r"lb|x-br|xlf:lb|LINE_BREAK\w*|<br\s*/?>|\\n")
-_INDENT = re.compile(r"(?:\r?\n[ \t]*)?\Z")
+_INDENT = re.compile(r"(?:(?:\r\n?|\n)[ \t]*)?\Z")
 
 
 def read(file: Traced, languages: Languages) -> Reading:
@@ -90,6 +90,9 @@ def _unit(file: Traced, unit: Element, languages: Languages) -> Reading:
     if target and (declared := target.values.get("xml:lang")):
         languages.check("target", declared, line_of(file, target.place))
     if target and not _is_empty(target):
+        for blank in filter(_is_empty, target.elements("mrk")):
+            message = "this segment was left empty, since the rest of its target is translated"
+            yield Finding(pb.WARNING_KIND_KEPT, message, blank.place)
         if (unit if unit.name == "segment" else target).values.get("state") not in _UNFINISHED:
             return
         if file.at(target.content).text != file.at(source.content).text:  # A copy is only a blank.
@@ -141,7 +144,7 @@ def _code(code: Element) -> tuple[str, Tag]:
     """Its mark, unless it finds a partner."""
     values = code.values
     if code.name in _OPENING + _CLOSING:
-        return POINT, _half(code.name, values)
+        return POINT, _half(code.name, values)._replace(text=values.get("translate", ""))
     own = "".join(x.text.text for x in code.children if isinstance(x, Token))
     hints = [values.get(x, "") for x in ("ctype", "subtype", "id", "equiv", "equiv-text", "disp")]
     hints = [html.unescape(hint).strip() for hint in (*hints, own)]
@@ -160,11 +163,13 @@ def _half(name: str, values: dict[str, str]) -> Tag:
 
 def _paired(parts: list[tuple[Traced, Tag]]) -> Traced:
     texts = [text for text, _ in parts]
-    for first, last in partners(tag for _, tag in parts):
-        texts[first], texts[last] = (
-            mark_at(OPEN, texts[first].span),
-            mark_at(CLOSE, texts[last].span),
-        )
+    for first, last in partners(tag for _, tag in parts):  # from the innermost
+        opening, closing = parts[first][0].span, parts[last][0].span
+        if parts[first][1].text == "no":  # the value of its `translate`
+            texts[first:last] = [Traced.of("")] * (last - first)
+            texts[last] = mark_at(KEPT, (opening[0], closing[1]))
+        else:
+            texts[first], texts[last] = mark_at(OPEN, opening), mark_at(CLOSE, closing)
     return Traced.join(texts)
 
 

@@ -1,6 +1,8 @@
 """CommonMark with GitHub's extensions, as pulldown-cmark reads it, and other dialects made so."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from heedful_server.documents.formats.markdown import mdx, mkdocs
 from heedful_server.documents.steps import Steps, edited
 from heedful_server.documents.traced import Traced
 
+_OLD_LINE_END = re.compile(r"\r(?!\n)")
 _OPTIONS = (
     Options.ENABLE_TABLES
     | Options.ENABLE_FOOTNOTES
@@ -30,10 +33,17 @@ class Event(NamedTuple):
     end: int
 
 
+def with_line_feeds(text: str) -> str:
+    """In place of carriage returns that end lines by themselves."""
+    return _OLD_LINE_END.sub("\n", text)
+
+
 def as_commonmark(text: Traced) -> Steps[Traced]:
     """With the syntax of other dialects replaced by marks, or by CommonMark of the same shape."""
+    text = replace(text, text=with_line_feeds(text.text))
     text = yield from edited(text, [*mkdocs.blocks(text.text)])
     text = yield from edited(text, [*mdx.blocks(text.text)])
+    text = yield from edited(text, [*mkdocs.formulas(text.text)])
     text = yield from templates.masked(text, templates.TEMPLATES)
     return (yield from edited(text, [*mdx.inlines(text.text)]))
 

@@ -22,10 +22,11 @@ _INLINE = re.compile(rf"(?<![\\])(?P<braces>{_IN_A_LINE})|</?(?=(?P<name>{_COMPO
 # Python-Markdown's and kramdown's attributes, such as {: .wide }, {#id} and { width="3" }.
 _ATTRIBUTES = re.compile(r"\{\s*+(?::|[.#][\w-]|[\w-]++=[^=>])")
 _MODULE = re.compile(
-    r"""import\s++(?:['"{*]|type\s++[\w{]|[\w$]++\s*+(?:,\s*+[{*]|\sfrom\s*+['"]))
+    r"""(?://.*\n){0,20}+(?:
+    import\s++(?:['"{*]|(?:type\s++)?(?:\{|[\w$]++(?:\s*+,\s*+[{*]|\s++from\s*+['"])))
     | export\s++(?:[{*]|default\s++(?:function|async|class|[A-Z({\[]|[\w$]++;?[ \t]*+\r?$)
-        |(?:const|let|var)\s++(?:[{\[]|[\w$]++\s*+[=:])|(?:async\s++)?function\b[\s\w$*]*+\(
-        |class\s++[\w$]++\s*+(?:\{|extends))""",
+        |(?:const|let|var|type)\s++(?:[{\[]|[\w$]++\s*+[=:<])|(?:async\s++)?function\b[\s\w$*]*+\(
+        |(?:class|interface|enum)\s++[\w$]++\s*+(?:[{<]|extends)))""",
     re.VERBOSE | re.MULTILINE,
 )
 _BLANK_LINES = re.compile(r"\n(?:[ \t\r]*+\n)++")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from heedful_server.documents.marks import KEPT
 from heedful_server.documents.traced import Edit, Traced
 
 # To the parser, a line that is no prose becomes a rule. One whose body is indented by four
@@ -12,7 +13,7 @@ RULE, CONTAINER = "***", "-   ***"
 _LINE = re.compile(
     r"""^[ \t>]*+(?:
         (?P<container>(?:!!!|\?\?\?\+?)[ \t]*+[\w"][^\r\n]*+|===[!+]*+[ \t]++"[^\r\n]*+)
-        | (?P<rule>(?::{3,}+|/{3,}+(?![^\s])|-++8<-++|\*\[[^\]\r\n]++\]:)[^\r\n]*+
+        | (?P<rule>(?::{3,}+|/{3,}+(?![^\s])|-++8<-++|<<<\ |\*\[[^\]\r\n]++\]:)[^\r\n]*+
             |\[TOC\][ \t]*+\r?$)
         | (?P<definition>:(?=[ \t]))
     )""",
@@ -25,6 +26,11 @@ _TITLE = re.compile(
     | /{3,}+[^|]*+\|\s*+(.+?)\s*+$ | \*\[[^\]]++\]:\s*+(.+?)\s*+$""",
     re.VERBOSE,
 )
+# MathJax's brackets are also CommonMark's escapes, so it takes a sign of mathematics to tell.
+_FORMULA = re.compile(
+    r"\\\((?:[^\\`\n]|\\[^()\n])*+\\\)|\\\[(?:[^\\`\n]|\\[^][\n]|\n(?!\s*\n))*+\\\]"
+)
+_MATHEMATICS = re.compile(r"[=+^_]|\\[A-Za-z]|^\s*\w\s*$")
 _LONGEST_TITLE = 300  # characters
 
 
@@ -33,6 +39,11 @@ def blocks(text: str) -> Iterator[Edit]:
     for line in _LINE.finditer(text):
         kind = line.lastgroup or ""
         yield *line.span(kind), {"container": CONTAINER, "rule": RULE, "definition": "-"}[kind]
+
+
+def formulas(text: str) -> Iterator[Edit]:
+    found = (x for x in _FORMULA.finditer(text) if _MATHEMATICS.search(x[0][2:-2]))
+    return ((*formula.span(), KEPT) for formula in found)
 
 
 def title(line: Traced) -> Traced | None:

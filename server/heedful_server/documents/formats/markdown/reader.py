@@ -6,12 +6,17 @@ from functools import partial
 from typing import Any
 
 from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.formats import html, html_tokens, tags
+from heedful_server.documents.formats import front_matter, html, html_tokens, tags
 from heedful_server.documents.formats.elements import Elements, Role
 from heedful_server.documents.formats.markdown import mdx, mkdocs, syntax
 from heedful_server.documents.formats.markdown.anchors import keep_anchors
-from heedful_server.documents.formats.markdown.events import Event, as_commonmark, events
-from heedful_server.documents.languages import Languages, is_language
+from heedful_server.documents.formats.markdown.events import (
+    Event,
+    as_commonmark,
+    events,
+    with_line_feeds,
+)
+from heedful_server.documents.languages import Languages
 from heedful_server.documents.marks import BREAK, GAP, KEPT, POINT, decoded, mark_at
 from heedful_server.documents.segments import (
     MAX_DEPTH,
@@ -23,12 +28,6 @@ from heedful_server.documents.segments import (
 )
 from heedful_server.documents.traced import Traced
 
-_FRONT_MATTER = re.compile(
-    r"\s*+(?:---[ \t]*\r?\n(?![ \t]*\r?\n).*?^(?:---|\.\.\.)"  # YAML
-    r"|\+\+\+[ \t]*\r?\n.*?^\+\+\+)[ \t]*\r?$",  # TOML
-    re.DOTALL | re.MULTILINE,
-)
-_LANGUAGE = re.compile(r"""^(?:lang|language|locale) *[:=] *["']?([a-z][\w-]+)["']? *\r?$""", re.M)
 _MARKS = {"Code": KEPT, "InlineMath": KEPT, "DisplayMath": KEPT, "FootnoteReference": POINT}
 _EMPHASES = "Emphasis", "Strong", "Strikethrough"
 _ALERT = re.compile(r"\[![A-Za-z]+\][+-]?")  # one that GitHub lacks, or that has a title
@@ -38,12 +37,7 @@ _ONLY_TAGS = re.compile(r"\s*+(?:<[^<>]++>\s*+)++")
 
 
 def read(file: Traced, languages: Languages) -> Reading:
-    body = file
-    if front_matter := _FRONT_MATTER.match(file.text):
-        body = file[front_matter.end() :]
-        for named in _LANGUAGE.finditer(front_matter[0]) if languages.target else ():
-            if is_language(named[1]):
-                yield Rewrite(file.locate(*named.span(1)), [languages.target])
+    body = yield from front_matter.body_of(file, languages)
     yield from _Reader(file, (yield from as_commonmark(body)), languages).read()
 
 
@@ -51,7 +45,7 @@ class _Reader:
     """The parser reads `view`, and the places of its events are in that."""
 
     def __init__(self, file: Traced, view: Traced, languages: Languages) -> None:
-        self._file, self._view = file, view
+        self._file, self._view, self._lines = file, view, with_line_feeds(file.text)
         self._labels: set[str] = set()  # that the block being read refers to
         self._elements = Elements(file, syntax.for_block("", 0, self._labels))
         self._html = html.Reader(file, self._elements, languages)
@@ -96,7 +90,7 @@ class _Reader:
             if not depth:
                 start = self._file.find(*self._place(event.start, event.end))[0]
                 if event.name == "Paragraph" and start >= code_end:
-                    code_end = mdx.module_end(self._file.text, start) or 0
+                    code_end = mdx.module_end(self._lines, start) or 0
                 is_code = start < code_end
             depth += (event.kind == "Start") - (event.kind == "End")
             if depth > MAX_DEPTH:
