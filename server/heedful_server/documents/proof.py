@@ -17,7 +17,7 @@ _LONGEST_CONTEXT = 4096  # characters of a paragraph that are read again for eac
 
 # Prose is words and ordinary punctuation. A model usually copies the rest, so it may see it.
 _NOT_PROSE = re.compile(
-    r"[\\{}\[\]<>|^~*_=@`]+|::+|#(?!\d)"
+    r"[\\{}<>|^~*_=@`]+|::+|#(?!\d)|\[(?![^\W\d_][\w ,.'’-]*\])"
     r"|\b[a-z]+[A-Z][A-Za-z\d]*|\b[A-Z]+-?\d[A-Z\d]*(?:-[A-Z\d]+\b)*"  # maxWidth, SKU-12
 )
 
@@ -56,7 +56,8 @@ def prove(file: str, segment: Segment, change: Change, terms: Container[str]) ->
     # To a program, what looks like a placeholder is one even inside an address or backticks.
     new_literals = " ".join(has.literals - had.literals)
     hidden = filter(None, find(new_literals, syntax.dialects + dialects.PLACEHOLDERS))
-    if has[:3] != had[:3] or has.strays > had.strays or any(not x["text"] for x in hidden):
+    is_hidden = any(not (x["text"] or x["literal"]) for x in hidden)
+    if has[:3] != had[:3] or has.strays > had.strays or is_hidden:
         raise Unsafe("would change the placeholders")
     if any(literal not in terms for literal in had.literals - has.literals):
         raise Unsafe("would change an address or some code")

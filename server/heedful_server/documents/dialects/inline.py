@@ -1,7 +1,7 @@
 """Markup in a text whose format does not have it, such as a tag or a link in a message."""
 
 from heedful_server.documents.dialects.dialect import BOUNDS, Dialect
-from heedful_server.documents.marks import POINT
+from heedful_server.documents.marks import GAP, POINT
 
 _ATTRIBUTES = (
     rf"""(?:\s++[\w:@.-]++(?:=(?:"[^"{BOUNDS}]*+"|'[^'{BOUNDS}]*+'|[^\s<>{BOUNDS}]++))?)*+\s*+"""
@@ -28,14 +28,22 @@ RESTRUCTURED_TEXT = Dialect(
     | `[^`{BOUNDS}]++`__? | (?<!\S)\|\w[\w-]*+\|(?!\w) | \[[\w\#*]++\]_)
     | (?<gap>\s?::\s*+\Z)"""
 )
-# Markdown's links and emphasis, BBCode, and brackets of any other kind. Every match is a `literal`,
-# since they are prose too.
-_BRACKETS = rf"""!?(?<name>\[) | (?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\])?
-    {POINT}?"""
+_INSIDE = rf"[^\[\]{GAP}]{{0,300}}"
+_LINK_END = rf"(?<closes>(?<name>\]))(?:{_DESTINATION}|\[[^\[\]{BOUNDS}]*+\]){POINT}?"
+# Those of a link, and those around a whole text. A model reads any others well, as it does ().
+_BRACKETS = rf"""!?(?<name>\[)(?={_INSIDE}\][(\[]) | {_LINK_END}
+    | (?<![^{GAP}])(?<name>\[)(?={_INSIDE}\](?![^{GAP}]))
+    | (?<closes>(?<name>\]))(?![^{GAP}])(?<=(?<![^{GAP}])\[{_INSIDE}\])"""
 _EMPHASIS = r"""(?<![\w*])(?<name>\*{1,3}+|_{1,2}+|==|\^\^)(?=[^\s*_=^])
     | (?<=[^\s*_=^])(?<closes>(?<name>\*{1,3}+|_{1,2}+|==|\^\^))(?![\w*=])"""
+_WHOLE = rf"\[\[[^\[\]{BOUNDS}]++\]\] | \[[\^!@][^\[\]\s{BOUNDS}]++\]"  # [[page]], [^note], [@cite]
+# Markdown's links and emphasis, and BBCode. Every match is a `literal`, since prose has them too.
 DELIMITERS = Dialect(
-    rf"""(?<literal>\[\[[^\[\]{BOUNDS}]++\]\] | \[[\^!@][^\[\]\s{BOUNDS}]++\]
+    rf"""(?<literal>{_WHOLE}
     | \[(?<closes>/)?(?<name>[bius]|url|color|size|quote)(?:=[^\]{BOUNDS}]*+)?\]
     | (?<point>{_BRACKETS} | {_EMPHASIS}))"""
+)
+# In Markdown, a bracket may mean something to an extension, so each stays as it was written.
+ALL_BRACKETS = Dialect(
+    rf"(?<literal>{_WHOLE} | (?<point>!?(?<name>\[) | {_LINK_END} | (?<closes>(?<name>\]))))"
 )

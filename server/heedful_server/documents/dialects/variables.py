@@ -16,7 +16,7 @@ LISP = Dialect(r"~(?<text>~) | (?<ordered>~[\d,:@\#'v]*+\S)", escapes=(("~", "~~
 
 POSITIONAL = Dialect(r"\$\d(?![.,]?\d)")  # Without a $1 beside it, $5 is a price.
 # Such as [count], [FILE] or [site:name], but not [Draft].
-IN_BRACKETS = Dialect(r"\[(?![A-Z][a-z]++\])\w[\w:.-]*+\](?![(\[])")
+IN_BRACKETS = Dialect(r"(?<literal>\[(?![A-Z][a-z]++\])\w[\w:.-]*+\])(?![(\[])")
 
 # Vue, Laravel, Symfony and Polyglot have all the plural forms in one message.
 FORMS = Dialect(r"(?<gap>\|++)")

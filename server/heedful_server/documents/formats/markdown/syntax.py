@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from functools import partial
 
+from heedful_server.documents.dialects import inline
 from heedful_server.documents.formats import html_tokens, tags
 from heedful_server.documents.formats.elements import VOID
 from heedful_server.documents.formats.markdown.events import as_commonmark, events
@@ -31,7 +32,8 @@ _FRAMES = {"Heading": "# {}", "TableCell": "|{}|\n|-|"}
 
 def for_block(name: str, quotes: int, labels: Collection[str]) -> Syntax:
     """`quotes` is how many block quotes it is inside. `labels` are those that it refers to."""
-    return Syntax(_escaped, partial(_reread, _FRAMES.get(name, "{}"), quotes, labels), (), False)
+    reread = partial(_reread, _FRAMES.get(name, "{}"), quotes, labels)
+    return Syntax(_escaped, reread, (inline.ALL_BRACKETS,), is_local=False)
 
 
 def for_html(quotes: int) -> Syntax:
