@@ -14,7 +14,6 @@ _ROLES = {
 }
 _FILLER = re.compile(r"(?<=\w)[ _-]+(?:terms?|text|language)$", re.IGNORECASE)
 _QUALIFIED = re.compile(r"(.+?) *[(\[](.*)[)\]]|(\w{3,})[ _](.+)")  # as "Target (de)", "term_de"
-_CODE = re.compile(r"[a-z]{2,3}(?:[-_]\w{2,4})?", re.IGNORECASE)
 _ADVICE = "Name the two columns source and target, or by their languages."
 
 
@@ -29,7 +28,7 @@ def columns_named(cells: list[str], direction: Callable[[], Direction]) -> tuple
     Raises ClickException if the row leaves them in doubt.
     """
     names = list(map(_name, cells))
-    if len({name for name in names if any(name)}) < 2 and not _has_code(cells):
+    if len({name for name in names if any(name)}) < 2 and not _pairs_with_english(cells, names):
         if len(cells) > 2:
             raise _unclear(cells, f"does not say which columns to use. {_ADVICE}")
         return None
@@ -77,9 +76,11 @@ def _name(cell: str) -> _Name:
     return _Name(role, language) if role and language else _Name("", "")
 
 
-def _has_code(cells: list[str]) -> bool:
-    """Whether it begins with English's code, which is no term, whatever stands beside it."""
-    return bool(_CODE.fullmatch(cells[0])) and is_same_language(cells[0], "en")
+def _pairs_with_english(cells: list[str], names: list[_Name]) -> bool:
+    """Whether the row is English beside what may be a language that we have no name for."""
+    is_english = [is_same_language(name.language, "en") for name in names]
+    # In the second place, "en" is as likely a French or Spanish word.
+    return is_english.count(True) == 1 and (is_english[0] or "english" in map(str.lower, cells))
 
 
 def _tidy(tag: str) -> str:

@@ -43,7 +43,16 @@ def test_a_glossary_is_read_however_it_was_saved(with_glossary, shouting, glossa
 
 
 @pytest.mark.parametrize(
-    "row", ["German,Deutsch", "source,Quelle", "C#,C#", "#tag,#Marke", "cat,Kater"]
+    "row",
+    [
+        "German,Deutsch",
+        "source,Quelle",
+        "C#,C#",
+        "#tag,#Marke",
+        "cat,Kater",
+        "in,en",
+        "English,Englisch",
+    ],
 )
 def test_a_first_term_is_not_taken_for_a_header(with_glossary, shouting, row):
     assert with_glossary(row, "--document", "a").err == ""
@@ -76,6 +85,7 @@ def test_a_bad_glossary_is_refused_before_any_work(with_glossary, shouting, glos
     [
         ("en,fr\ncart,panier", "'en', 'fr', has no column for the target language"),
         ("en,sw\ncart,mkokoteni", "'en', 'sw', has no column for the target language"),
+        ("English,Swahili\ncart,mkokoteni", "has no column for the target language"),
         ("Source,Target (French)\ncart,panier", "has no column for the target language"),
         ("fr,de\npanier,Korb", "'fr', 'de', has no column for the source language, 'en'"),
         ("en,de-DE,de-CH\ncart,Korb,Chorb", "has 2 columns that could be the target"),

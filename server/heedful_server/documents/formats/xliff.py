@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
+from typing import NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.formats import messages, tags, xml_tokens
@@ -42,6 +43,16 @@ _CODE = re.compile(r"<(?:\w+:)?(?:bpt|bx|sc|sm|ept|ex|ec|em)\b[^>]*>")
 _HALF = re.compile(r"(?:START|(CLOSE))_(\w+?)(?:_\d+)?|<(/)?([A-Za-z][\w-]*+)[^<>]*(?<!/)>")
 _LINE_BREAK = re.compile(r"lb|x-br|xlf:lb|LINE_BREAK\w*|<br\s*/?>|\\n")
 _INDENT = re.compile(r"(?:(?:\r\n?|\n)[ \t]*)?\Z")
+_ALONE = Tag("", False)
+
+
+class _Part(NamedTuple):
+    """Some of a source: a text, or the mark for a code."""
+
+    text: Traced
+    tag: Tag = _ALONE  # by which it may pair with another code
+    is_protected: bool = False  # and so is all up to its partner
+    is_cdata: bool = False
 
 
 def read(file: Traced, languages: Languages) -> Reading:
@@ -100,13 +111,11 @@ def _unit(file: Traced, unit: Element, languages: Languages) -> Reading:
             yield Finding(pb.WARNING_KIND_KEPT, message, target.place)
             return
     syntax = xml_tokens.SYNTAX._replace(reread=_reread)
-    for is_cdata, run in groupby(_inline(source), key=lambda part: isinstance(part, Token)):
-        if is_cdata:
-            for section in run:
-                assert isinstance(section, Token)
-                yield from messages.segments(section.text, xml_tokens.cdata_syntax(file))
-        else:
-            yield from messages.segments(_paired([*run]), syntax, mnemonics="&_")  # type: ignore[list-item]
+    for is_cdata, run in groupby(_inline(source), key=lambda part: part.is_cdata):
+        parts = list(run)
+        for text in [part.text for part in parts] if is_cdata else [_paired(parts)]:
+            own = xml_tokens.cdata_syntax(file) if is_cdata else syntax
+            yield from messages.segments(text, own, mnemonics="&_")
     yield partial(_fill, file, unit, source, target)
 
 
@@ -119,41 +128,45 @@ def _is_empty(element: Element) -> bool:
     )
 
 
-def _inline(element: Element) -> Iterator[tuple[Traced, Tag] | Token]:
-    """The texts and marks, each with the tag that it may pair by. A token is CDATA."""
+def _inline(element: Element) -> Iterator[_Part]:
     for child in element.children:
         if isinstance(child, Token):
-            text = (
-                tags.unescaped(child.text) if child.kind == "text" else mark_at(POINT, child.place)
-            )
-            yield child if child.kind == "cdata" else (text, Tag("", False))
+            yield _text(child)
             continue
         values = child.values
         is_protected = values.get("mtype") == "protected" or values.get("translate") == "no"
         if child.name in _SPANNING and not is_protected:
             is_segment = values.get("mtype") == "seg"
-            yield mark_at(GAP if is_segment else OPEN, child.start.place), Tag(OPEN, False)
+            yield _Part(mark_at(GAP if is_segment else OPEN, child.start.place), Tag(OPEN, False))
             yield from _inline(child)
-            yield mark_at(GAP if is_segment else CLOSE, child.end.place), Tag(OPEN, True)
+            yield _Part(mark_at(GAP if is_segment else CLOSE, child.end.place), Tag(OPEN, True))
         else:
             mark, tag = _code(child)
-            yield mark_at(mark, child.place), tag
+            yield _Part(mark_at(mark, child.place), tag, is_protected=is_protected)
+
+
+def _text(token: Token) -> _Part:
+    if token.kind == "cdata":
+        return _Part(token.text, is_cdata=True)
+    return _Part(
+        tags.unescaped(token.text) if token.kind == "text" else mark_at(POINT, token.place)
+    )
 
 
 def _code(code: Element) -> tuple[str, Tag]:
     """Its mark, unless it finds a partner."""
     values = code.values
     if code.name in _OPENING + _CLOSING:
-        return POINT, _half(code.name, values)._replace(text=values.get("translate", ""))
+        return POINT, _half(code.name, values)
     own = "".join(x.text.text for x in code.children if isinstance(x, Token))
     hints = [values.get(x, "") for x in ("ctype", "subtype", "id", "equiv", "equiv-text", "disp")]
     hints = [html.unescape(hint).strip() for hint in (*hints, own)]
     if any(map(_LINE_BREAK.fullmatch, hints)):
-        return GAP, Tag("", False)
+        return GAP, _ALONE
     if half := next(filter(None, map(_HALF.fullmatch, hints)), None):
         return POINT, Tag(half[2] or half[4], bool(half[1] or half[3]))
     is_object = code.name in ("it", "cp") or "image" in (values.get("ctype"), values.get("type"))
-    return POINT if is_object else KEPT, Tag("", False)
+    return POINT if is_object else KEPT, _ALONE
 
 
 def _half(name: str, values: dict[str, str]) -> Tag:
@@ -161,11 +174,11 @@ def _half(name: str, values: dict[str, str]) -> Tag:
     return Tag(f"#{key}", name in _CLOSING)
 
 
-def _paired(parts: list[tuple[Traced, Tag]]) -> Traced:
-    texts = [text for text, _ in parts]
-    for first, last in partners(tag for _, tag in parts):  # from the innermost
-        opening, closing = parts[first][0].span, parts[last][0].span
-        if parts[first][1].text == "no":  # the value of its `translate`
+def _paired(parts: list[_Part]) -> Traced:
+    texts = [part.text for part in parts]
+    for first, last in partners(part.tag for part in parts):  # from the innermost
+        opening, closing = parts[first].text.span, parts[last].text.span
+        if parts[first].is_protected:
             texts[first:last] = [Traced.of("")] * (last - first)
             texts[last] = mark_at(KEPT, (opening[0], closing[1]))
         else:
