@@ -111,5 +111,7 @@ class StandIn(Gpu):
 
 
 def local_on(gpu, source, precision="float32", cache_mib=16, **flags):
-    with patch("tests.local.select_backend", lambda *_, **__: on_gpu(gpu, precision, 1)):
+    with patch(
+        "benchmarks.harness.loading.select_backend", lambda *_, **__: on_gpu(gpu, precision, 1)
+    ):
         return Local(source, precision, cache_mib=cache_mib, **flags)
