@@ -32,8 +32,8 @@ def columns_named(cells: list[str], direction: Callable[[], Direction]) -> tuple
         if len(cells) > 2:
             raise _unclear(cells, f"does not say which columns to use. {_ADVICE}")
         return None
-    # Beside a language that we know, a code that we do not know is a language too.
     wanted = direction() if any(name.language for name in names) else Direction("", "")
+    # The run's own codes name languages too, even those that we have no name for.
     for index, cell in enumerate(cells):
         if any(is_same_language(cell, x) for x in wanted) and not any(names[index]):
             names[index] = _Name("", cell)

@@ -59,9 +59,8 @@ class Report:
         if self._state and line:
             self._state.add(outcome, line, text)
         # Counted first, so that an interruption cannot find a line written but not counted.
-        if (
-            line or source.strip() or not isinstance(outcome, Document)
-        ):  # A blank file is no result.
+        is_blank_file = isinstance(outcome, Document) and not (line or source.strip())
+        if not is_blank_file:
             self._count(outcome)
         self.output.write_exactly(text)
         self._remark(outcome, line, source)

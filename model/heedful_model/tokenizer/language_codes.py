@@ -47,17 +47,21 @@ def short_code(code: str) -> str:
     return language
 
 
-@lru_cache(maxsize=4096)
 def language_tag(code: str) -> str:
     """Any family's code, or a locale's name, as a BCP 47 tag. Empty if it is none of them."""
+    return _language_tag(code) if len(code) <= _LONGEST_TAG else ""  # No long text is cached.
+
+
+@lru_cache(maxsize=4096)
+def _language_tag(code: str) -> str:
     code = code.partition(".")[0]  # as in de_DE.UTF-8
     if code in MBART_50:  # Its regions mean nothing: ar_AR is not the Arabic of Argentina.
         return short_code(code)
     try:
-        tag = langcodes.standardize_tag(code, macro=True) if len(code) <= _LONGEST_TAG else ""
+        tag = langcodes.standardize_tag(code, macro=True)
     except ValueError:
         return ""
-    return tag if tag and langcodes.get(tag).language else ""
+    return tag if langcodes.get(tag).language else ""
 
 
 def nearest(wanted: str, codes: tuple[str, ...]) -> str | None:

@@ -25,8 +25,9 @@ class Languages(NamedTuple):
         tokenizer, target = served.tokenizer, output_language(served, how)
         sources = {source for source, _ in tokenizer.pairs_for("", target)} if target else set()
         only = sources.pop() if len(sources) == 1 else ""
-        source = how.source_language or (only if tokenizer.pairs else "")
-        source = source or (tokenizer.default_source_language if not tokenizer.pairs else "")
+        source = how.source_language or (
+            only if tokenizer.pairs else tokenizer.default_source_language
+        )
         return Languages(_short(source), _short(asked if is_same(asked, target) else target))
 
     def is_outdated(self, code: str) -> bool:

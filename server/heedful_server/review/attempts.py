@@ -62,7 +62,7 @@ class Trial:
 
     @cached_property
     def may_be_copied(self) -> bool:
-        """So may one short word in capitals, since POST is as likely a code as a word."""
+        """Whether it is not prose, or is as short as POST, which may be a code or a word."""
         is_short = self.text.isupper() and sum(map(str.isalpha, self.text)) <= LONGEST_ACRONYM
         return is_short or not is_prose(self.text, self.served.tokenizer)
 

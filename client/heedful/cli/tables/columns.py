@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import TypeAlias
 
 import click
 
 from heedful._wire.values import invalid
 from heedful.cli.lines import Record
 from heedful.cli.tables.delimited import SEPARATORS, Malformed, Row, loosely, rows, value, written
+
+_Tops: TypeAlias = dict[str, list[Row]]  # the first rows, as each separator would divide them
 
 _HEADER_WITHIN = 20  # rows, since titles and notes may stand above it
 _FORMULA = re.compile(r"=[^\s=>]")  # but not "=> next" or "== Title =="
@@ -85,8 +88,12 @@ def _inert(output: str, source: str) -> str:
 def _find_header(text: str, field: str, usual: str) -> tuple[str, Row]:
     """The header, and the separator that gives it the most cells."""
     found, widest = list[tuple[str, Row]](), list[str]()
-    for separator in dict.fromkeys(usual + SEPARATORS):
-        for row in _first_rows(text, separator):
+    tops = {
+        separator: [*_first_rows(text, separator)]
+        for separator in dict.fromkeys(usual + SEPARATORS)
+    }
+    for separator, top in tops.items():
+        for row in top:
             if loosely(field) in map(loosely, _names(row)):
                 found.append((separator, row))
             widest = max(widest, _names(row), key=len)
@@ -95,24 +102,24 @@ def _find_header(text: str, field: str, usual: str) -> tuple[str, Row]:
         has = f"Its first full row has {_shown(widest)}" if widest else "It is empty"
         raise click.ClickException(f"the table has no column named {field!r}. {has}.")
     found.sort(key=lambda x: (x[1].line, -len(x[1].cells)))
-    separator, header = _below_titles(text, found, field)
+    separator, header = _below_titles(tops, found, field)
     if len(header.cells) == 1:  # A lone column shows no separator, so take one that splits no row.
         lone = (x for x, row in found if row.line == header.line and _is_one_column(text, x))
         separator = next(lone, separator)
     return separator, header
 
 
-def _below_titles(text: str, found: list[tuple[str, Row]], field: str) -> tuple[str, Row]:
+def _below_titles(tops: _Tops, found: list[tuple[str, Row]], field: str) -> tuple[str, Row]:
     """Of the rows that have the field, the header. A title or a cell of data may have it too."""
     separator, first = found[0]
     width, is_exact = len(_names(first)), field in _names(first)
     for later in (x for x in found if x[1].line > first.line):
         names = _names(later[1])
-        between = (x for x in _first_rows(text, later[0]) if first.line < x.line < later[1].line)
+        between = (x for x in tops[later[0]] if first.line < x.line < later[1].line)
         if any(len(_names(row)) >= len(names) > 1 for row in between):
             continue  # A header comes before any row as full as it is, so this is data.
         if width == 1 and len(names) > 1 and value(first.cells[0]):
-            return _below_titles(text, found[found.index(later) :], field)
+            return _below_titles(tops, found[found.index(later) :], field)
         is_rival = later[0] == separator and len(names) >= width + is_exact
         if is_rival and field in names:
             if len(names) > width and not is_exact:
@@ -121,7 +128,7 @@ def _below_titles(text: str, found: list[tuple[str, Row]], field: str) -> tuple[
                 f"lines {first.line} and {later[1].line} could each be the header with {field!r}."
                 " Give --field as the header spells it, and delete any lines above the header."
             )
-    if width == 1 and not is_exact and (below := _table_below(text, first)):
+    if width == 1 and not is_exact and (below := _table_below(tops, first)):
         raise click.ClickException(
             f"line {first.line} looks like a title, and the header on line {below.line} has no"
             f" column named {field!r}, only {_shown(_names(below))}."
@@ -129,10 +136,10 @@ def _below_titles(text: str, found: list[tuple[str, Row]], field: str) -> tuple[
     return separator, first
 
 
-def _table_below(text: str, title: Row) -> Row | None:
+def _table_below(tops: _Tops, title: Row) -> Row | None:
     """The header, if a table of several columns begins below this line."""
     for separator in SEPARATORS if value(title.cells[0]) else ():
-        below = [x for x in _first_rows(text, separator) if x.line > title.line and _names(x)]
+        below = [x for x in tops[separator] if x.line > title.line and _names(x)]
         widths = {len(row.cells) for row in below}
         if len(below) > 1 and len(widths) == 1 and len(_names(below[0])) > 1:
             return below[0]

@@ -83,10 +83,7 @@ def _inline(element: Element) -> Iterator[Traced | Token]:
     """The texts and marks. A token is CDATA."""
     for child in element.children:
         if isinstance(child, Token):
-            text = (
-                tags.unescaped(child.text) if child.kind == "text" else mark_at(POINT, child.place)
-            )
-            yield child if child.kind == "cdata" else text
+            yield child if child.kind == "cdata" else child.prose
         elif child.name == "g":  # xliff:g
             yield mark_at(KEPT, child.place)
         else:
@@ -97,11 +94,11 @@ def _inline(element: Element) -> Iterator[Traced | Token]:
 
 def _unescaped(text: Traced) -> Traced:
     """A quotation mark with no backslash is not shown. Between two, white space is as written."""
+    first, last = len(text) - len(text.text.lstrip()), len(text.text.rstrip())
 
     def character(escape: re.Match[str]) -> str:
         if escape[0] == '"':
-            is_inside = text.text[: escape.start()].strip() and text.text[escape.end() :].strip()
-            return POINT if is_inside else GAP
+            return POINT if first < escape.start() and escape.end() < last else GAP
         meaning = _meaning(escape[0])
         return GAP if meaning in "\n\t" else decoded(meaning)
 

@@ -131,7 +131,7 @@ def _is_empty(element: Element) -> bool:
 def _inline(element: Element) -> Iterator[_Part]:
     for child in element.children:
         if isinstance(child, Token):
-            yield _text(child)
+            yield _Part(child.prose, is_cdata=child.kind == "cdata")
             continue
         values = child.values
         is_protected = values.get("mtype") == "protected" or values.get("translate") == "no"
@@ -143,14 +143,6 @@ def _inline(element: Element) -> Iterator[_Part]:
         else:
             mark, tag = _code(child)
             yield _Part(mark_at(mark, child.place), tag, is_protected=is_protected)
-
-
-def _text(token: Token) -> _Part:
-    if token.kind == "cdata":
-        return _Part(token.text, is_cdata=True)
-    return _Part(
-        tags.unescaped(token.text) if token.kind == "text" else mark_at(POINT, token.place)
-    )
 
 
 def _code(code: Element) -> tuple[str, Tag]:

@@ -10,7 +10,7 @@ from xml.parsers import expat
 
 from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.formats import tags
-from heedful_server.documents.marks import GAP, SEEN, Tag, nesting
+from heedful_server.documents.marks import GAP, POINT, SEEN, Tag, mark_at, nesting
 from heedful_server.documents.segments import (
     MAX_DEPTH,
     Reading,
@@ -51,6 +51,13 @@ class Token(NamedTuple):
     @property
     def local_name(self) -> str:
         return self.name.rpartition(":")[2]
+
+    @property
+    def prose(self) -> Traced:
+        """What it adds to a message, if it is no tag. A comment is a mark."""
+        if self.kind == "other":
+            return mark_at(POINT, self.place)
+        return self.text if self.kind == "cdata" else tags.unescaped(self.text)
 
 
 class Element(NamedTuple):
