@@ -18,7 +18,9 @@ TABLES = "csv", "tsv", "jsonl", "ndjson"
 # By the way to make XLIFF or PO of them. Corpora are named for their languages, so .cs, .pl and
 # the like are not here.
 _OTHER_FORMATS = {
-    "Translate Toolkit's prop2po": "properties strings lang",
+    "Translate Toolkit's prop2po": "properties strings",
+    "Translate Toolkit's mozlang2po": "lang",
+    "Translate Toolkit's tbx2po": "tbx",
     "Translate Toolkit's yaml2po": "yml yaml",
     "Translate Toolkit's toml2po": "toml",
     "Translate Toolkit's ini2po": "ini isl cfg conf",
@@ -27,7 +29,8 @@ _OTHER_FORMATS = {
     "Translate Toolkit's fluent2po": "ftl",
     "Translate Toolkit's php2po": "php",
     "Translate Toolkit's dtd2po": "dtd",
-    "Translate Toolkit's sub2po": "ass ssa sub smi",
+    "Translate Toolkit's sub2po": "ass ssa sub",
+    "FFmpeg, which makes SRT of it, and then sub2po": "sbv smi lrc",
     "Translate Toolkit's ical2po": "ics",
     "Translate Toolkit's wxl2po": "wxl",
     "Translate Toolkit's odf2xliff": "odt ods odp",
@@ -35,7 +38,7 @@ _OTHER_FORMATS = {
     "Sphinx's gettext builder": "rst",
     "po4a": "adoc asciidoc tex latex texi texinfo pod org sgml",
     "Okapi's Tikal": "docx xlsx pptx idml epub rtf pdf mif tmx sdlxliff mqxliff ttml json5 jsonc"
-    " mxliff dfxp sbv lrc tbx",
+    " mxliff dfxp",
     "its framework's extractor": "jinja j2 twig erb hbs phtml jsp aspx cshtml svelte astro",
     "Jupytext and po4a": "ipynb",
     "Xcode's Export Localizations": "xcstrings stringsdict storyboard xib plist",
