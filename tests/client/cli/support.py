@@ -8,6 +8,7 @@ from heedful.v1 import inference_pb2 as pb
 from tests.client.fake import Fake, hang, item_error, refusal
 
 TOO_LONG = "word " * 5000
+UNRECORDED = "unrecorded"  # a request id whose texts `Shouting` leaves out of its list
 
 
 def files():
@@ -53,7 +54,8 @@ class Shouting(Fake):
         return pb.GenerateResponse(result=item.result)
 
     def _item(self, index, text, context):
-        self.texts.append(text)
+        if dict(context.invocation_metadata()).get("x-request-id") != UNRECORDED:
+            self.texts.append(text)
         if text == self.hangs_at:
             hang(context)
         if text == self.fails_at:

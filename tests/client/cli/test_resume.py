@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.harness.server import eventually
 from heedful._shared import atomic
-from tests.client.cli.support import files
+from tests.client.cli.support import UNRECORDED, files
 from tests.client.fake import OVERLOADED, hang, refusal
 from tests.client.support import DE, GERMAN, STUDENT
 from tests.programs import ROOT
@@ -28,7 +28,9 @@ def stop(shout, shouting):
 
     def run(*flags, lines=LINES):
         shouting.fails_at = "c"
-        stopped = shout("--output=out", "--concurrency=1", *flags, lines=lines)
+        # A call for the next text may be under way when it ends, and reach the server later.
+        flags = "--output=out", "--concurrency=1", f"--request-id={UNRECORDED}", *flags
+        stopped = shout(*flags, lines=lines)
         shouting.fails_at = None
         shouting.texts.clear()
         return stopped
