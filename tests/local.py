@@ -1,10 +1,17 @@
 """The server without its transport, stepped by hand, so that tests can order events exactly."""
 
+from types import SimpleNamespace
+
 from benchmarks.harness.loading import load
 from heedful._wire import calls, replies
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.frontend.results import write_result
-from heedful_server.frontend.validation import generate_parser, score_parser
+from heedful_server.frontend.outcomes import result_of
+from heedful_server.frontend.parser import Parser
+from heedful_server.frontend.results import Timings
+from heedful_server.rpc.handler import SERVICE
+from heedful_server.wire.replies import encode
+from heedful_server.wire.requests import request_of
+from heedful_server.wire.serialization import PROTOBUF
 from tests.server.engine.driver import Driver
 
 T5, FLAN_T5, BART = "google-t5/t5-small", "google/flan-t5-small", "facebook/bart-large-cnn"
@@ -12,17 +19,18 @@ DE = "translate English to German: "
 
 
 class Request:
-    def __init__(self, model, parsed):
-        self.served, self.parsed = model.served, parsed
-        self.handle = handle = model.send(parsed.task)
+    def __init__(self, model, request):
+        self.served, self.request, self.entry = model.served, request, SimpleNamespace(id="")
+        self.job = Parser(model.served, request).job(0)
+        self.handle = handle = model.send(self.job.task)
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 
     def result(self):
         """Steps the whole batch until this request ends. Returns what the SDK would."""
-        response = pb.GenerateResponse()
-        write_result(response.result, self.served, self.parsed, self.outcome()).inline_maps()
-        return replies.unary_result(None, response)
+        result = result_of(self.served.tokenizer, self.job, self.outcome(), Timings(), self.id)
+        [data] = encode(SERVICE.methods_by_name["Generate"], PROTOBUF, self, result)
+        return replies.unary_result(None, pb.GenerateResponse.FromString(data))
 
 
 class Local(Driver):
@@ -35,10 +43,10 @@ class Local(Driver):
     def submit(self, source, target=None, **options):
         """Scores `target` if there is one, and otherwise generates."""
         if target is None:
-            parser, request = generate_parser, calls.generate(options)(source).request
+            message = calls.generate(options)(source).request
         else:
-            parser, request = score_parser, calls.score(options)((source, target)).request
-        return Request(self, parser(self.served, request)(request))
+            message = calls.score(options)((source, target)).request
+        return Request(self, request_of(message, message.ByteSize()))
 
     def run(self, source, target=None, **options):
         return self.submit(source, target, **options).result()

@@ -30,4 +30,4 @@ def load(
     selection.configure_torch()
     maps = MapBudget(config.attention_budget_mib * MIB)
     runner, info = load_runner(which, selection, maps, config, metrics)
-    return Loaded(serve_model(info, config, [0, 0, 0]), runner, maps, metrics)
+    return Loaded(serve_model(info, config), runner, maps, metrics)

@@ -4,18 +4,26 @@ import asyncio
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from types import SimpleNamespace
 from typing import Any, TypeAlias, cast
 
 from heedful.v1 import inference_pb2 as pb
+from heedful_model.alignment.links import Link
 from heedful_model.tokenizer.codec import Span
-from heedful_server.documents.generation import generate_document
-from heedful_server.frontend.call import Call
+from heedful_server.frontend.call import Call, OnProgress
+from heedful_server.frontend.engine_client import EngineClient
+from heedful_server.frontend.journal import Entry
 from heedful_server.frontend.models import ServedModel
-from heedful_server.frontend.pipeline import Pipeline
-from heedful_server.frontend.results import Reply
-from heedful_server.frontend.validation import ParsedRequest
+from heedful_server.frontend.parser import Job
+from heedful_server.frontend.request import Request
+from heedful_server.frontend.results import Hypothesis, Result
+from heedful_server.frontend.workers import Workers
+from heedful_server.messages import Origin
 from heedful_server.monitoring.metrics import Metrics
+from heedful_server.routes import document
+from heedful_server.rpc.handler import SERVICE
+from heedful_server.wire import replies
+from heedful_server.wire.requests import request_of
+from heedful_server.wire.serialization import PROTOBUF
 
 Links: TypeAlias = Sequence[tuple[Span, Span]]
 Answer: TypeAlias = str | tuple[str, Links]
@@ -27,47 +35,42 @@ _WORD = re.compile(r"\w+|\S")
 _UNLIKELY = -8  # the log-probability of each word that the source lacks
 
 
-class Scripted(Pipeline):
+class Scripted:
     def __init__(self, served: ServedModel) -> None:
-        super().__init__(cast(Any, None), cast(Any, None), Metrics())
-        self._served = served
+        self._served, self._metrics, self._workers = served, Metrics(), Workers()
 
     def translate(self, text: str, model: Model, **fields: Any) -> pb.GenerateDocumentResponse:
         """`fields` are the request's. Nothing is repaired unless they ask for that."""
-        self._model = model
         fields["decoding"] = {"repair": False} | fields.get("decoding", {})
-        request = pb.GenerateDocumentRequest(text=text, **fields)
+        message = pb.GenerateDocumentRequest(text=text, **fields)
+        call = self.call(request_of(message, message.ByteSize()), model)
+        reply = asyncio.run(document.translate(call))
+        [data] = replies.encode(SERVICE.methods_by_name["GenerateDocument"], PROTOBUF, call, reply)
+        return pb.GenerateDocumentResponse.FromString(data)
 
-        async def answer() -> Reply:
-            call = Call(cast(Any, SimpleNamespace(request_id="scripted", size=0)), 1)
-            return await generate_document(self, call, self._served, request)
+    def call(self, request: Request, model: Model) -> Call:
+        entry, engine = Entry(self._metrics, "", "scripted"), EngineClient(0, lambda _: None)
+        parts = Origin(0, 0, ""), entry, cast(Any, None), engine, self._workers
+        call = _ScriptedCall(request, self._served, *parts, max_send_seconds=1)
+        call.model = model
+        return call
 
-        return cast(pb.GenerateDocumentResponse, asyncio.run(answer()).message)
 
-    async def run(
-        self,
-        call: Call,
-        served: ServedModel,
-        parsed: ParsedRequest,
-        result: Any,
-        *_: Any,
-        **__: Any,
-    ) -> Reply:
-        answer = self._model(source := parsed.source.text)
+class _ScriptedCall(Call):
+    model: Model
+
+    async def run(self, job: Job, on_progress: OnProgress | None = None) -> Result:
+        answer = self.model(source := job.source.text)
         answer = await answer if inspect.isawaitable(answer) else answer
-        output, links = (
-            (answer, [*_in_order(source, answer)]) if isinstance(answer, str) else answer
+        text, links = (answer, [*_in_order(source, answer)]) if isinstance(answer, str) else answer
+        words, known = list(_WORD.finditer(text)), set(_WORD.findall(source.lower()))
+        output = Hypothesis(  # The last token is the end token.
+            text,
+            logprobs=[*(0 if word[0].lower() in known else _UNLIKELY for word in words), 0],
+            spans=[*(word.span() for word in words), None],
+            links=[Link(*link, weight=1) for link in links],
         )
-        hypothesis, known = result.hypotheses.add(text=output), set(_WORD.findall(source.lower()))
-        for word in _WORD.finditer(output):
-            hypothesis.spans.add(start=word.start(), end=word.end())
-            hypothesis.logprobs.append(0 if word[0].lower() in known else _UNLIKELY)
-        hypothesis.spans.add()  # the end token's
-        hypothesis.logprobs.append(0)
-        for (a, b), (c, d) in links:
-            spans = {"source": {"start": a, "end": b}, "target": {"start": c, "end": d}}
-            hypothesis.alignment.links.add(weight=1, **spans)
-        return Reply(result)
+        return Result([output])
 
 
 def _in_order(source: str, output: str) -> Iterable[tuple[Span, Span]]:

@@ -266,8 +266,10 @@ def _check_together(config: Config) -> None:
     ports = [port for port in (config.port, config.http_port, config.metrics_port) if port]
     if len(set(ports)) < len(ports):
         raise click.UsageError("--port, --http-port and --metrics-port must differ")
-    if config.isa and config.precision not in ("auto", "int8"):
-        raise click.UsageError(f"--isa needs int8, but --precision is {config.precision}")
+    if config.isa and config.precision not in ("auto", "int8", "float32"):
+        raise click.UsageError(
+            f"--isa needs int8 or float32, but --precision is {config.precision}"
+        )
     if bool(config.tls_cert) != bool(config.tls_key):
         raise click.UsageError("--tls-cert and --tls-key go together; give both or neither")
     if config.tls_client_ca and not config.tls_cert:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 MIB = 1 << 20
 MAX_REQUEST_BYTES = 4 * MIB
+TICK_SECONDS = 0.25  # between two heartbeats, and between two looks at anything that is watched
 
 
 class ModelSource(NamedTuple):
@@ -47,6 +48,4 @@ class Config:
     max_connection_seconds: int
     log_format: Literal["json", "text"]
     private_socket: Path | None  # With it, the server opens no port, and exits with its parent.
-    joins_port: bool = (
-        False  # for a front end: whether another has checked the ports, and is on them
-    )
+    joins_port: bool = False  # whether another front end has already checked the ports

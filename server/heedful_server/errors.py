@@ -61,11 +61,14 @@ class Unavailable(Refusal):
 class Overloaded(Refusal):
     code = "RESOURCE_EXHAUSTED"
 
-    def __init__(self, reason: str, state: str, retry_after: float = 0.2) -> None:
+    def __init__(self, reason: str, state: str, retry_after: float | None = 0.2) -> None:
+        """With no `retry_after`, the same call would be refused even by an idle server."""
         super().__init__(reason, state)
         self.retry_after = retry_after
 
     def __str__(self) -> str:
+        if self.retry_after is None:
+            return f"{super().__str__()}; give it a longer timeout, or send less at once"
         return f"the server is overloaded: {super().__str__()}; try again soon"
 
 

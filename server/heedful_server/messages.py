@@ -1,16 +1,21 @@
 """All that passes between a front end and the engine. It is plain data, so it can cross a pipe.
 
-Times are those of time.monotonic(), which all processes of a machine share.
+Times are those of time.monotonic(), which all processes of a machine share. A `model` is a key.
 """
 
 import math
+from collections.abc import Mapping
 from enum import IntEnum
-from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
+from heedful_model.alignment.calibration import Calibration
 from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.decoding.defaults import Defaults
 from heedful_model.decoding.task import Outcome, Task
+from heedful_server.errors import Overloaded
+
+# When two priorities compete, the higher gets this many times as much as the lower.
+PRIORITY_RATIO = 12
 
 
 class Priority(IntEnum):
@@ -22,59 +27,83 @@ class Priority(IntEnum):
     def label(self) -> str:
         return self.name.lower()
 
+    @property
+    def price(self) -> int:
+        """What a fair queue charges this priority for one unit of anything."""
+        return int(PRIORITY_RATIO**self.value)
+
 
 class Origin(NamedTuple):
-    """Whose a request is. All the requests of one call have the same."""
+    """Whose a call is, and how urgent."""
 
     front_end: int
-    call: str  # Unlike its request id, no other call has the same.
+    call: int  # No two calls have the same number, even on two front ends.
     caller: str  # its key or, without keys, its connection
     priority: Priority = Priority.NORMAL
     deadline: float = math.inf
-    limit: int | None = None  # the most requests that the caller may have with one model
+    limit: int | None = None  # the most requests that the caller may have in progress on one model
+
+
+class Shape(NamedTuple):
+    """The sizes that a request's cost follows from. Lengths are in tokens."""
+
+    source: int
+    prompt: int
+    min_length: int
+    max_length: int
+    rows: int
+
+    @classmethod
+    def of(cls, task: Task) -> Self:
+        decoding, rules = task.decoding, task.decoding.rules
+        lengths = len(task.source), len(decoding.prompt), rules.min_length, rules.max_length
+        return cls(*lengths, decoding.width)
+
+
+class Admit(NamedTuple):
+    """Asks for a call to be admitted. It may be sent again when more of its cost is known."""
+
+    model: str
+    origin: Origin
+    size: int  # in bytes
+    shapes: Mapping[Shape, int]  # how many requests of each it has; empty until it has been read
 
 
 class Submit(NamedTuple):
-    id: int  # No two front ends use the same.
-    model: str  # its key
+    """One request of a call. It is ignored if the call has been refused."""
+
+    model: str
+    call: int
+    id: int
     task: Task
-    origin: Origin
     arrived: float
     streams: bool = False  # whether to report progress
-    refusable: bool = True  # False for the later requests of a call that was accepted
 
 
 class Forget(NamedTuple):
-    """Cancels a request. After its ending, says that its maps have been sent and take no memory."""
+    """Cancels a request. After its ending, says that its maps no longer take any memory."""
 
+    model: str
     id: int
 
 
-class FrontEndGone(NamedTuple):
-    """Forgets all of its requests."""
+class Leave(NamedTuple):
+    """Ends a call, and forgets all of its requests."""
 
-    front_end: int
-
-
-class ModelInfo(NamedTuple):
-    key: str  # In a reload, two versions of a model have the same name, but not the same key.
-    name: str
-    source: str  # FOLDER or HUB_ID[@REVISION]
-    folder: Path
-    revision: str
-    architecture: Architecture
-    defaults: Defaults
-    backend: str
-    device: str
-    precision: str
-    isa: str
-    cache_slots: int
+    model: str
+    call: int
 
 
-class Ready(NamedTuple):
-    """The models to serve from now on."""
+class Decision(NamedTuple):
+    """Refuses a call, or admits one that has not been read. Any other is admitted in silence."""
 
-    models: list[ModelInfo]  # the default one first
+    call: int
+    refusal: Overloaded | None
+
+
+class Progress(NamedTuple):
+    id: int
+    tokens: list[int]  # that have just become certain
 
 
 class Ending(NamedTuple):
@@ -86,14 +115,37 @@ class Ending(NamedTuple):
     ended_at: float | None = None
 
 
-class StepReport(NamedTuple):
-    """One front end's news of one model, sent after each step that made any."""
+class ModelInfo(NamedTuple):
+    """All that a front end needs to serve a model. It reads no file of its own."""
 
-    front_end: int
-    model: str  # its key
-    running: list[int]  # by priority, how many of its requests are in the batch
-    progress: dict[int, list[int]]  # by id, the tokens that have just become certain
-    endings: list[Ending]
+    key: str  # In a reload, two versions of a model have the same name, but not the same key.
+    name: str
+    source: str  # FOLDER or HUB_ID[@REVISION]
+    revision: str
+    architecture: Architecture
+    defaults: Defaults
+    tokenizer_files: bytes
+    calibration: Calibration
+    backend: str
+    device: str
+    precision: str
+    isa: str
+    cache_slots: int
+    max_rows: int
+
+
+class Ready(NamedTuple):
+    """The models to serve from now on, the default one first."""
+
+    models: list[ModelInfo]
+
+
+class StepReport(NamedTuple):
+    """What one step has changed. It goes from the engine's thread to the model's admission."""
+
+    model: str
+    started: list[int]
+    news: list[Progress | Ending]
 
 
 class EngineFailed(NamedTuple):
@@ -102,5 +154,6 @@ class EngineFailed(NamedTuple):
     reason: str
 
 
-ToEngine: TypeAlias = Submit | Forget | FrontEndGone
+ToAdmission: TypeAlias = Admit | Submit | Forget | Leave
+ToFrontEnd: TypeAlias = Decision | Progress | Ending
 FromEngine: TypeAlias = Ready | StepReport | EngineFailed

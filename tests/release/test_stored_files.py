@@ -58,7 +58,7 @@ def test_saved_maps_open_whole():
 def test_a_calibration_still_chooses_the_heads():
     folder, text = locate(T5).folder, "Good night."  # a folder has no calibration of its own
     model = Local(folder, "int8", alignment=((None, STORED / "calibration.json"),))
-    assert model.served.calibration.reading == (
+    assert model.served.info.calibration.reading == (
         (0, 1),
         (0, 3),
         (1, 5),

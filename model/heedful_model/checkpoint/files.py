@@ -1,15 +1,19 @@
 """The files of a checkpoint. One that is missing or damaged is refused by name."""
 
+import io
 import json
 import os
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import xxhash
 
 from heedful_model.errors import LoadError
+
+Readable: TypeAlias = Path | zipfile.Path  # a file or a folder, on disk or in memory
 
 TOKENIZER_FILES = (
     "config.json",  # may name the tokenizer's class
@@ -37,7 +41,7 @@ WEIGHT_FILES = (
 
 
 @contextmanager
-def blaming(path: Path, *damage: type[Exception]) -> Iterator[None]:
+def blaming(path: Readable, *damage: type[Exception]) -> Iterator[None]:
     """Wraps the parsing of a file. `damage` is what its parser raises on bad contents."""
     try:
         yield
@@ -54,7 +58,7 @@ def describe(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
 
 
-def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
+def read_json(path: Readable, *, optional: bool = False) -> dict[str, Any]:
     if optional and not path.exists():
         return {}
     with blaming(path, ValueError):
@@ -62,6 +66,20 @@ def read_json(path: Path, *, optional: bool = False) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise LoadError(f"{path.name} does not hold a JSON object")
     return content
+
+
+def pack_tokenizer_files(folder: Path) -> bytes:
+    """A copy of them as they are now, which `unpacked` opens in any process."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for path in (folder / name for name in TOKENIZER_FILES if (folder / name).exists()):
+            with blaming(path):
+                archive.writestr(path.name, path.read_bytes())
+    return packed.getvalue()
+
+
+def unpacked(packed: bytes) -> zipfile.Path:
+    return zipfile.Path(zipfile.ZipFile(io.BytesIO(packed)))
 
 
 def weight_files(folder: Path, names: Sequence[str] = WEIGHT_FILES) -> list[Path]:

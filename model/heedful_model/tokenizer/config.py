@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from tokenizers import AddedToken
 
-from heedful_model.checkpoint.files import blaming, read_json
+from heedful_model.checkpoint.files import Readable, blaming, read_json
 
 # Special tokens that the vocabulary lacks get their ids in this order.
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
@@ -16,13 +15,13 @@ _MATCHING_RULES = ("single_word", "lstrip", "rstrip", "normalized", "special")
 
 @dataclass(frozen=True)
 class TokenizerConfig:
-    folder: Path
+    folder: Readable
     options: dict[str, Any]  # tokenizer_config.json; special_tokens_map.json may override it
     added: dict[int, AddedToken]  # tokens that were saved with their ids
     serialized: dict[str, Any]  # tokenizer.json, or empty
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
+    def read(cls, folder: Readable) -> Self:
         options = read_json(folder / "tokenizer_config.json", optional=True)
         serialized = read_json(folder / "tokenizer.json", optional=True)
         if "additional_special_tokens" in options and not options.get("extra_special_tokens"):

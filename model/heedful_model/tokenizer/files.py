@@ -1,16 +1,15 @@
 """Readers for the vocabulary files that are older than tokenizer.json."""
 
-from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
 from sentencepiece import sentencepiece_model_pb2
 
-from heedful_model.checkpoint.files import blaming, read_json
+from heedful_model.checkpoint.files import Readable, blaming, read_json
 from heedful_model.errors import LoadError
 
 
-def read_sentencepiece(path: Path) -> Any:
+def read_sentencepiece(path: Readable) -> Any:
     """The file's `ModelProto`."""
     model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
     with blaming(path, DecodeError):
@@ -21,7 +20,7 @@ def read_sentencepiece(path: Path) -> Any:
     return model
 
 
-def read_byte_pairs(folder: Path) -> tuple[dict[str, int], list[tuple[str, str]]]:
+def read_byte_pairs(folder: Readable) -> tuple[dict[str, int], list[tuple[str, str]]]:
     """The vocabulary and the merges of a byte-level tokenizer."""
     vocabulary = read_json(folder / "vocab.json")
     with blaming(path := folder / "merges.txt", ValueError):

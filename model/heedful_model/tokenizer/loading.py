@@ -1,10 +1,8 @@
 """Choose and build a folder's tokenizer, as Transformers' AutoTokenizer does."""
 
-from pathlib import Path
-
 import tokenizers
 
-from heedful_model.checkpoint.files import describe, read_json
+from heedful_model.checkpoint.files import Readable, describe, read_json
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import families
 from heedful_model.tokenizer.config import TokenizerConfig
@@ -37,7 +35,7 @@ _CLASS_BY_MODEL_TYPE = {
 _CLEAN_UP_ANYWAY = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 
 
-def load_tokenizer(folder: Path, model_type: str) -> Tokenizer:
+def load_tokenizer(folder: Readable, model_type: str) -> Tokenizer:
     try:
         config = TokenizerConfig.read(folder)
         codec, framing = _choose_recipe(config, model_type)(config)

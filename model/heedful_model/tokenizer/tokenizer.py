@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
@@ -150,6 +150,12 @@ class Tokenizer:
         if not word or self._codec.unknown_id in spaced:
             return []
         return [spaced] if bare in ([], spaced) else [spaced, bare]
+
+    @cached_property
+    def missing_capitals(self) -> list[str]:
+        """The Latin capitals that the vocabulary lacks, though it has their small letters."""
+        pairs = ((x, x.lower()) for x in map(chr, range(0xC0, 0x250)) if x.isupper())
+        return [a for a, b in pairs if len(b) == 1 and self.word_runs(b) and not self.word_runs(a)]
 
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         text = self._join(ids, skip_special_tokens)

@@ -3,12 +3,11 @@
 import base64
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tokenizers import Regex, normalizers
 
-from heedful_model.checkpoint.files import blaming
+from heedful_model.checkpoint.files import Readable, blaming
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer.config import TokenizerConfig
 from heedful_model.tokenizer.files import read_byte_pairs, read_sentencepiece
@@ -69,7 +68,7 @@ def read_fairseq_pairs(config: TokenizerConfig, older_file: str) -> PairVocabula
     return PairVocabulary(ids, merges, _normalizers(model.normalizer_spec.precompiled_charsmap))
 
 
-def _older_file(config: TokenizerConfig, name: str) -> Path:
+def _older_file(config: TokenizerConfig, name: str) -> Readable:
     if not (config.folder / name).exists():
         raise LoadError(f"it has neither tokenizer.json nor {name}")
     return config.folder / name

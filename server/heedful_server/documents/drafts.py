@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_model.alignment.links import Link
 from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.bare import Bare, Restored, Unsafe
 from heedful_server.documents.dialects.dialect import escaped
@@ -14,9 +12,10 @@ from heedful_server.documents.placement import place
 from heedful_server.documents.proof import Change, lost_symbols, prove
 from heedful_server.documents.splitting import Document, Sentence
 from heedful_server.documents.traced import Traced
+from heedful_server.frontend.results import Finding, Hypothesis
 from heedful_server.review import numbers
 from heedful_server.review.edits import Move, shifted
-from heedful_server.review.evidence import Evidence, Finding, quote, span_of
+from heedful_server.review.evidence import Evidence, quote
 
 # What no format can hold, and line breaks, which most would read as their own.
 _UNFIT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]+")
@@ -39,7 +38,7 @@ class Miscopied(Unsafe):
         self.places = places
 
 
-def proved_draft(document: Document, sentence: Sentence, output: pb.Hypothesis) -> Draft:
+def proved_draft(document: Document, sentence: Sentence, output: Hypothesis) -> Draft:
     """Raises Unsafe if the output cannot be written."""
     bare = sentence.bare
     is_acronym = document.translates and bare.prose.text.isupper()  # Its case is part of it.
@@ -64,7 +63,7 @@ def source_draft(file: str, bare: Bare) -> Draft:
     return Draft(change, lambda a, b: own.find(*bare.prose.locate(a, b)), is_source=True)
 
 
-def _restored(document: Document, bare: Bare, output: pb.Hypothesis) -> Restored:
+def _restored(document: Document, bare: Bare, output: Hypothesis) -> Restored:
     said = Traced.of(output.text).sub(
         _UNFIT, lambda x: " " if x.start() > 0 and x.end() < len(x.string) else ""
     )
@@ -78,14 +77,14 @@ def _restored(document: Document, bare: Bare, output: pb.Hypothesis) -> Restored
     return restored
 
 
-def _check_copies(sentence: Sentence, output: pb.Hypothesis, restored: Traced) -> None:
+def _check_copies(sentence: Sentence, output: Hypothesis, restored: Traced) -> None:
     """Compares the figures and symbols, now that no stand-in is among them."""
     bare = sentence.bare
     lost, new = numbers.miscopied(bare.visible.text, restored.text)
     symbols = list(lost_symbols(bare.visible.text, restored.text))
     if not (lost or new or symbols):
         return
-    evidence = Evidence.of(sentence.parsed.source, output, pb.TASK_TRANSLATE, is_own=True)
+    evidence = Evidence.of(sentence.job.source, output, "translate", is_own=True)
     places = [bare.visible.locate(*span) for span in lost]
     places = [x for x in places if not numbers.is_spelled_ordinal(evidence, bare.prose.find(*x))]
     own = set(_DIGITS.findall(bare.visible.text))
@@ -101,14 +100,11 @@ def _check_copies(sentence: Sentence, output: pb.Hypothesis, restored: Traced) -
         raise Miscopied(message, places)
 
 
-def _draft(file: str, sentence: Sentence, output: pb.Hypothesis, restored: Restored) -> Draft:
+def _draft(file: str, sentence: Sentence, output: Hypothesis, restored: Restored) -> Draft:
     bare, syntax = sentence.bare, sentence.segment.syntax
     text, marks, doubts = restored.text, list[int](), list[tuple[str, Span]]()
     if bare.has_marks:
-        links = [
-            Link(span_of(x.source), span_of(x.target), x.weight) for x in output.alignment.links
-        ]
-        text, marks, doubts = place(bare, restored, links)
+        text, marks, doubts = place(bare, restored, output.links)
     if (ordered := [x for x in marks if bare.marked.text[x] == ORDERED]) != sorted(ordered):
         raise Unsafe("would reorder placeholders that have no names")
     doubts += [("came twice, and was written once", (at, at + 1)) for at in restored.repeated]
@@ -121,4 +117,4 @@ def _draft(file: str, sentence: Sentence, output: pb.Hypothesis, restored: Resto
 def _findings(file: str, bare: Bare, doubts: list[tuple[str, Span]]) -> Iterator[Finding]:
     for doubt, (start, end) in dict.fromkeys(doubts):
         source = bare.marked.locate(max(0, start), min(end, len(bare.marked)))
-        yield Finding(pb.WARNING_KIND_MARKUP, f"{quote(file[slice(*source)])} {doubt}", source)
+        yield Finding("markup", f"{quote(file[slice(*source)])} {doubt}", source)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import langcodes
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.language_codes import language_tag, nearest
 from heedful_server.frontend.languages import output_language
-from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.parser import Parser
+from heedful_server.frontend.request import Request
 
 _RIGHT_TO_LEFT = {"Adlm", "Arab", "Hebr", "Nkoo", "Rohg", "Syrc", "Thaa"}
 
@@ -20,12 +20,13 @@ class Languages(NamedTuple):
     target: str = ""
 
     @staticmethod
-    def of(served: ServedModel, how: pb.InputOptions, asked: str) -> "Languages":
-        """`how` has the model's own codes, and `asked` is the caller's name for the target."""
-        tokenizer, target = served.tokenizer, output_language(served, how)
+    def of(parser: Parser, request: Request) -> "Languages":
+        """The parser has the model's own codes, and the request has the caller's."""
+        tokenizer, asked = parser.served.tokenizer, request.target_language
+        target = parser.target_language or output_language(parser.served, request.prefix)
         sources = {source for source, _ in tokenizer.pairs_for("", target)} if target else set()
         only = sources.pop() if len(sources) == 1 else ""
-        source = how.source_language or (
+        source = parser.source_language or (
             only if tokenizer.pairs else tokenizer.default_source_language
         )
         return Languages(_short(source), _short(asked if is_same(asked, target) else target))

@@ -3,11 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Callable, Container, Iterator
-from functools import lru_cache
+from functools import cache, partial
 
 import regex
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer import Tokenizer
 from heedful_server.documents import dialects
 from heedful_server.documents.dialects.dialect import find, marked, search
@@ -15,7 +14,8 @@ from heedful_server.documents.marks import FOREIGN, KEPT, ORDERED, POINT, SEEN, 
 from heedful_server.documents.segments import Segment
 from heedful_server.documents.steps import Steps, edited
 from heedful_server.documents.traced import Edit, Traced
-from heedful_server.review.evidence import Finding, quote
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import quote
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{Nd}}]--[{_UNSPACED}]]"
@@ -37,7 +37,9 @@ _CLUSTER = regex.compile(
 )
 
 
-def protect(segment: Segment, tokenizer: Tokenizer, terms: Container[str]) -> Steps[Traced]:
+def protect(
+    segment: Segment, is_lacking: Callable[[str], bool], terms: Container[str]
+) -> Steps[Traced]:
     """The segment's prose with these marks added. `terms` are left for a glossary."""
 
     def unusual(found: regex.Match[str]) -> str:
@@ -48,7 +50,7 @@ def protect(segment: Segment, tokenizer: Tokenizer, terms: Container[str]) -> St
                 if text[start - 1 : start].isalpha() and text[end : end + 1].isalpha()
                 else POINT
             )
-        if found["instruction"] or found[0] in terms or not _is_lacking(tokenizer, found[0]):
+        if found["instruction"] or found[0] in terms or not is_lacking(found[0]):
             return found[0]
         return FOREIGN if any(map(str.isalpha, found[0])) else KEPT
 
@@ -65,10 +67,14 @@ def foreign_words(marked: Traced, file: str) -> Iterator[Finding]:
     for found in re.finditer(FOREIGN, marked.text):
         span = marked.locate(*found.span())
         message = f"the model's vocabulary lacks {quote(file[slice(*span)])}, which was copied"
-        yield Finding(pb.WARNING_KIND_UNKNOWN_SOURCE, message, span)
+        yield Finding("unknown_source", message, span)
 
 
-@lru_cache(maxsize=65536)
+def lacking_in(tokenizer: Tokenizer) -> Callable[[str], bool]:
+    """Remembers its answers, so make one for each document."""
+    return cache(partial(_is_lacking, tokenizer))
+
+
 def _is_lacking(tokenizer: Tokenizer, text: str) -> bool:
     """Whether the model could not carry this word or symbol over."""
 

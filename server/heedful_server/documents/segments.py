@@ -7,7 +7,7 @@ from heedful_model.errors import InputError
 from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.dialects.dialect import Dialect
 from heedful_server.documents.traced import Traced
-from heedful_server.review.evidence import Finding
+from heedful_server.frontend.results import Finding
 
 MAX_DEPTH = 256
 

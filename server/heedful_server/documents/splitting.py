@@ -1,10 +1,9 @@
-"""Cuts a document into sentences, and parses a request for each."""
+"""Cuts a document into sentences, and makes a job of each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple, TypeAlias
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import check_ids, invalid_option
 from heedful_model.errors import InputError
 from heedful_model.segmentation.layout import has_words
@@ -18,18 +17,18 @@ from heedful_server.documents.formats import READERS, format_of
 from heedful_server.documents.languages import Languages
 from heedful_server.documents.marks import CLOSE, GAP, KEPT, MARK, MNEMONIC, OPEN, SEEN, UNSEEN
 from heedful_server.documents.parts import parts
-from heedful_server.documents.protection import foreign_words, protect
+from heedful_server.documents.protection import foreign_words, lacking_in, protect
 from heedful_server.documents.segments import Finish, Rewrite, Segment
 from heedful_server.documents.steps import Steps
 from heedful_server.documents.traced import Traced
 from heedful_server.frontend.models import ServedModel
-from heedful_server.frontend.validation import ParsedRequest, parse_text, source_parser
-from heedful_server.review.evidence import Finding
+from heedful_server.frontend.parser import Job, Parser
+from heedful_server.frontend.request import Request, TaskKind
+from heedful_server.frontend.results import Finding
 from heedful_server.review.prose import is_prose
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
-_MAX_PLACES, _QUEUE_SHARE = 32, 4
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 _MOST_MARKS = 200  # in a sentence, which bounds the time to place them
@@ -43,43 +42,69 @@ _Piece: TypeAlias = tuple[Span, Bare, Source] | None  # None is a place to pause
 class Sentence(NamedTuple):
     bare: Bare
     segment: Segment
-    parsed: ParsedRequest
+    job: Job
     seam: int | None  # where in the file it meets the one before, if no space is between them
 
     @property
-    def work(self) -> int:
-        """How long its output takes to draft and prove, as a number of marks to place."""
+    def size(self) -> int:
+        """How long its output takes to draft and prove, as a number of characters to read."""
         start, end = (self.bare.marked if self.segment.syntax.is_local else self.segment.prose).span
-        return len(MARK.findall(self.bare.marked.text)) + (end - start) // _CHARACTERS_A_MARK
+        return end - start + _CHARACTERS_A_MARK * len(MARK.findall(self.bare.marked.text))
+
+
+def translates(request: Request, task: TaskKind) -> bool:
+    return task == "translate" and request.split != "parts"
+
+
+def is_exact(request: Request, task: TaskKind) -> bool:
+    """Whether all that is not prose must survive, which it need not in a summary."""
+    return translates(request, task) or request.format != "text"
 
 
 class Document:
-    """What `read` finds in a request's text."""
+    """One text of a request. Call `find_segments`, and then `find_sentences`."""
 
     def __init__(
-        self,
-        served: ServedModel,
-        request: pb.GenerateDocumentRequest,
-        task: pb.Task.ValueType,
-        languages: Languages,
+        self, text: str, request: Request, task: TaskKind, parser: Parser, terms: Container[str]
     ) -> None:
-        self._served, self._request, self._languages = served, request, languages
-        self.format, self.terms = request.format, request.decoding.glossary
-        self.translates = task == pb.TASK_TRANSLATE and request.split != pb.SPLIT_PARTS
-        # Whether all that is not prose must survive, which it need not in a summary.
-        self.is_exact = self.translates or request.format > pb.FORMAT_TEXT
-        self.text = request.text if self.is_exact else MARK.sub(" ", request.text)
+        if request.split == "parts" and request.format != "text":
+            raise invalid_option(
+                "split is parts, which have no place for markup; set format to text"
+            )
+        self._request, self._parser, self._served = request, parser, parser.served
+        self.task, self.format, self.terms = task, request.format, terms
+        self.translates, self.is_exact = translates(request, task), is_exact(request, task)
+        self.text = text if self.is_exact else MARK.sub(" ", text)
+        self.segments: list[Segment] = []  # that have words
         self.sentences: list[Sentence] = []
         self.rewrites: list[Rewrite] = []
         self.finishes: list[Finish] = []
         self.findings: list[Finding] = []  # that belong to no sentence
-        self.places = 0  # its share of the queue: how many sentences may be in the engine at once
 
-    def read(self) -> Steps[None]:
-        """Also validates all of it."""
-        served, request = self._served, self._request
-        self._parse, splitter = source_parser(served, request), _Splitter(served, request, self)
-        found = yield from self._find_sentences()
+    def find_segments(self) -> Steps[None]:
+        """Parses the file. Each segment has a sentence at least, so too many are refused here."""
+        is_translation = self.task == "translate"
+        languages = Languages.of(self._parser, self._request) if is_translation else Languages()
+        file = Traced.of(MARK.sub(KEPT, self.text))
+        file = file[file.text.startswith("\ufeff") :]
+        self.format = format_of(self.format, file.text)
+        for item in READERS[self.format](file, languages):
+            yield
+            if isinstance(item, Rewrite):
+                self.rewrites.append(item)
+            elif isinstance(item, Finding):
+                self.findings.append(item)
+                _check_count(len(self.findings))
+            elif callable(item):
+                self.finishes.append(item)
+            elif item and has_words(item.prose.text):
+                self.segments.append(item)
+                _check_count(len(self.segments))
+
+    def find_sentences(self) -> Steps[None]:
+        """Also validates all of them."""
+        served, splitter = self._served, _Splitter(self._parser, self._request, self)
+        found = yield from self._sentence_spans()
         map_bytes, last, last_end = 0, None, 0
         for segment, piece in splitter.pieces(found):
             yield
@@ -87,32 +112,21 @@ class Document:
                 continue
             (start, end), bare, source = piece
             check_ids("the tokenized text", source.ids, served.limits.vocab_size)
-            parsed = self._parse(source)
-            if maps := parsed.task.maps:
-                map_bytes += maps.size(len(source.ids), [1] * parsed.task.decoding.results)
+            job = self._parser.generating(source)
+            if maps := job.task.maps:
+                map_bytes += maps.size(len(source.ids), [1] * job.task.decoding.results)
                 check_size(served, map_bytes, has_maps=True)
             seam = _seam(segment.prose, last_end, start) if last is segment else None
-            self.sentences.append(Sentence(bare, segment, parsed, seam))
+            self.sentences.append(Sentence(bare, segment, job, seam))
             _check_count(len(self.sentences))
             last, last_end = segment, end
         self.sentences.sort(key=lambda sentence: sentence.bare.marked.starts[0])
-        share = min(_MAX_PLACES, max(1, served.queue.capacity // _QUEUE_SHARE))
-        self.places = min(len(self.sentences), share)
 
     def reworded(self, sentence: Sentence, bare: Bare) -> Sentence:
         """The sentence, or a piece of it, as the model is to read it in another attempt."""
-        old, how, tokenizer = sentence.parsed.source, self._request.input, self._served.tokenizer
-        lost_instruction = old.start and not tokenizer.instruction_in(bare.prose.text)
-        source = tokenizer.encode_source(
-            bare.prose.text,
-            prefix=f"{old.text[: old.start]} " if lost_instruction else old.prefix,
-            source_language=how.source_language,
-            target_language=how.target_language,
-            limit=self._served.max_source_tokens,
-        )
+        job = self._parser.reworded(sentence.job, bare.prose.text)
         is_first = bare.marked.starts[0] == sentence.bare.marked.starts[0]
-        seam = sentence.seam if is_first else None
-        return Sentence(bare, sentence.segment, self._parse(source), seam)
+        return Sentence(bare, sentence.segment, job, sentence.seam if is_first else None)
 
     def pieces(self, sentence: Sentence, spans: list[Span]) -> list[Bare]:
         """Those of these stretches of a marked sentence that have something to translate."""
@@ -123,31 +137,21 @@ class Document:
         words = MARK.sub(" ", marked.replace(MNEMONIC, ""))
         return has_words(words) and (not self.is_exact or is_prose(words, self._served.tokenizer))
 
-    def _find_sentences(self) -> Steps[list[tuple[Segment, Span]]]:
+    def _sentence_spans(self) -> Steps[list[tuple[Segment, Span]]]:
         """Counts them before the slow part, which is tokenizing."""
-        tokenizer = self._served.tokenizer
-        language = self._request.input.source_language or tokenizer.default_source_language
-        file = Traced.of(MARK.sub(KEPT, self.text))
-        file = file[file.text.startswith("\ufeff") :]
-        self.format = format_of(self._request, file.text)
-        found: list[tuple[Segment, Span]] = []
-        for item in READERS[self.format](file, self._languages):
-            yield
-            if isinstance(item, Rewrite):
-                self.rewrites.append(item)
-            elif isinstance(item, Finding):
-                self.findings.append(item)
-                _check_count(len(self.findings))
-            elif callable(item):
-                self.finishes.append(item)
-            elif item and has_words(item.prose.text):
-                if self.is_exact:
-                    item = item._replace(prose=(yield from protect(item, tokenizer, self.terms)))
-                for run in _RUN.finditer(item.prose.text):
-                    for start, end in sentences(_masked(run[0]), language):
-                        found.append((item, (run.start() + start, run.start() + end)))
-                        _check_count(len(found))
-                        yield
+        tokenizer, found = self._served.tokenizer, list[tuple[Segment, Span]]()
+        language = self._parser.source_language or tokenizer.default_source_language
+        is_lacking = lacking_in(tokenizer)
+        segments, self.segments = self.segments, []
+        for segment in segments:
+            if self.is_exact:
+                prose = yield from protect(segment, is_lacking, self.terms)
+                segment = segment._replace(prose=prose)
+            for run in _RUN.finditer(segment.prose.text):
+                for start, end in sentences(_masked(run[0]), language):
+                    found.append((segment, (run.start() + start, run.start() + end)))
+                    _check_count(len(found))
+                    yield
         return found
 
 
@@ -166,15 +170,11 @@ def _seam(prose: Traced, end: int, start: int) -> int | None:
 
 
 class _Splitter:
-    def __init__(
-        self, served: ServedModel, request: pb.GenerateDocumentRequest, document: Document
-    ) -> None:
-        if request.split not in pb.Split.values():
-            raise invalid_option(f"split is {request.split}, which is not a value of Split")
-        self._tokenizer, self._how, self._document = served.tokenizer, request.input, document
+    def __init__(self, parser: Parser, request: Request, document: Document) -> None:
+        self._parser, self._prefix, self._document = parser, request.prefix, document
         self._tag = ""  # an instruction in the text, such as >>fr<<. It holds until the next.
-        self._groups, self._limit = request.split == pb.SPLIT_PARTS, served.max_source_tokens
-        frame = parse_text(served, "", request.input, served.max_source_tokens)
+        self._groups, self._limit = request.split == "parts", parser.served.max_source_tokens
+        frame = parser.tokenize("", request.prefix, truncate=request.truncate)
         if not self._groups:
             self._limit = min(self._limit, len(frame.ids) + _SENTENCE_TOKENS)
 
@@ -186,13 +186,13 @@ class _Splitter:
         """The sentence, or else its parts, each within the limit, with None before each."""
         yield None
         sentence = prose.text[start:end]
-        tag = "" if self._how.prefix else self._tokenizer.instruction_in(sentence)
+        tag = "" if self._prefix else self._parser.served.tokenizer.instruction_in(sentence)
         self._tag = f"{tag} " if tag else self._tag
         if not self._document.has_prose(sentence[len(tag) :]):
             self._document.findings += foreign_words(prose[start:end], self._document.text)
             return
         span = _with_partners(prose.text, start, end)
-        read = self._read(prose[slice(*span)], self._how.prefix or ("" if tag else self._tag))
+        read = self._read(prose[slice(*span)], self._prefix or ("" if tag else self._tag))
         if not read:
             for first, last in halves(_masked(sentence), 0, len(sentence)):
                 yield from self._fit(prose, start + first, start + last)
@@ -207,7 +207,7 @@ class _Splitter:
                 prose = piece[1].prose
                 spans.append(prose.locate(piece[2].start, len(prose)))
             yield whole, None
-        prefix = self._how.prefix or self._tag
+        prefix = self._prefix or self._tag
         for part in parts(spans, lambda span: self._read(whole.prose[slice(*span)], prefix)):
             yield whole, part and (part[0], *part[1])
 
@@ -219,13 +219,7 @@ class _Splitter:
             return None
         bare = Bare.of(marked, self._document.text)
         try:
-            return bare, self._tokenizer.encode_source(
-                bare.prose.text,
-                prefix=prefix,
-                source_language=self._how.source_language,
-                target_language=self._how.target_language,
-                limit=self._limit,
-            )
+            return bare, self._parser.tokenize(bare.prose.text, prefix, self._limit)
         except InputError as error:
             if error.reason == "SOURCE_TOO_LONG" and can_split:
                 return None

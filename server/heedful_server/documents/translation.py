@@ -1,12 +1,10 @@
 """Translates one sentence of a document, in one way after another until an output is safe."""
 
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.segmentation.sentences import halves
 from heedful_model.tokenizer.codec import Span
@@ -15,9 +13,11 @@ from heedful_server.documents.drafts import Draft, Miscopied, proved_draft, sour
 from heedful_server.documents.marks import BREAK, CUE, KEPT, MARK, MNEMONIC
 from heedful_server.documents.splitting import Document, Sentence
 from heedful_server.documents.traced import Traced
-from heedful_server.frontend.results import Reply
+from heedful_server.frontend.call import Call
+from heedful_server.frontend.results import Finding, Result
 from heedful_server.review import edits
-from heedful_server.review.evidence import Finding, quote
+from heedful_server.review.evidence import quote
+from heedful_server.review.reviewer import Reviewer
 
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _PIECE = re.compile(rf"[{MNEMONIC}\w](?:[{BREAK}{MNEMONIC}]|(?!{MARK.pattern}).)*", re.DOTALL)
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     """What is written for a sentence, or for a piece of one."""
 
     sentence: Sentence
-    result: pb.Result
+    result: Result
     drafts: list[Draft]  # one for each hypothesis
 
 
@@ -37,7 +37,6 @@ class Attempt(NamedTuple):
     """If it is `unsafe`, its output has the source for a draft."""
 
     output: Output
-    reply: Reply
     unsafe: Unsafe | None
 
     @property
@@ -48,20 +47,43 @@ class Attempt(NamedTuple):
 @dataclass(frozen=True)
 class Translator:
     document: Document
-    run: Callable[[Sentence], Awaitable[Attempt]]
-    discard: Callable[[Reply], None]
+    call: Call
+    reviewer: Reviewer
 
     async def translate(self, sentence: Sentence) -> list[Output]:
         """One output, unless the sentence had to go in pieces."""
-        best = await self.run(sentence)
+        best = await self._attempt(sentence)
         if best.unsafe or best.output.drafts[0].misses_stand_ins:
             best = await self._with_other_stand_ins(best)
         if not best.unsafe:
             return [best.output]
         if pieces := await self._in_pieces(sentence):
-            self.discard(best.reply)
+            self.call.release(best.output.result)
             return pieces
         return [kept(self.document, best.output, str(best.unsafe))]
+
+    async def _attempt(self, sentence: Sentence) -> Attempt:
+        result = await self.reviewer.run(sentence.job)
+        size = sentence.size * len(result.hypotheses)
+        return await self.call.compute(size, lambda: self._drafted(sentence, result))
+
+    def _drafted(self, sentence: Sentence, result: Result) -> Attempt:
+        """Drafts and proves each hypothesis. One that is unsafe gives way to the source."""
+        document, outputs, drafts, unsafe = self.document, [], list[Draft](), None
+        is_open = document.translates and sentence.bare.prose.text[-1].isalnum()
+        for output in result.hypotheses:
+            if is_open and (stop := _STOP.search(output.text)):  # A label was taken for a sentence.
+                output = edits.without(output, *stop.span())
+            try:
+                drafts.append(proved_draft(document, sentence, output))
+            except Unsafe as fault:
+                unsafe = unsafe if drafts else fault.with_traceback(None)
+                drafts.append(_unwritten(document, sentence))
+            # Kept for a whole document, links would take more memory than all else.
+            outputs.append(
+                output if self.call.request.align else output._replace(spans=(), links=())
+            )
+        return Attempt(Output(sentence, result._replace(hypotheses=outputs), drafts), unsafe)
 
     async def _with_other_stand_ins(self, first: Attempt) -> Attempt:
         """Whatever the model miscopied gets a stand-in too. Returns the better attempt."""
@@ -71,10 +93,10 @@ class Translator:
         if bare.prose.text == sentence.bare.prose.text:
             return first
         with suppress(InputError):  # The changed sentence passes a limit that the first kept.
-            other = await self.run(self.document.reworded(sentence, bare))
+            other = await self._attempt(self.document.reworded(sentence, bare))
             if not other.unsafe and (first.unsafe or other.warnings < first.warnings):
                 first, other = other, first
-            self.discard(other.reply)
+            self.call.release(other.output.result)
         return first
 
     async def _in_pieces(self, sentence: Sentence) -> list[Output]:
@@ -83,46 +105,29 @@ class Translator:
         pieces = self.document.pieces(sentence, _cuts(sentence.bare.marked.text))
         with suppress(InputError):
             for piece in pieces if len(pieces) <= _MOST_PIECES else ():
-                attempts.append(await self.run(self.document.reworded(sentence, piece)))
+                attempts.append(await self._attempt(self.document.reworded(sentence, piece)))
                 if attempts[-1].unsafe:
                     break
         if len(attempts) < len(pieces) or not attempts or attempts[-1].unsafe:
             for attempt in attempts:
-                self.discard(attempt.reply)
+                self.call.release(attempt.output.result)
             return []
         place = sentence.bare.marked.span
         message = f"{quote(self.document.text[slice(*place)])} had to be translated in pieces"
         draft, *others = (first := attempts[0].output).drafts
-        findings = (Finding(pb.WARNING_KIND_MARKUP, message, place), *draft.findings)
+        findings = (Finding("markup", message, place), *draft.findings)
         first = first._replace(drafts=[draft._replace(findings=findings), *others])
         return [first, *(attempt.output for attempt in attempts[1:])]
-
-
-def attempt_of(document: Document, sentence: Sentence, result: pb.Result, reply: Reply) -> Attempt:
-    """Drafts and proves each hypothesis. One that is unsafe gives way to the source."""
-    drafts, unsafe = list[Draft](), None
-    is_open = document.translates and sentence.bare.prose.text[-1].isalnum()
-    for output in result.hypotheses:
-        if is_open and (stop := _STOP.search(output.text)):  # A label was taken for a sentence.
-            edits.remove(output, *stop.span())
-        try:
-            drafts.append(proved_draft(document, sentence, output))
-        except Unsafe as fault:
-            unsafe = unsafe if drafts else fault.with_traceback(None)
-            drafts.append(_unwritten(document, sentence))
-    return Attempt(Output(sentence, result, drafts), reply, unsafe)
 
 
 def kept(document: Document, output: Output, reason: str) -> Output:
     """The source in the output's place. The tokens stay, but nothing else speaks of them."""
     sentence, result, drafts = output
-    for field in ("warnings", "repair", "citations"):
-        result.ClearField(field)
-    if result.HasField("risk"):
-        result.risk = 1
+    risk = None if result.risk is None else 1
+    result = result._replace(warnings=(), repair=None, citations=(), risk=risk)
     place = sentence.bare.marked.span
     message = f"{quote(document.text[slice(*place)])} was kept, since its translation {reason}"
-    finding = Finding(pb.WARNING_KIND_KEPT, message, place)
+    finding = Finding("kept", message, place)
     draft = _unwritten(document, sentence)._replace(findings=(finding,))
     return Output(sentence, result, [draft, *drafts[1:]])
 

@@ -1,11 +1,11 @@
 """Puts the outputs into the file, and moves each result's spans into the two whole texts."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.segmentation.scripts import space_between
 from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.drafts import Draft
@@ -17,10 +17,9 @@ from heedful_server.documents.splitting import Document
 from heedful_server.documents.steps import Steps, at_once
 from heedful_server.documents.traced import Traced
 from heedful_server.documents.translation import Output, kept
+from heedful_server.frontend.results import Result, Sentence, Translation
 from heedful_server.review import edits
-from heedful_server.review.evidence import add_warnings, quote
-
-Count = Callable[[Iterable[pb.Warning], str], None]  # for the metrics: warnings, and a repair
+from heedful_server.review.evidence import quote
 
 
 @dataclass
@@ -42,27 +41,23 @@ class _Text:
         return "".join(self.parts)
 
 
-def write_document(
-    document: Document, outputs: list[Output], response: pb.GenerateDocumentResponse, count: Count
-) -> Steps[None]:
+def write_document(document: Document, outputs: list[Output]) -> Steps[Translation]:
+    """It takes the outputs for its own, so that no result is held twice."""
     outputs.sort(key=lambda output: output.sentence.bare.marked.starts[0])
     yield from _keep_what_breaks_together(document, outputs)
     whole = yield from _Writer(document, outputs).write()
-    response.text, response.format = str(whole), document.format
     offsets = dict(reversed(whole.offsets))  # One that is written twice has its first place.
-    for number, (sentence, result, _) in enumerate(outputs):
-        message, at = response.sentences.add(), offsets[number]
-        message.source.start, message.source.end = sentence.bare.marked.span
-        message.target.start, message.target.end = at, at + len(result.hypotheses[0].text)
-        edits.move_target(result, edits.shifted(at))
-        message.result.CopyFrom(result)
-        response.warnings.extend(result.warnings)
-        count(result.warnings, result.repair.method)
-        outputs[number] = Output(sentence, message.result, [])  # Its maps are not held twice.
+    sentences: list[Sentence] = []
+    while outputs:
+        (sentence, result, _), at = outputs.pop(), offsets[len(outputs)]
+        result = edits.with_outputs_moved(result, [edits.shifted(at)] * len(result.hypotheses))
+        sentences.append(
+            Sentence(sentence.bare.marked.span, (at, at + len(result.best.text)), result)
+        )
         yield
-    own = len(response.warnings)
-    add_warnings(response.warnings, document.findings)
-    count(response.warnings[own:], "")
+    sentences.reverse()
+    warnings = [x for sentence in sentences for x in sentence.result.warnings] + document.findings
+    return Translation(str(whole), sentences, warnings, document.task, document.format)
 
 
 def _keep_what_breaks_together(document: Document, outputs: list[Output]) -> Steps[None]:
@@ -90,14 +85,15 @@ class _Writer:
         self._warned: list[int] = []  # where each source begins that has a warning
 
     def write(self) -> Steps[_Text]:
-        """Also makes each hypothesis's text the one that stands in the file."""
+        """Also gives each output a result whose texts are those that stand in the file."""
         for rewrite in [*self._document.rewrites, *self._needs()]:
             self._texts[rewrite.place] = yield from self._joined(rewrite.pieces)
         spans = [output.sentence.bare.marked.span for output in self._outputs]
         self._places = sorted([*self._texts, *spans], key=lambda x: (x[0], x[0] < x[1], -x[1]))
         # One that lies in another's mark is shorter, and so is ready first.
         for number in sorted(range(len(spans)), key=lambda i: spans[i][1] - spans[i][0]):
-            self._texts[spans[number]] = text = yield from self._result(self._outputs[number])
+            text, result = yield from self._result(output := self._outputs[number])
+            self._texts[spans[number]], self._outputs[number] = text, output._replace(result=result)
             text.offsets.append((number, 0))
         warned = [x for x, y in zip(spans, self._outputs, strict=True) if y.result.warnings]
         warned += [finding.source for finding in self._document.findings if finding.source]
@@ -118,9 +114,7 @@ class _Writer:
         for two in pairwise(self._outputs):
             if (at := two[1].sentence.seam) and not all(x.drafts[0].is_source for x in two):
                 texts = (
-                    x.sentence.bare.prose.text
-                    if x.drafts[0].is_source
-                    else x.result.hypotheses[0].text
+                    x.sentence.bare.prose.text if x.drafts[0].is_source else x.result.best.text
                     for x in two
                 )
                 yield Rewrite((at, at), [space_between(*texts)])
@@ -159,34 +153,35 @@ class _Writer:
             index += 1
         yield self._file[at:end]
 
-    def _result(self, output: Output) -> Steps[_Text]:
+    def _result(self, output: Output) -> Steps[tuple[_Text, Result]]:
         (bare, *_), result, drafts = output
-        if self._document.translates:  # The proof has compared the figures themselves.
-            for index in reversed(range(len(result.warnings))):
-                if result.warnings[index].kind == pb.WARNING_KIND_NUMBER:
-                    del result.warnings[index]
-        texts: list[_Text] = []
-        for hypothesis, draft in zip(result.hypotheses, drafts, strict=True):
+        texts, moves = list[_Text](), list[edits.Move]()
+        for draft in drafts:
             text, move = yield from self._spelled(draft)
-            if texts:
-                edits.move_output(hypothesis, move)
-            else:
-                edits.move_best(result, move)
             texts.append(text)
-            hypothesis.text = str(text)
-        edits.move_source(result, bare.prose.locate)
+            moves.append(move)
+        result = edits.with_source_moved(edits.with_outputs_moved(result, moves), bare.prose.locate)
+        # In a translation, the proof has compared the figures themselves.
+        warnings = [
+            x for x in result.warnings if not (self._document.translates and x.kind == "number")
+        ]
+        repair = result.repair
         if bare.stand_ins:
-            for warning in result.warnings:
-                warning.message = bare.spelled_out(
-                    warning.message, self._file, lambda x: quote(x)[1:-1]
-                )
-            if result.HasField("repair"):
-                result.repair.first_text = bare.spelled_out(result.repair.first_text, self._file)
+            spelled = partial(bare.spelled_out, file=self._file)
+            warnings = [
+                x._replace(message=spelled(x.message, show=lambda y: quote(y)[1:-1]))
+                for x in warnings
+            ]
+            repair = repair and repair._replace(first_text=spelled(repair.first_text))
         foreign = list(foreign_words(bare.marked, self._file))
-        for start, end in (finding.source for finding in foreign if finding.source):
-            result.unknown_spans.add(start=start, end=end)
-        add_warnings(result.warnings, [*drafts[0].findings, *foreign])
-        return texts[0]
+        return texts[0], result._replace(
+            hypotheses=[
+                x._replace(text=str(y)) for x, y in zip(result.hypotheses, texts, strict=True)
+            ],
+            unknown_spans=[*result.unknown_spans, *(x.source for x in foreign if x.source)],
+            warnings=[*warnings, *drafts[0].findings, *foreign],
+            repair=repair,
+        )
 
     def _spelled(self, draft: Draft) -> Steps[tuple[_Text, edits.Move]]:
         """Replaces each mark with its part of the file. The move is from the model's output."""

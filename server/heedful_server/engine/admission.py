@@ -1,109 +1,222 @@
-"""Which requests are refused: those that cannot finish in time, and those with no place."""
+"""Admits or refuses each call to one model, and then keeps its requests within every limit.
 
-import math
-from collections.abc import Sequence
+It runs on the main process's event loop, between all front ends and the engine's thread. So its
+counts are the only ones, and it answers even while the engine is in a long step.
+"""
 
-from heedful_server.engine.costs import CostModel
-from heedful_server.engine.flows import Level
-from heedful_server.engine.request import Request
+import time
+from collections.abc import Callable
+
+from heedful_server.config import MIB
+from heedful_server.engine.ledger import AdmittedCall, Ledger
+from heedful_server.engine.request import Enqueue
+from heedful_server.engine.runner import ModelRunner
 from heedful_server.errors import Overloaded
+from heedful_server.fair_queue import FairQueue
+from heedful_server.messages import (
+    PRIORITY_RATIO,
+    Admit,
+    Decision,
+    Ending,
+    Forget,
+    Leave,
+    Origin,
+    Shape,
+    StepReport,
+    Submit,
+    ToAdmission,
+    ToFrontEnd,
+)
 
-# Of its time, what a newcomer may be expected to need: when none are being refused, and when a
-# quarter are. Then those that come later will slow it down.
-_CALM_SHARE, _CROWDED_SHARE, _CROWDED = 1.0, 0.7, 0.25
-_REFUSAL_MEMORY = 0.97  # the weight of the past in the share of requests that are refused
-_LUCK = 0.7  # A request is hopeless if it would be late even with this share of its expected steps.
-_MARGIN = 1.3  # replaces _LUCK for a request that has not started, while many are being refused
-_STEP_MEMORY = 0.8  # the weight of the past in the average time of a step
-_RETRY_SECONDS = 0.05, 5  # the least and the most that a caller is told to wait
-_CONGESTED_SECONDS = 1  # after a refusal
+# One call may have this many places, and no more than this part of the queue. That is enough to
+# fill a step, and it keeps the caller's next call from waiting behind all of a long one.
+_PLACES_A_CALL, _QUEUE_SHARE = 32, 1 / 4
 
 
 class Admission:
-    def __init__(self, levels: Sequence[Level], costs: CostModel, capacity: int) -> None:
-        self._levels, self._costs, self._capacity = levels, costs, capacity
-        self._step_seconds = [0.0] * len(levels)  # by priority; 0 while nothing of it runs
-        self.congested_until, self._refused = -math.inf, 0.0
+    def __init__(
+        self,
+        runner: ModelRunner,
+        max_places: int,
+        max_bytes: int,
+        to_engine: Callable[[Enqueue | Forget], None],
+        to_front_end: Callable[[int, ToFrontEnd], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.ledger = Ledger()
+        self._model, self._costs = runner.key, runner.costs
+        self._deadlines, self._clock = runner.scheduler.deadlines, clock
+        self._max_places, self._max_bytes = max_places, max_bytes
+        self._places_a_call = max(1, min(_PLACES_A_CALL, int(max_places * _QUEUE_SHARE)))
+        self._to_engine, self._to_front_end = to_engine, to_front_end
+        self._owners: dict[int, AdmittedCall] = {}  # by a request's id
+        self._holding: dict[AdmittedCall, None] = {}  # the calls whose requests need more places
+        self._free_places = FairQueue[AdmittedCall]()
 
-    def observe_step(self, seconds: float) -> None:
-        for level in self._levels:
-            mean = _STEP_MEMORY * self._step_seconds[level.priority] + (1 - _STEP_MEMORY) * seconds
-            self._step_seconds[level.priority] = mean if level.running else 0
+    def receive(self, message: ToAdmission) -> None:
+        if isinstance(message, Admit):
+            if (refusal := self._admit(message)) or not message.shapes:
+                self._decide(message.origin, refusal)
+        elif isinstance(message, Forget):
+            if message.id in self._owners:
+                self._forget(message.id)
+        elif call := self.ledger.calls.get(message.call):
+            if isinstance(message, Submit):
+                self._hold(call, message)
+            else:
+                self._close(call)
 
-    def check(self, request: Request, now: float) -> Request | None:
-        """Raises Overloaded. Or else returns the request that must give up its place, if any."""
-        if not request.refusable:
-            return None
-        caller, limit = request.origin.caller, request.origin.limit
-        if limit and sum(len(level.flows.get(caller, ())) for level in self._levels) >= limit:
-            raise Overloaded("KEY_LIMIT", f"this key has its limit of {limit} requests in progress")
-        self._check_deadline(request, now)
-        if sum(level.queued for level in self._levels) < self._capacity:
-            return None
-        if displaced := self._displaced_by(request):
-            return displaced
-        raise self.queue_full()
+    def report(self, report: StepReport) -> None:
+        """Counts what a step has changed, and passes its news on to the front ends."""
+        for number in report.started:
+            # One that has lost its place meanwhile will be cancelled, and must start again.
+            if (call := self._owners.get(number)) and number in call.waiting:
+                work = self._take_out(call, number)
+                call.running.add(number)
+                call.has_begun = True
+                self.ledger.count(call, running=1, work=-work)
+        for news in report.news:
+            if call := self._owners.get(news.id):
+                self._to_front_end(call.origin.front_end, news)
+                if isinstance(news, Ending):
+                    self._take_out(call, news.id)
+                    if not call.has_maps[news.id]:
+                        del call.has_maps[news.id], self._owners[news.id]
 
-    def queue_full(self) -> Overloaded:
-        return Overloaded("QUEUE_FULL", f"{self._capacity} requests are waiting")
+    def drop(self, front_end: int) -> None:
+        """Ends the calls of a front end that has died."""
+        for call in [x for x in self.ledger.calls.values() if x.origin.front_end == front_end]:
+            self.receive(Leave(self._model, call.origin.call))
 
-    def is_hopeless(self, request: Request, length: int, now: float) -> bool:
-        """Whether a request that has come to `length` tokens is too late to be worth its work.
-
-        Under overload, one that has not started needs time to spare: others wait that have more.
-        """
-        if not request.refusable:
-            return False
-        share = self._by_crowding(_LUCK, _MARGIN) if request.started_at is None else _LUCK
-        steps = share * request.cost.steps - (length - len(request.task.decoding.prompt))
-        return now + steps * self._step_seconds[request.origin.priority] > request.origin.deadline
-
-    def too_slow(self, now: float, excess: float = 0) -> Overloaded:
-        self._refused += 1 - _REFUSAL_MEMORY
-        self.congested_until = now + _CONGESTED_SECONDS
-        least, most = _RETRY_SECONDS
-        state = "this request could not finish before its deadline"
-        return Overloaded("QUEUE_TOO_SLOW", state, retry_after=min(max(excess, least), most))
-
-    def _by_crowding(self, calm: float, crowded: float) -> float:
-        return calm + min(1, self._refused / _CROWDED) * (crowded - calm)
-
-    def _check_deadline(self, request: Request, now: float) -> None:
-        costs, cost, priority = self._costs, request.cost, request.origin.priority
-        *higher, level = self._levels[: priority + 1]
-        self._refused *= _REFUSAL_MEMORY
-        if not (level.flows or any(above.flows for above in higher)):
-            return  # Nothing is in its way, so waiting would not help.
-        allowed = self._by_crowding(_CALM_SHARE, _CROWDED_SHARE) * (request.origin.deadline - now)
-        load = sum(above.load for above in higher) + level.load
-        step = max(self._step_seconds[priority], costs.seconds(costs.fixed + load))
-        # A server with room to spare loses nothing by hoping for a short output.
-        decoding = self._by_crowding(_LUCK, 1) * cost.steps * step
-        ahead = sum(above.work for above in higher)
-        own = level.flows[caller].work if (caller := request.origin.caller) in level.flows else 0
-        own += cost.total
-        if decoding + costs.seconds(ahead + own * (1 + len(level.flows))) <= allowed:
+    def fill_queue(self) -> None:
+        """Gives the free places to held requests. Call it after any messages or reports."""
+        if not self._holding or self.ledger.places >= self._max_places:
             return
-        # Before its turn, each other flow with a backlog starts as much work as its own does. In
-        # an overload, they will have sent more by then.
-        backlogs = (
-            flow.work for name, flow in level.flows.items() if flow.waiting and name != caller
-        )
-        is_congested = now < self.congested_until
-        ahead += own + sum(own if is_congested else min(work, own) for work in backlogs)
-        if (expected := decoding + costs.seconds(ahead)) > allowed:
-            raise self.too_slow(now, expected - allowed)
+        wanting = dict(self._holding)
+        for call in self._free_places.turns(wanting):
+            if self._has_room_for(call):
+                self._enqueue(call)
+                self._free_places.charge(call, call.origin.priority.price)
+            else:
+                del wanting[call]
 
-    def _displaced_by(self, request: Request) -> Request | None:
-        """The newest of the longest queue, if that has a lower priority or is longer than its."""
-        own = self._levels[request.origin.priority]
-        mine = own.flows[caller].queued if (caller := request.origin.caller) in own.flows else 0
-        for level in reversed(self._levels[own.priority :]):
-            flow = max(level.flows.values(), key=lambda flow: flow.queued, default=None)
-            # A lower priority keeps one place, so that it is never shut out for good.
-            if flow and (flow.queued > mine + 1 if level is own else level.queued > 1):
-                for line in (flow.waiting, flow.blocked):
-                    for other in reversed(line):
-                        if other.refusable and other.started_at is None:
-                            return other
+    def _admit(self, message: Admit) -> Overloaded | None:
+        ledger, origin = self.ledger, message.origin
+        call, displaced = ledger.calls.get(origin.call), None
+        if not call:
+            self.fill_queue()  # Calls that were admitted before have the first claim.
+            if ledger.is_at_its_limit(origin):
+                state = f"this key has its limit of {origin.limit} requests in progress"
+                return Overloaded("KEY_LIMIT", state)
+            # Its own size does not count, or small calls would keep a large one out for ever. And
+            # a caller may always use the bytes that go with one place.
+            own_bytes = ledger.bytes_of[origin.caller] + message.size
+            if ledger.bytes >= self._max_bytes and own_bytes > self._max_bytes / self._max_places:
+                return Overloaded("QUEUE_BYTES_FULL", f"{ledger.bytes / MIB:.1f} MiB are waiting")
+            is_full = ledger.places >= self._max_places
+            if is_full and not (displaced := next(ledger.giving_way_to(origin), None)):
+                return self._queue_full()
+
+        work, steps, requests = 0.0, 0.0, sum(message.shapes.values())
+        for shape, count in message.shapes.items():
+            cost = self._costs.of(shape)
+            work, steps = work + count * cost.total, max(steps, cost.steps)
+        if call:
+            ledger.count(call, work=-call.work)
+        if requests and (refusal := self._too_slow(origin, requests, work, steps)):
+            return refusal
+
+        if displaced:
+            self._displace(displaced)
+        if not call:
+            ledger.open(call := AdmittedCall(origin, message.size))
+        call.requests = requests
+        ledger.count(call, work=work)
         return None
+
+    def _too_slow(
+        self, origin: Origin, requests: int, work: float, steps: float
+    ) -> Overloaded | None:
+        """Adds up the work that others will get before this call is done, and asks the deadline."""
+        ledger, flow = self.ledger, self.ledger.flow_of(origin)
+        *higher, level = ledger.levels[: origin.priority + 1]
+        others = sum(x.running + x.places for x in (*higher, level)) - (origin.call in ledger.calls)
+        if requests == 1 and not others:
+            return None  # Trying it delays nobody, and keeps the estimate of time up to date.
+        # It waits behind its flow's queue, and then takes turns with the flow's other calls.
+        ahead = min(flow.work, flow.queued_work + work * len(flow.calls))
+        own = ahead + work
+        ahead += min(level.work - flow.work, own * len(ledger.queued_flows[origin.priority]))
+        ahead += min(sum(above.work for above in higher), own * PRIORITY_RATIO)
+        return self._deadlines.refusal(origin, self._clock(), work, steps, ahead)
+
+    def _displace(self, call: AdmittedCall) -> None:
+        """Takes a place from a call. It is refused only if that loses no work and was its last."""
+        if not (call.waiting and (call.has_begun or call.places > 1)):
+            self._decide(call.origin, self._queue_full())
+            return
+        enqueue = call.waiting[number := next(reversed(call.waiting))]
+        self._take_out(call, number)
+        self._to_engine(Forget(self._model, number))
+        call.held.appendleft(enqueue)
+        self._holding[call] = None
+
+    def _decide(self, origin: Origin, refusal: Overloaded | None) -> None:
+        if refusal and (call := self.ledger.calls.get(origin.call)):
+            self._close(call)
+        self._to_front_end(origin.front_end, Decision(origin.call, refusal))
+
+    def _hold(self, call: AdmittedCall, submit: Submit) -> None:
+        is_first, cost = call.is_being_read, self._costs.of(Shape.of(submit.task))
+        call.held.append(Enqueue(submit, call.origin, cost, is_first and call.requests == 1))
+        call.has_maps[submit.id] = bool(submit.task.maps or submit.task.align)
+        self._owners[submit.id], self._holding[call] = call, None
+        if is_first:  # It takes the place that the call has had.
+            call.is_being_read = False
+            self.ledger.count(call, places=-1)
+            self._enqueue(call)
+
+    def _has_room_for(self, call: AdmittedCall) -> bool:
+        if not call.held or call.places >= self._places_a_call:
+            return False
+        return self.ledger.places < self._max_places and not self.ledger.is_at_its_limit(
+            call.origin
+        )
+
+    def _enqueue(self, call: AdmittedCall) -> None:
+        enqueue = call.held.popleft()
+        if not call.held:
+            del self._holding[call]
+        call.waiting[enqueue.submit.id] = enqueue
+        self.ledger.count(call, places=1, queued_work=enqueue.cost.total)
+        self._to_engine(enqueue)
+
+    def _take_out(self, call: AdmittedCall, number: int) -> float:
+        """Stops counting a request, wherever it is. If that was the queue, returns its cost."""
+        if number in call.running:
+            call.running.remove(number)
+            self.ledger.count(call, running=-1)
+        elif enqueue := call.waiting.pop(number, None):
+            self.ledger.count(call, places=-1, queued_work=-enqueue.cost.total)
+            return enqueue.cost.total
+        elif enqueue := next((x for x in call.held if x.submit.id == number), None):
+            call.held.remove(enqueue)
+            if not call.held:
+                del self._holding[call]
+        return 0
+
+    def _forget(self, number: int) -> None:
+        call = self._owners.pop(number)
+        del call.has_maps[number]
+        self._take_out(call, number)
+        self._to_engine(Forget(self._model, number))
+
+    def _close(self, call: AdmittedCall) -> None:
+        call.held.clear()
+        self._holding.pop(call, None)
+        for number in list(call.has_maps):
+            self._forget(number)
+        self.ledger.close(call)
+
+    def _queue_full(self) -> Overloaded:
+        return Overloaded("QUEUE_FULL", f"{self._max_places} requests are waiting")

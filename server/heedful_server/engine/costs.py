@@ -1,6 +1,6 @@
-"""What requests and steps cost. The unit is one row of a decoder pass, without its attention.
+"""The one estimate of time. Its unit is one row of a decoder pass, without its attention.
 
-Sizes give the costs in that unit, and measured steps give the unit in seconds.
+Sizes give the cost of a request in that unit, and measured steps give the unit in seconds.
 """
 
 import math
@@ -9,12 +9,15 @@ from typing import NamedTuple
 from heedful_model.backends.base import Passes, attention_parts
 from heedful_model.checkpoint.architecture import Architecture, Stack
 from heedful_model.decoding.task import Task
+from heedful_server.messages import Shape
 
-# In multiply-adds of a weight matrix. Attention's are in floats, and the decoder's wait for memory.
+# What a multiply-add of attention costs, in those of a weight matrix. Attention is in floats, and
+# the decoder's waits for memory.
 _DECODER_ATTENTION, _ENCODER_ATTENTION = 25, 4
-_HOST_STEP = 15e6  # the Python of one step, which matters only to a tiny model
-_SPEED_MEMORY, _LENGTH_MEMORY = 0.9, 0.95  # the weight of the past in the two running averages
-_LONGEST_GUESS = 128  # tokens, until an output has been seen
+_HOST_STEP = 15e6  # multiply-adds that take as long as the Python of one step
+_PAST_WEIGHT = 0.95  # in the running averages of speed and of output length
+_LONGEST_GUESS = 128  # tokens of an output, until one has been seen
+_STEP_SIZE = 12  # the work that fills a step, in multiples of its fixed cost
 
 
 class Cost(NamedTuple):
@@ -43,27 +46,25 @@ class CostModel:
         self._key = _DECODER_ATTENTION * attention(decoder) / row
         self._pair = _ENCODER_ATTENTION * attention(encoder) / row
         self.fixed = backend.pass_rows + _HOST_STEP / row  # of a step, however few rows it has
+        self.full_step = _STEP_SIZE * self.fixed
         self._encoder_layers, self._part_rows = encoder.layers, backend.part_rows
-        self._seconds = self._units = 0.0
+        self._seconds = self._units = self.unit_seconds = 0.0
         self._ratios: dict[int, float] = {}  # of output to source, for sources of like length
 
-    def of(self, task: Task) -> Cost:
-        source, decoding, rules = len(task.source), task.decoding, task.decoding.rules
-        prompt, ratio = len(decoding.prompt), self._ratios.get(_size_class(source))
+    def of(self, shape: Shape) -> Cost:
+        source, prompt, min_length, max_length, rows = shape
+        ratio = self._ratios.get(_size_class(source))
         guess = ratio * source if ratio else min(source, _LONGEST_GUESS)
-        steps = min(max(guess, rules.min_length - prompt, 1), rules.max_length - prompt)
+        steps = min(max(guess, min_length - prompt, 1), max_length - prompt)
         row = 1 + self._key * (source + prompt + steps / 2)
-        encode, step = source * (self._token + source * self._pair), row * decoding.width
+        encode, step = source * (self._token + source * self._pair), row * rows
         pauses = self._encoder_layers * (attention_parts(source, self._part_rows) + 1)
         return Cost(encode, pauses, row, step, steps, encode + (prompt - 1) * row + steps * step)
 
-    def seconds(self, units: float) -> float:
-        """0 until a step has been measured."""
-        return units * self._seconds / self._units if self._units else 0
-
     def observe_step(self, units: float, seconds: float) -> None:
-        self._units = _SPEED_MEMORY * self._units + units
-        self._seconds = _SPEED_MEMORY * self._seconds + seconds
+        self._units = _PAST_WEIGHT * self._units + units
+        self._seconds = _PAST_WEIGHT * self._seconds + seconds
+        self.unit_seconds = self._seconds / self._units if self._units else 0
 
     def observe_output(self, task: Task, tokens: int) -> None:
         """Learns how long outputs are, from one that its options did not cut short or stretch."""
@@ -72,7 +73,7 @@ class CostModel:
             return
         size = _size_class(source)
         before = self._ratios.get(size, min(1, _LONGEST_GUESS / source))
-        self._ratios[size] = _LENGTH_MEMORY * before + (1 - _LENGTH_MEMORY) * tokens / source
+        self._ratios[size] = _PAST_WEIGHT * before + (1 - _PAST_WEIGHT) * tokens / source
 
 
 def _size_class(source: int) -> int:

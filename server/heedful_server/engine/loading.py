@@ -11,17 +11,24 @@ from itertools import count
 
 import torch
 
+from heedful_model.alignment.calibration import Calibration, read_calibration, usual_calibration
 from heedful_model.backends.selection import Selection, select_backend
+from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.families import family_of
+from heedful_model.checkpoint.files import pack_tokenizer_files
 from heedful_model.checkpoint.hub import locate
 from heedful_model.checkpoint.settings import Settings
+from heedful_model.decoding.resolve import Decoding
+from heedful_model.decoding.rules import Rules
+from heedful_model.decoding.task import Task
 from heedful_model.errors import LoadError
 from heedful_model.model import load_model
 from heedful_server import memory
-from heedful_server.config import MIB, Config, ModelSource
+from heedful_server.config import MIB, TICK_SECONDS, Config, ModelSource
 from heedful_server.engine.map_budget import MapBudget
+from heedful_server.engine.request import Enqueue
 from heedful_server.engine.runner import ModelRunner
-from heedful_server.messages import ModelInfo
+from heedful_server.messages import ModelInfo, Origin, Shape, Submit
 from heedful_server.monitoring.metrics import EngineMetrics, Metrics
 
 log = logging.getLogger(__name__)
@@ -67,7 +74,7 @@ class Loader:
             if time.monotonic() > deadline:
                 log.warning("an old model is still in memory after %d s", _FREEING_SECONDS)
                 break
-            time.sleep(0.05)
+            time.sleep(TICK_SECONDS)
             gc.collect()
         torch.cuda.empty_cache()
         memory.give_back_memory()
@@ -81,13 +88,19 @@ class Loader:
     def _unchanged(
         self, which: ModelSource, serving: Sequence[ModelInfo], models: int
     ) -> ModelInfo | None:
-        """Or else makes sure that it will fit. One with too large a cache has changed too."""
+        """The served model, if it can stay. Raises LoadError if a new one will not fit in memory.
+
+        A model cannot stay if its cache is too large for the new number of models.
+        """
         with _loading(which):
             checkpoint = locate(which.source)
             for info in serving:
                 is_same = (info.name, info.source, info.revision) == (*which, checkpoint.revision)
                 if is_same and self._shares[info.key] >= models:
-                    return info
+                    calibration = _calibration(
+                        which, info.architecture, info.revision, self._config
+                    )
+                    return info._replace(calibration=calibration)
             settings = Settings.read(checkpoint.base / "config.json")
             architecture = family_of(settings).architecture(settings)
             needed = memory.bytes_to_load(architecture, serving[0].device, serving[0].precision)
@@ -108,13 +121,15 @@ def load_runner(
     shares = len(config.model) * (2 if config.models_file and not cache_bytes else 1)
     with _loading(which):
         model = load_model(which.source, selection, cache_bytes, shares)
-    backend, folder, revision = model.backend, model.checkpoint.folder, model.checkpoint.revision
+        files = pack_tokenizer_files(model.checkpoint.folder)
+    backend, architecture, revision = model.backend, model.architecture, model.checkpoint.revision
+    calibration = _calibration(which, architecture, revision, config)
     _require_fast(config, backend.fallback)
     if backend.fallback:
         log.warning("serving on torch, which is slower: %s", backend.fallback)
     elif config.require_fast_backend and backend.name == "torch":
         raise LoadError(
-            f"--require-fast-backend needs int8 on a CPU, but --precision is {config.precision}"
+            f"--require-fast-backend is set, but a CPU runs {config.precision} on torch"
         )
     how = backend.name, backend.device, backend.precision, backend.isa
     log.info(
@@ -122,9 +137,38 @@ def load_runner(
     )
 
     key = f"{which.name} #{next(_VERSIONS)}"
-    about = folder, revision, model.architecture, model.defaults, *how, backend.slots
-    runner = ModelRunner(key, model, maps, config.max_queue, EngineMetrics(metrics, which.name))
-    return runner, ModelInfo(key, which.name, which.source, *about)
+    about = revision, architecture, model.defaults, files, calibration
+    runner = ModelRunner(key, model, maps, EngineMetrics(metrics, which.name))
+    _measure_speed(runner)
+    return runner, ModelInfo(
+        key, which.name, which.source, *about, *how, backend.slots, backend.max_rows
+    )
+
+
+def _measure_speed(runner: ModelRunner) -> None:
+    """Runs a short request, so that even the first call's deadline can be judged."""
+    model, costs = runner.model, runner.costs
+    trial = ModelRunner("", model, MapBudget(1), EngineMetrics(Metrics(), ""))
+    task = Task([model.defaults.start] * 8, Decoding((model.defaults.start,), Rules(max_length=8)))
+    cost, seconds = costs.of(Shape.of(task)), []
+    trial.add(Enqueue(Submit("", 0, 0, task, 0), Origin(0, 0, ""), cost, is_whole_call=False))
+    while trial.busy:
+        began = time.monotonic()
+        trial.step()
+        seconds.append(time.monotonic() - began)
+    costs.observe_step(costs.fixed + cost.step, min(seconds))
+
+
+def _calibration(
+    which: ModelSource, architecture: Architecture, revision: str, config: Config
+) -> Calibration:
+    for name, path in config.alignment:
+        if which.name == (name or config.model[0].name):
+            try:
+                return read_calibration(path, architecture)
+            except LoadError as error:
+                raise LoadError(f"cannot use --alignment for {which.name}: {error}") from error
+    return usual_calibration(architecture, which.source.partition("@")[0], revision)
 
 
 @contextmanager

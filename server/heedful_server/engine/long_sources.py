@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from heedful_server.engine.request import Request
+from heedful_server.fair_queue import FairQueue
 
-# A source that is encoded within so many steps gets their room for nothing, which fills the batch.
-# A longer one takes turns with other work, for equal times.
+# A source that can be encoded within this many steps gets a slice in each, so that articles fill
+# the batch. A longer one takes turns with the decoder, for equal times.
 _FREE_STEPS = 12
 
 
@@ -16,30 +17,33 @@ class Slice(NamedTuple):
 
 
 class LongSources:
-    """Those of one priority. The cheapest goes first, with age and a caller's others counted in."""
+    """Those of one priority. Callers take turns, and each one's cheapest source goes first."""
 
     def __init__(self) -> None:
-        self.turns: dict[Request, float] = {}
-        self._clock = 0.0  # the cost of all slices so far
-        self._debt = 0.0  # the work that others may do before the next slice
+        self.requests: dict[Request, float] = {}  # with their cost, which age makes up for
+        self._callers = FairQueue[str]()
+        self._sliced = 0.0  # the cost of all slices so far
+        self._debt = 0.0  # the work that the decoder may do before the next slice
 
     def add(self, request: Request) -> None:
-        others = sum(other.origin.caller == request.origin.caller for other in self.turns)
-        self.turns[request] = self._clock + (1 + others) * request.cost.encode
+        self.requests[request] = self._sliced + request.cost.encode
 
     def remove(self, request: Request) -> None:
-        self.turns.pop(request, None)
+        self.requests.pop(request, None)
         request.encoding = None
 
     def next_slice(self, room: float, *, is_alone: bool) -> Slice | None:
-        """None while other work, if there is any, is still making up for the last slice."""
-        if not self.turns or (self._debt > 0 and not is_alone):
+        """None while the decoder, if it has any work, is still making up for the last slice."""
+        if self._debt > 0 and not is_alone:
             return None
-        request = min(self.turns, key=self.turns.__getitem__)
+        by_cost = sorted(self.requests, key=self.requests.__getitem__, reverse=True)
+        cheapest = {request.origin.caller: request for request in by_cost}
+        request = cheapest[caller := next(self._callers.turns(cheapest))]
         each = request.cost.encode / request.cost.pauses
         pauses = max(1, int(room / each))
         units = pauses * each
-        self._clock += units
+        self._callers.charge(caller, units)
+        self._sliced += units
         self._debt = units - (room if request.cost.encode <= _FREE_STEPS * room else 0)
         return Slice(request, pauses, units)
 

@@ -19,10 +19,9 @@ class MapBudget:
     def __init__(self, capacity: int) -> None:
         self.capacity, self.used = capacity, 0
         self.releases = 0  # When this changes, a request that was turned down may ask again.
-        self._held: dict[
-            int, tuple[Origin, int, int]
-        ] = {}  # by id: whose, bytes, and for what length
-        self._callers, self._calls = Counter[str](), Counter[str]()
+        # By a request's id: whose it is, its bytes, and the length that they are enough for.
+        self._held: dict[int, tuple[Origin, int, int]] = {}
+        self._callers, self._calls = Counter[object](), Counter[object]()
         self._overdrawn: Origin | None = None
 
     def grow(self, request: Request, length: int) -> bool:
@@ -48,11 +47,6 @@ class MapBudget:
             self.releases += 1
             if self._overdrawn and self._overdrawn.call not in self._calls:
                 self._overdrawn = None
-
-    def release_all(self, front_end: int) -> None:
-        for number, (origin, _, _) in list(self._held.items()):
-            if origin.front_end == front_end:
-                self.release(number)
 
     def _has_room(self, origin: Origin, more: int) -> bool:
         used, own = self.used, self._callers[origin.caller]

@@ -1,19 +1,28 @@
 """A request as the engine holds it."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from heedful_model.decoding.generation import Generation
 from heedful_server.engine.costs import Cost
-from heedful_server.messages import Submit
+from heedful_server.messages import Origin, Submit
+
+
+class Enqueue(NamedTuple):
+    """Hands the engine's thread a request that has a place in the queue."""
+
+    submit: Submit
+    origin: Origin
+    cost: Cost
+    is_whole_call: bool  # If so, refusing it before it starts wastes no work.
 
 
 class Request(Generation):
-    def __init__(self, submit: Submit, cost: Cost) -> None:
-        self.id, _, task, self.origin, self.arrived, self.streams, self.refusable = submit
-        super().__init__(task)
-        self.cost = cost
+    def __init__(self, enqueue: Enqueue) -> None:
+        submit, self.origin, self.cost, self.is_whole_call = enqueue
+        super().__init__(submit.task)
+        self.id, self.arrived, self.streams = submit.id, submit.arrived, submit.streams
         self.encoding: Iterator[None] | None = None  # what is left of a long encoder pass
-        self.is_counted = False  # whether its front end has been told that it runs
         self.reported = 1  # tokens of a stream; the start token is never sent
         self.started_at: float | None = None
         self.encoded_at: float | None = None  # the first time; a pause means another

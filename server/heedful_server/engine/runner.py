@@ -14,10 +14,8 @@ from heedful_server.engine.costs import CostModel
 from heedful_server.engine.isolation import Isolation
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.reports import Reporter
-from heedful_server.engine.request import Request
+from heedful_server.engine.request import Enqueue, Request
 from heedful_server.engine.scheduler import Plan, Scheduler
-from heedful_server.errors import Overloaded
-from heedful_server.messages import Submit
 from heedful_server.monitoring.metrics import EngineMetrics
 
 log = logging.getLogger(__name__)
@@ -29,7 +27,6 @@ class ModelRunner:
         key: str,
         model: Model,
         maps: MapBudget,
-        capacity: int,
         metrics: EngineMetrics,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -38,7 +35,7 @@ class ModelRunner:
         self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
         self.costs = CostModel(model.architecture, backend)
         self.scheduler = Scheduler(
-            self.decoder, self.costs, maps, capacity, self._end, self._paused
+            self.decoder, self.costs, maps, self._end, metrics.preemptions.inc
         )
         self.reporter = Reporter(key, self.decoder, metrics)
         self.requests: dict[int, Request] = {}
@@ -49,19 +46,15 @@ class ModelRunner:
     def busy(self) -> bool:
         return bool(self._in_flight) or self.scheduler.has_work
 
-    def add(self, submit: Submit) -> None:
-        request = Request(submit, self.costs.of(submit.task))
-        try:
-            self.scheduler.add(request, self._clock())
-            self.requests[request.id] = request
-        except Overloaded as refusal:
-            self.reporter.ended(request, refusal, self._clock())
+    def add(self, enqueue: Enqueue) -> None:
+        self.requests[enqueue.submit.id] = request = Request(enqueue)
+        self.scheduler.add(request, self._clock())
 
     def cancel(self, number: int) -> None:
         """Forgets a request, which may have ended already."""
         if request := self.requests.pop(number, None):
             self.scheduler.remove(request)
-            self.reporter.stopped(request)
+            self.reporter.streams.discard(number)
             self._isolation.groups.pop(request, None)
 
     def step(self) -> None:
@@ -84,7 +77,7 @@ class ModelRunner:
     def _launch(self, plan: Plan) -> Launched | None:
         if plan.short or plan.slices:
             self._encode(plan)
-        decoder, (rows, backlogs) = self.decoder, self.scheduler.compose()
+        decoder, (rows, backlogs) = self.decoder, self.scheduler.compose(plan)
         if not (len(rows) or backlogs):
             return None
         owners = decoder.table.owner
@@ -132,11 +125,10 @@ class ModelRunner:
         """What the step should cost. An encoder pass reads about half as many weights."""
         passes = bool(launched) + bool(plan.short) / 2
         sliced = sum(part.units for part in plan.slices) if plan.slices else 0
-        return self.costs.fixed * passes + self.scheduler.budget.spent + sliced
+        return self.costs.fixed * passes + self.scheduler.spent + sliced
 
     def _measure(self, units: float, seconds: float) -> None:
         self.costs.observe_step(units, seconds)
-        self.scheduler.admission.observe_step(seconds)
         self.reporter.metrics.step_duration.observe(seconds)
 
     def _end(self, request: Request, outcome: Outcome | Exception) -> None:
@@ -146,10 +138,6 @@ class ModelRunner:
             self._maps.release(request.id)
         else:
             self.costs.observe_output(request.task, len(outcome.outputs[0].token_ids))
-
-    def _paused(self, request: Request) -> None:
-        self.reporter.stopped(request)
-        self.reporter.metrics.preemptions.inc()
 
     def _failed(self, requests: Sequence[Request], error: Exception) -> None:
         """The requests of a failed pass start again in two halves, until one fails alone."""

@@ -1,10 +1,11 @@
-"""Decides what each step does. It sees costs, rows and cache slots, and no tensors."""
+"""Decides what each step does. It sees costs, rows and cache slots, and no tensors.
+
+The highest priority that has work may fill the step, and each lower one adds a small share to it.
+Within a priority, callers take turns to start requests, and so get equal work.
+"""
 
 import math
 from collections.abc import Callable
-from contextlib import closing
-from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +13,17 @@ import numpy as np
 from heedful_model.backends.batch import Ints
 from heedful_model.decoding.cache import outgrew_cache
 from heedful_model.decoding.decoder import Decoder
-from heedful_server.engine.admission import Admission
 from heedful_server.engine.costs import CostModel
+from heedful_server.engine.deadlines import Deadlines
 from heedful_server.engine.flows import Flow, Level
-from heedful_server.engine.long_sources import LongSources, Slice
+from heedful_server.engine.long_sources import Slice
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Request
-from heedful_server.engine.step_budget import StepBudget
-from heedful_server.messages import Priority
+from heedful_server.messages import PRIORITY_RATIO, Priority
 
-# Steps for which every row must have slots, so that a newcomer is not preempted at once.
+# A request starts only if every row then has slots for this many steps, or it would soon be paused.
 HEADROOM = 8
-# A priority that has less of the batch than this starts first, and is not preempted.
-_RESERVED_SHARE = 1 / 20
 _PATIENCE = 2  # seconds with nothing running, after which a lower priority may hold up higher ones
-_SWEEP_SECONDS = 0.05  # between two looks for requests that have become hopeless
-_SWEEP_DEPTH = 16  # of each flow's oldest waiting requests
 
 
 class Plan(NamedTuple):
@@ -45,36 +41,29 @@ class Scheduler:
         decoder: Decoder[Request],
         costs: CostModel,
         maps: MapBudget,
-        capacity: int,
         on_refusal: Callable[[Request, Exception], None],
-        on_pause: Callable[[Request], None],
+        on_pause: Callable[[], object],
     ) -> None:
         """`on_refusal` must `remove` the request."""
         self.levels = [Level(priority) for priority in Priority]
-        self.admission = Admission(self.levels, costs, capacity)
-        self.budget = StepBudget(decoder.table, costs.fixed)
+        self.deadlines = Deadlines(costs, self.levels)
         self.headroom = HEADROOM
-        self._decoder, self._fixed, self._maps = decoder, costs.fixed, maps
+        self.spent = 0.0  # the cost of this step's rows, backlogs and short sources
+        self._decoder, self._costs, self._maps = decoder, costs, maps
         self._refuse, self._on_pause = on_refusal, on_pause
-        self._long = [LongSources() for _ in Priority]
         self._with_maps: dict[Request, None] = {}  # of the running requests
-        self._blocked: dict[Request, None] = {}  # for want of memory for maps
-        self._releases_seen, self._swept_at = 0, -math.inf
-        self._may_settle = False  # whether this step's plan had nothing to decide
+        self._blocked: dict[Request, None] = {}  # in no level, for want of memory for maps
+        self._releases_seen = 0
         self._is_steady = False  # whether the next step is just the last again
 
     @property
     def has_work(self) -> bool:
-        if self._is_steady:
+        if self._is_steady or any(level.flows for level in self.levels):
             return True
-        blocked = len(self._blocked) if self._releases_seen == self._maps.releases else 0
-        return sum(level.queued + level.running for level in self.levels) > blocked
+        return bool(self._blocked) and self._releases_seen != self._maps.releases
 
     def add(self, request: Request, now: float) -> None:
-        """Raises Overloaded."""
         self._is_steady = False
-        if displaced := self.admission.check(request, now):
-            self._refuse(displaced, self.admission.queue_full())
         if not (level := self.levels[request.origin.priority]).flows:
             level.served_at = now
         level.enqueue(request)
@@ -83,64 +72,155 @@ class Scheduler:
         self._is_steady = False
         if request.owner:
             self._decoder.release(request)
-        self.levels[request.origin.priority].remove(request)
-        self._long[request.origin.priority].remove(request)
+        if request in self._blocked:
+            del self._blocked[request]
+        else:
+            self.levels[request.origin.priority].remove(request)
         self._with_maps.pop(request, None)
-        self._blocked.pop(request, None)
 
     def pause(self, request: Request) -> None:
         """Puts a running request back at the head of its flow's queue."""
         self._decoder.pause(request)
         self.remove(request)
         self.levels[request.origin.priority].enqueue(request, first=True)
-        self._on_pause(request)
+        self._on_pause()
 
     def encoded(self, request: Request) -> None:
-        """For a long source, after its last slice."""
-        self._long[request.origin.priority].remove(request)
+        """Notes that a long source has had its last slice."""
+        self.levels[request.origin.priority].long_sources.remove(request)
 
     def plan(self, now: float, *, in_flight: bool) -> Plan:
         """Makes room for the running requests' next step, and starts others in what is left."""
         if self._is_steady and self._decoder.pool.free >= len(self._decoder.table.ready):
             return _NOTHING
-        self._is_steady = False
-        plan, congested = Plan([], [], []), now < self.admission.congested_until
+        self._is_steady, self.spent, plan = False, 0.0, Plan([], [], [])
         self._grow_maps()
-        if congested and now >= self._swept_at + _SWEEP_SECONDS:
-            self._drop_hopeless(now)
         if not in_flight:  # Otherwise that pass may yet free the slots.
             self._secure_slots()
-        active = [level for level in self.levels if level.flows]
-        self.budget.open(active, now, congested=congested)
-        for level in sorted(active, key=self._has_its_share) if len(active) > 1 else active:
+        active, full = [level for level in self.levels if level.flows], self._costs.full_step
+        for level in active:
+            share = min(level.credit, 0) + full / PRIORITY_RATIO
+            level.credit = full if level is active[0] else share
+        for level in sorted(active, key=self._has_its_rows):
             is_stuck = level.queued and not self._start_some(level, plan, now)
             if is_stuck and (level is active[0] or now > level.served_at + _PATIENCE):
                 break  # The rows and slots that come free are kept for it.
         for level in active:
             if level.running:
                 level.served_at = now
-            if self._long[level.priority].turns and self.budget.credit[level.priority] > 0:
+            if level.long_sources.requests and level.credit > 0:
                 self._slice(level, plan, is_highest=level is active[0])
-        self._may_settle = not (congested or plan.started or any(level.queued for level in active))
         return plan
 
-    def compose(self) -> tuple[Ints, dict[Request, int]]:
+    def compose(self, plan: Plan) -> tuple[Ints, dict[Request, int]]:
         """After the plan's encoder passes: the rows that step, and the backlogs that join them."""
-        decoder, rows = self._decoder, self._decoder.ready_rows()
+        decoder, table, rows = self._decoder, self._decoder.table, self._decoder.ready_rows()
         if self._is_steady:
             return rows, {}
         if len(rows) > decoder.pool.free:
             return rows[:0], {}
-        running, ready = [level for level in self.levels if level.running], rows
-        rows, behind = self.budget.choose_rows(ready, running), list(decoder.catching_up.values())
-        backlogs = self.budget.choose_backlogs(behind, running) if behind else {}
-        for long in self._long:
-            long.repay(self._fixed + self.budget.spent)
-        is_all = rows is ready and len(rows) == len(decoder.table.ready) - decoder.table.free_rows
-        self._is_steady = is_all and bool(running) and self._may_settle and not self._with_maps
+        running = [level for level in self.levels if level.running]
+        backlogs: dict[Request, int] = {}
+        for level in running:
+            credit = level.credit
+            behind = [
+                x for x in decoder.catching_up.values() if x.origin.priority == level.priority
+            ]
+            if level is running[0]:
+                idle = [*behind, *level.long_sources.requests]
+                level.credit -= level.load - sum(request.cost.step for request in idle)
+            else:
+                resting = {x for flow in level.flows.values() for x in flow.running}
+                resting.difference_update(level.spend_on_some())
+                rows = rows[~np.isin(table.owner[rows], [request.owner for request in resting])]
+            self.spent += credit - level.credit
+            if behind and (level is running[0] or level.credit > 0):
+                backlogs |= self._spend_on_backlogs(level, behind)
+        for level in running:
+            level.long_sources.repay(self._costs.fixed + self.spent)
+        has_choice = plan.started or self._with_maps or any(x.queued for x in self.levels)
+        is_all = len(running) == 1 and len(rows) == len(table.ready) - table.free_rows
+        self._is_steady = is_all and not has_choice
         return rows, backlogs
 
+    def _start_some(self, level: Level, plan: Plan, now: float) -> bool:
+        """False if a request whose turn it is must wait for rows or slots.
+
+        Then only flows with less running may go before it.
+        """
+        queued, stuck_load = dict(level.queued), math.inf
+        for flow in level.starts.turns(queued):
+            if level.credit <= 0:
+                break
+            request = next(iter(flow.waiting), None)
+            if not request or flow.load >= stuck_load or not self._may_start(level, flow, request):
+                del queued[flow]
+            elif refusal := self._refusal(request, now):
+                self._refuse(request, refusal)
+            elif request.recorder and not self._maps.grow(request, request.length + 1):
+                self._block(request)
+            elif self._make_room(level, flow, request, plan):
+                self._start(level, flow, request, plan)
+            else:
+                stuck_load = flow.load
+        return stuck_load == math.inf
+
+    def _may_start(self, level: Level, flow: Flow, request: Request) -> bool:
+        """Whether the step has room, or the flow would still have no more than its equal share."""
+        if level.load < level.credit or not flow.running:
+            return True
+        return flow.load + request.cost.step <= level.credit / len(level.flows)
+
+    def _refusal(self, request: Request, now: float) -> Exception | None:
+        decoder, cost = self._decoder, request.cost
+        if request.slots_to_start() > decoder.pool.capacity:
+            return outgrew_cache(decoder.pool.capacity)
+        if request.is_whole_call and request.started_at is None and decoder.running:
+            return self.deadlines.refusal(request.origin, now, cost.total, cost.steps)
+        return None
+
+    def _make_room(self, level: Level, flow: Flow, request: Request, plan: Plan) -> bool:
+        while self._decoder.running and not self._fits(request):
+            if not self._preempt_for(level, flow, request, plan):
+                return False
+        return True
+
+    def _fits(self, request: Request) -> bool:
+        table = self._decoder.table
+        taken = len(table.request) - table.free_rows
+        needed = request.slots_to_start() + taken + self.headroom * (taken + request.width)
+        return request.width <= table.free_rows and needed <= table.pool.free
+
+    def _start(self, level: Level, flow: Flow, request: Request, plan: Plan) -> None:
+        level.start(flow, request)
+        self._decoder.start(request)
+        plan.started.append(request)
+        if request.recorder:
+            self._with_maps[request] = None
+        if request.cost.encode > self._costs.full_step:
+            level.long_sources.add(request)
+        else:
+            plan.short.append(request)
+            self._spend(level, request.cost.encode)
+
+    def _has_its_rows(self, level: Level, less: int = 0) -> bool:
+        """Whether a priority has the share of the batch that it keeps, however low it is."""
+        return (level.running - less) * (PRIORITY_RATIO + 1) > len(self._decoder.running)
+
+    def _preempt_for(self, level: Level, flow: Flow, request: Request, plan: Plan) -> bool:
+        """Pauses a request of a lower priority, or of a flow that would still have more running."""
+        for other in reversed(self.levels[level.priority :]):
+            if other.running and (other is level or self._has_its_rows(other, less=1)):
+                heaviest = other.heaviest()
+                victim = next(reversed(heaviest.running))
+                is_fair = heaviest.load - victim.cost.step >= flow.load + request.cost.step
+                if (is_fair or other is not level) and victim not in plan.started:
+                    self.pause(victim)
+                    return True
+        return False
+
     def _secure_slots(self) -> None:
+        """Pauses requests until every row that is left has a slot for its next token."""
         decoder = self._decoder
         while decoder.pool.free < np.count_nonzero(decoder.table.ready):
             if len(decoder.running) > 1:
@@ -150,90 +230,41 @@ class Scheduler:
                 [alone] = decoder.running.values()
                 self._refuse(alone, outgrew_cache(decoder.pool.capacity))
 
-    def _has_its_share(self, level: Level, less: int = 0) -> bool:
-        """Whether a priority has the part of the batch that is its own, however low it is."""
-        return level.running - less > _RESERVED_SHARE * len(self._decoder.running)
-
-    def _start_some(self, level: Level, plan: Plan, now: float) -> bool:
-        """False if the request whose turn it is waits for rows or slots."""
-        decoder = self._decoder
-        with closing(level.turns(partial(self.budget.may_start, level))) as turns:
-            while self.budget.credit[level.priority] > 0 and (turn := next(turns, None)):
-                flow, request = turn
-                if decoder.running and self.admission.is_hopeless(request, request.length, now):
-                    self._refuse(request, self.admission.too_slow(now))
-                elif request.recorder and not self._maps.grow(request, request.length + 1):
-                    self._block(request)
-                elif (slots := request.slots_to_start()) > decoder.pool.capacity:
-                    self._refuse(request, outgrew_cache(decoder.pool.capacity))
-                else:
-                    while not self._fits(request.width, slots):
-                        if not self._preempt_for(level, flow, request, plan):
-                            return False
-                    self._start(level, flow, request, plan)
-        return True
-
-    def _fits(self, rows: int, slots: int) -> bool:
-        table = self._decoder.table
-        taken = len(table.request) - table.free_rows
-        spare = table.pool.free - slots - taken - self.headroom * (taken + rows)
-        return not taken or (rows <= table.free_rows and spare >= 0)
-
-    def _start(self, level: Level, flow: Flow, request: Request, plan: Plan) -> None:
-        level.start(flow, request)
-        self._decoder.start(request)
-        self.budget.label(request, flow)
-        plan.started.append(request)
-        if request.recorder:
-            self._with_maps[request] = None
-        if request.cost.encode > self.budget.size:
-            self._long[level.priority].add(request)
-        else:
-            plan.short.append(request)
-            self.budget.spend(level, request.cost.encode)
-
-    def _preempt_for(self, level: Level, flow: Flow, request: Request, plan: Plan) -> bool:
-        """Pauses a request of a lower priority, or of a flow that would still have more running."""
-        for other in reversed(self.levels[level.priority :]):
-            if other.running and (other is level or self._has_its_share(other, less=1)):
-                heaviest = other.heaviest()
-                victim = next(reversed(heaviest.running))
-                is_fair = heaviest.load - victim.cost.step >= flow.load + request.cost.step
-                if (is_fair or other is not level) and victim not in plan.started:
-                    self.pause(victim)
-                    return True
-        return False
-
     def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
         """In the highest priority, a slice comes on top of the step, so that others still start."""
-        room = self.budget.size / min(2, len(level.flows)) if is_highest else 0
-        is_alone = len(self._decoder.running) == sum(len(long.turns) for long in self._long)
-        if found := self._long[level.priority].next_slice(room, is_alone=is_alone):
+        room = self._costs.full_step / min(2, len(level.flows)) if is_highest else 0
+        encoding = sum(len(other.long_sources.requests) for other in self.levels)
+        is_alone = len(self._decoder.running) == encoding
+        if found := level.long_sources.next_slice(room, is_alone=is_alone):
             plan.slices.append(found)
-            if not is_highest:
-                self.budget.credit[level.priority] -= found.units
+            level.credit -= 0 if is_highest else found.units
 
-    def _drop_hopeless(self, now: float) -> None:
-        self._swept_at, lengths = now, self._decoder.table.length
-        for request in list(self._decoder.running.values())[1:]:  # The oldest is let finish.
-            if self.admission.is_hopeless(request, lengths.item(request.live[0]), now):
-                self._refuse(request, self.admission.too_slow(now))
-        for flow in [flow for level in self.levels for flow in level.flows.values()]:
-            for request in list(islice(flow.waiting, _SWEEP_DEPTH)):
-                if self.admission.is_hopeless(request, request.length, now):
-                    self._refuse(request, self.admission.too_slow(now))
+    def _spend_on_backlogs(self, level: Level, behind: list[Request]) -> dict[Request, int]:
+        """How many of its known tokens each of these may feed. The first always feeds some."""
+        fed: dict[Request, int] = {}
+        for index, request in enumerate(behind):
+            share = max(level.credit / (len(behind) - index), self._costs.fixed)
+            fed[request] = min(request.next_backlog(), 1 + int(share / request.cost.row))
+            self._spend(level, fed[request] * request.cost.row)
+            if level.credit <= 0:
+                break
+        return fed
+
+    def _spend(self, level: Level, units: float) -> None:
+        level.credit -= units
+        self.spent += units
 
     def _grow_maps(self) -> None:
         if self._releases_seen != self._maps.releases:
             self._releases_seen = self._maps.releases
-            for request in reversed(self._blocked):
-                self.levels[request.origin.priority].unblock(request)
-            self._blocked.clear()
+            while self._blocked:
+                request, _ = self._blocked.popitem()
+                self.levels[request.origin.priority].enqueue(request, first=True)
         for request in list(self._with_maps):
             if not self._maps.grow(request, self._decoder.table.length.item(request.live[0]) + 1):
                 self.pause(request)
                 self._block(request)
 
     def _block(self, request: Request) -> None:
-        self.levels[request.origin.priority].block(request)
+        self.remove(request)
         self._blocked[request] = None

@@ -1,1 +1,1 @@
-"""Validates, tokenizes and queues requests, and turns outputs back into text."""
+"""A call as plain values: its request, its admission, its jobs in the engine, and their results."""

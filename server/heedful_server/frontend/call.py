@@ -1,26 +1,36 @@
-"""One call in progress, and what it holds."""
+"""One call in progress. Every request that is run for it goes through here, and so is admitted.
+
+A route reads the request into jobs, has the call admitted by their cost, and runs them with `each`.
+"""
 
 import asyncio
-import random
-import re
 import time
-from typing import Protocol
+from collections import Counter
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from typing import Any, Protocol, TypeAlias, TypeVar
 
-from google.protobuf.message import Message
-
+from heedful_model.decoding.task import Outcome, Task
 from heedful_server.errors import CallError, SlowReader
-from heedful_server.frontend.results import Reply
-from heedful_server.messages import Origin
-from heedful_server.monitoring.metrics import UNKNOWN_MODEL
-from heedful_server.monitoring.tracing import Trace
+from heedful_server.frontend.engine_client import EngineClient
+from heedful_server.frontend.journal import Entry
+from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.outcomes import result_of
+from heedful_server.frontend.parser import Job, scored_together
+from heedful_server.frontend.request import Request
+from heedful_server.frontend.results import Reply, Result, Timings, results_in
+from heedful_server.frontend.workers import Workers
+from heedful_server.messages import Admit, Decision, Ending, Forget, Leave, Origin, Shape, Submit
 
-_UNKNOWN_ORIGIN = Origin(front_end=0, call="", caller="")
-_REQUEST_ID = re.compile("[!-~]{1,128}")
+T = TypeVar("T")
+R = TypeVar("R")
+OnProgress: TypeAlias = Callable[[Sequence[int]], Awaitable[None]]
 
-
-def request_id(given: str = "") -> str:
-    """The caller's own, if it is fit for a header and a line of the log, or else a new one."""
-    return given if _REQUEST_ID.fullmatch(given) else f"{random.getrandbits(64):016x}"
+_SOURCE_BYTES = 256  # that each source counts for at least, since even a short one takes memory
+_SLICE_SECONDS = 0.002
 
 
 class Exchange(Protocol):
@@ -28,7 +38,6 @@ class Exchange(Protocol):
 
     method: str
     request_id: str
-    size: int  # of the request, in bytes
 
     def connection(self) -> str:
         """A name that only the calls of the same connection have."""
@@ -37,43 +46,174 @@ class Exchange(Protocol):
 
     def seconds_left(self) -> float | None: ...
 
-    def read(self) -> Message:
-        """The request, or else raises InputError."""
+    def read(self) -> Request:
+        """Decodes the request, or raises InputError."""
 
-    async def write(self, reply: Reply) -> None:
+    def encode(self, call: "Call", reply: Reply) -> Iterator[bytes]:
+        """The messages that carry a reply. Only a stream may have more than one."""
+
+    async def write(self, message: bytes) -> None:
         """Sends one message of a stream. Raises CancelledError if the client has gone."""
 
-    async def encode(self, reply: Reply) -> bytes:
-        """The answer to a call that is not a stream."""
 
-
+@dataclass(eq=False)
 class Call:
-    def __init__(self, exchange: Exchange, max_send_seconds: float) -> None:
-        self.id, self.arrived = exchange.request_id, time.monotonic()
-        self.exchange = exchange
-        self.model, self.key = UNKNOWN_MODEL, ""  # the names that metrics and the log show
-        self.model_key = ""  # of the version that answers all of it
-        self.origin = _UNKNOWN_ORIGIN
-        self.request: Message | None = None
-        self.trace: Trace | None = None
-        self.source_tokens = self.generated_tokens = 0
-        self.scope = asyncio.timeout(None)  # around all that is done for it
-        self.interruption: CallError | None = None
-        self.held: set[int] = set()  # requests whose maps count against the budget
-        self._max_send_seconds, self._send_seconds = max_send_seconds, 0.0
+    request: Request
+    served: ServedModel  # the version of the model that answers all of it
+    origin: Origin
+    entry: Entry
+    exchange: Exchange
+    engine: EngineClient
+    workers: Workers
+    max_send_seconds: float
+    scope: asyncio.Timeout | None = None  # around all that is done for it, while that goes on
+    interruption: CallError | None = None
+    _is_announced: bool = False
+    _decided: asyncio.Event = field(default_factory=asyncio.Event)
+    _requests: int = 0
+    _send_seconds: float = 0
 
-    def interrupt(self, error: CallError) -> None:
-        """Ends the call with this error, whatever it is waiting for."""
-        if not self.interruption:
-            self.interruption = error
-            self.scope.reschedule(0)
+    async def take_place(self) -> None:
+        """Waits for a place in the queue, before reading that would be a waste if it had none."""
+        if not self._is_announced:
+            self.admit(())
+            await self._decided.wait()
+
+    def admit(self, shapes: Iterable[Shape]) -> None:
+        """Says what the whole call will cost. A refusal interrupts it, and none of it runs."""
+        request, self._is_announced = self.request, True
+        size = max(request.size, _SOURCE_BYTES * len(request.sources))
+        self.engine.listeners[self.origin.call] = self._on_decision
+        self.engine.send(Admit(self.served.info.key, self.origin, size, dict(Counter(shapes))))
+
+    async def each(self, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
+        """Does the work for as many items at once as fill a batch. A failure cancels the rest.
+
+        Admission holds back whichever of their requests the queue or the key has no room for.
+        """
+        if len(items) == 1:
+            return [await work(items[0])]
+        left, done = iter(enumerate(items)), dict[int, R]()
+
+        async def work_on() -> None:
+            for index, item in left:
+                done[index] = await work(item)
+
+        window = min(len(items), self.served.info.max_rows)
+        tasks = [asyncio.create_task(work_on()) for _ in range(window)]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            while tasks:
+                tasks.pop().cancel()
+        return [done.pop(index) for index in range(len(items))]
+
+    async def run(self, job: Job, on_progress: OnProgress | None = None) -> Result:
+        """Its maps count against the budget until `release`, or until the call has ended."""
+        ending, outcome = await self._submit(job.task, on_progress)
+        return await self._read(job, ending, outcome)
+
+    async def score_together(self, jobs: Sequence[Job]) -> list[Result]:
+        """As `run` for each target of one source, in a single request."""
+        ending, outcome = await self._submit(scored_together(jobs), None)
+        return [
+            await self._read(job, ending, outcome._replace(outputs=[output]))
+            for job, output in zip(jobs, outcome.outputs, strict=True)
+        ]
+
+    def release(self, result: Result) -> None:
+        """Says that a result has been sent or discarded, so that its maps take no more memory."""
+        if result.engine_id is not None:
+            self.engine.send(Forget(self.served.info.key, result.engine_id))
+
+    async def compute(self, size: int, work: Callable[[], T]) -> T:
+        """Does work of this size, on a thread if that is worth it."""
+        return await self.workers.run((self.origin.caller, self.origin.priority), size, work)
+
+    async def in_slices(self, size: int, steps: Generator[None, None, T]) -> T:
+        """As `compute`, for work that yields wherever it may give way or be cancelled."""
+        while not (returned := await self.compute(size, partial(_slice_of, steps))):
+            pass
+        return returned[0]
+
+    async def messages(self, reply: Reply) -> Iterator[bytes]:
+        """Encodes the first message of a reply. Any others are chunks, which are only copied."""
+        size = sum(result.tokens + (result.map_bytes >> 10) for result in results_in(reply))
+        messages = self.exchange.encode(self, reply)
+        return chain(await self.compute(size, lambda: [*islice(messages, 1)]), messages)
 
     async def send(self, reply: Reply) -> None:
         """Writes to a stream, and gives up on a reader who has used up its time."""
-        began = time.monotonic()
+        for message in await self.messages(reply):
+            began = time.monotonic()
+            try:
+                async with asyncio.timeout(self.max_send_seconds - self._send_seconds):
+                    await self.exchange.write(message)
+            except TimeoutError:
+                raise SlowReader(self.max_send_seconds) from None
+            self._send_seconds += time.monotonic() - began
+        for result in results_in(reply):
+            self.release(result)
+
+    def interrupt(self, error: CallError) -> None:
+        """Ends the call with this error, whatever it is waiting for."""
+        if self.scope and not self.interruption:
+            self.interruption = error
+            self.scope.reschedule(0)
+
+    def leave(self) -> None:
+        """Gives back all that it holds. It may be called again."""
+        if self.engine.listeners.pop(self.origin.call, None):
+            self.engine.send(Leave(self.served.info.key, self.origin.call))
+
+    def _on_decision(self, decision: Decision) -> None:
+        if decision.refusal:
+            self.interrupt(decision.refusal)
+        else:
+            self._decided.set()
+
+    async def _submit(self, task: Task, on_progress: OnProgress | None) -> tuple[Ending, Outcome]:
+        engine, model, number = self.engine, self.served.info.key, next(self.engine.numbers)
+        arrived = time.monotonic() if self._requests else self.entry.arrived
+        self._requests += 1
+        news = asyncio.Queue[Any]()
+        engine.listeners[number] = news.put_nowait
+        engine.send(Submit(model, self.origin.call, number, task, arrived, bool(on_progress)))
         try:
-            async with asyncio.timeout(self._max_send_seconds - self._send_seconds):
-                await self.exchange.write(reply)
-        except TimeoutError:
-            raise SlowReader(self._max_send_seconds) from None
-        self._send_seconds += time.monotonic() - began
+            tokens: list[int] = []
+            while not isinstance(ending := await news.get(), Ending):
+                tokens += ending.tokens
+                if on_progress and news.empty():  # A slow reader gets fewer, longer pieces.
+                    await on_progress(tokens)
+        except BaseException:
+            engine.send(Forget(model, number))
+            raise
+        finally:
+            del engine.listeners[number]
+        self.entry.request_ran(arrived, ending, len(task.source))
+        if isinstance(ending.outcome, Exception):
+            raise copy(ending.outcome)  # The original and this frame would refer to each other.
+        if task.align and not task.maps:  # What only the alignment needs is soon gone.
+            engine.send(Forget(model, number))
+        return ending, ending.outcome
+
+    async def _read(self, job: Job, ending: Ending, outcome: Outcome) -> Result:
+        lengths, now = [len(output.token_ids) for output in outcome.outputs], time.monotonic()
+        moments = ending.started_at or now, ending.first_token_at or now, now
+        timings = Timings(*(moment - self.entry.arrived for moment in moments))
+        size = len(job.task.source) + sum(lengths) + (job.task.map_bytes(lengths) >> 10)
+        read = partial(result_of, self.served.tokenizer, job, outcome, timings, ending.id)
+        result = await self.compute(size, read)
+        self.entry.count(sum(lengths) if job.generates else 0, result.map_bytes)
+        return result
+
+
+def _slice_of(steps: Generator[None, None, T]) -> tuple[T] | None:
+    """Takes some steps. After the last, returns what they return."""
+    until = time.monotonic() + _SLICE_SECONDS
+    try:
+        while time.monotonic() < until:
+            next(steps)
+    except StopIteration as end:
+        return (end.value,)
+    return None

@@ -4,32 +4,24 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding.options import invalid_option
 from heedful_server.config import Config
-from heedful_server.errors import OVERLOAD_REASONS, Refusal, Stopped, Unavailable
-from heedful_server.frontend.call import Call, Exchange, request_id
-from heedful_server.frontend.journal import Journal
-from heedful_server.frontend.keys import ApiKeys, Key
-from heedful_server.frontend.models import ServedModel
-from heedful_server.frontend.pipeline import Pipeline
-from heedful_server.frontend.results import Reply
+from heedful_server.errors import OVERLOAD_REASONS, Stopped, Unavailable
+from heedful_server.frontend.call import Call, Exchange
+from heedful_server.frontend.catalog import Catalog
+from heedful_server.frontend.engine_client import EngineClient
+from heedful_server.frontend.journal import Entry
+from heedful_server.frontend.keys import ApiKeys
+from heedful_server.frontend.results import ModelList, Reply, results_in
 from heedful_server.frontend.status import Status
-from heedful_server.messages import Origin, Priority
+from heedful_server.frontend.workers import INLINE_SIZE, Workers
+from heedful_server.messages import Origin
 from heedful_server.monitoring.metrics import Metrics
 from heedful_server.monitoring.tracing import Tracing
 
-# A stream sends its messages through the call, and returns None.
-Route: TypeAlias = Callable[[Pipeline, Call, ServedModel, Any], Awaitable[Reply | None]]
-
-_PRIORITIES: dict[int, Priority] = {
-    pb.PRIORITY_UNSPECIFIED: Priority.NORMAL,
-    pb.PRIORITY_LOW: Priority.LOW,
-    pb.PRIORITY_NORMAL: Priority.NORMAL,
-    pb.PRIORITY_HIGH: Priority.HIGH,
-}
+# A stream sends its replies through the call, and returns None.
+Route: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
 
 
 class Gateway:
@@ -39,117 +31,111 @@ class Gateway:
         self,
         routes: Mapping[str, Route],
         config: Config,
+        engine: EngineClient,
         metrics: Metrics,
-        front_end: int,
         tracing: Tracing | None = None,
     ) -> None:
         self.keys = ApiKeys(config.api_key_file) if config.api_key_file else None
-        self._routes, self._metrics, self._journal = routes, metrics, Journal(metrics)
-        self._front_end, self._max_send_seconds = front_end, config.max_send_seconds
-        self._tracing = tracing
-        self._pipeline: Pipeline | None = None
-        self._closed = False
-        self._working: set[Call] = set()
-        self._sending = 0  # replies that the transport has not finished with
+        self.catalog, self.metrics, self.workers = Catalog(config), metrics, Workers()
+        self.calls: set[Call] = set()  # until the transport has finished with their replies
+        self._routes = {**routes, "ListModels": self._list_models}
+        self._engine, self._tracing = engine, tracing
+        self._max_send_seconds, self._is_closed = config.max_send_seconds, False
 
-    @property
-    def is_idle(self) -> bool:
-        return not (self._working or self._sending)
-
-    def models_in_use(self) -> set[str]:
-        return {call.model_key for call in self._working}
-
-    def open(self, pipeline: Pipeline) -> None:
-        """Again after each change of its models."""
-        self._pipeline = pipeline
+    def open(self) -> None:
+        """Call it after each change of the catalog."""
         keys = self.keys.names if self.keys else ()
-        self._metrics.expect(pipeline.models, self._routes, OVERLOAD_REASONS, keys)
+        self.metrics.expect(self.catalog.models, self._routes, OVERLOAD_REASONS, keys)
 
     def close(self) -> None:
-        self._closed = True
+        self._is_closed = True
 
     def stop_calls(self) -> None:
-        for call in self._working:
+        for call in self.calls:
             call.interrupt(Stopped())
-
-    def refuse(self, refusal: Refusal, request_id: str) -> Status:
-        """For a request that is no call of any method."""
-        return self._journal.refused(refusal, request_id)
 
     async def serve(self, exchange: Exchange, route: Route | None = None) -> bytes | Status | None:
         """The encoded reply, or why there is none, or None after a whole stream.
 
         `route` answers instead of the method's own.
         """
-        call = Call(exchange, self._max_send_seconds)
+        entry, call = Entry(self.metrics, exchange.method, exchange.request_id), None
         if self._tracing:
-            call.trace = self._tracing.begin(exchange.method, exchange.header, call.arrived)
+            entry.trace = self._tracing.begin(exchange.method, exchange.header, entry.arrived)
         try:
-            reply = await self._answer(call, route or self._routes[exchange.method])
-        except asyncio.CancelledError:
-            self._journal.ended(call, _why_cancelled(call))
+            call = self._begin(exchange, entry)
+            answer = await self._answer(call, route or self._routes[exchange.method])
+        except asyncio.CancelledError as cancellation:
+            cancellation.__traceback__ = None  # gRPC keeps it, and its frames hold texts and maps.
+            entry.ended(_why_cancelled(exchange, entry))
             raise
         except Exception as error:
-            return self._journal.failed(call, call.interruption or error)
-        self._journal.ended(call, "OK")
-        return reply
+            return entry.failed((call and call.interruption) or error)
+        entry.ended("OK")
+        return answer
+
+    def _begin(self, exchange: Exchange, entry: Entry) -> Call:
+        key = self.keys.check(exchange.header("authorization")) if self.keys else None
+        entry.key = key.name if key else ""
+        if not self.catalog.models:
+            raise Unavailable("LOADING", "the server is still loading its models")
+        entry.request = request = exchange.read()
+        served = self.catalog.find(request)
+        entry.model = served.info.name
+        if self._is_closed:
+            raise Unavailable("DRAINING", "the server is shutting down")
+        entry.priority = max(request.priority, key.priority) if key else request.priority
+        left, engine = exchange.seconds_left(), self._engine
+        origin = Origin(
+            engine.front_end,
+            next(engine.numbers),
+            key.caller if key else exchange.connection(),
+            entry.priority,
+            math.inf if left is None else time.monotonic() + left,
+            key.limit if key else None,
+        )
+        seconds = self._max_send_seconds
+        return Call(request, served, origin, entry, exchange, engine, self.workers, seconds)
 
     async def _answer(self, call: Call, route: Route) -> bytes | None:
-        exchange, pipeline = call.exchange, self._pipeline
-        key = self.keys.check(exchange.header("authorization")) if self.keys else None
-        call.key = key.name if key else ""
-        if not pipeline:
-            raise Unavailable("LOADING", "the server is still loading its models")
-        call.request = request = exchange.read()
-        served = pipeline.find(getattr(request, "model", ""), getattr(request, "input", None))
-        call.model, call.model_key = served.info.name, served.info.key
-        if self._closed:
-            raise Unavailable("DRAINING", "the server is shutting down")
-        call.origin = self._origin(call, key, getattr(request, "priority", 0))
+        self.calls.add(call)
+        has_maps = False
+        try:
+            async with asyncio.timeout(None) as call.scope:
+                if call.request.size > INLINE_SIZE:
+                    await call.take_place()
+                if (reply := await route(call)) is None:
+                    return None
+                message = next(await call.messages(reply))
+            has_maps = any(result.map_bytes for result in results_in(reply))
+            return message
+        finally:
+            call.scope = None
+            self._end(call, has_maps)
 
-        async with call.scope:
-            self._working.add(call)
-            try:
-                reply = await route(pipeline, call, served, request)
-                encoded = await exchange.encode(reply) if reply else None
-            except BaseException:
-                pipeline.release(call)
-                raise
-            finally:
-                self._working.remove(call)
-        self._until_sent(pipeline, call)
-        return encoded
-
-    def _origin(self, call: Call, key: Key | None, asked: int) -> Origin:
-        if asked not in _PRIORITIES:
-            raise invalid_option(f"priority is {asked}, which is not a value of Priority")
-        left = call.exchange.seconds_left()
-        deadline = math.inf if left is None else time.monotonic() + left
-        if not key:
-            caller = call.exchange.connection()
-            return Origin(self._front_end, request_id(), caller, _PRIORITIES[asked], deadline)
-        priority = max(_PRIORITIES[asked], key.priority)  # the lower of the two
-        return Origin(self._front_end, request_id(), key.caller, priority, deadline, key.limit)
-
-    def _until_sent(self, pipeline: Pipeline, call: Call) -> None:
-        """A transport sends the reply from this same task, after `serve` has returned."""
+    def _end(self, call: Call, has_maps: bool) -> None:
+        """A transport sends the reply from this same task, and maps count until it has."""
         task, patience = asyncio.current_task(), None
         assert task
-        if call.held:  # Sending cannot be cancelled, so maps that nobody reads stop counting.
-            patience = task.get_loop().call_later(self._max_send_seconds, pipeline.release, call)
+        if has_maps:  # Sending cannot be cancelled, so maps that nobody reads stop counting.
+            patience = task.get_loop().call_later(self._max_send_seconds, call.leave)
+        else:
+            call.leave()
 
         def sent(_: object) -> None:
-            self._sending -= 1
+            self.calls.remove(call)
             if patience:
                 patience.cancel()
-                pipeline.release(call)
+                call.leave()
 
         task.add_done_callback(sent)
-        self._sending += 1
+
+    async def _list_models(self, _: Call) -> ModelList:
+        return ModelList(list(self.catalog.models.values()))
 
 
-def _why_cancelled(call: Call) -> str:
+def _why_cancelled(exchange: Exchange, entry: Entry) -> str:
     # The client gives up first: its clock started earlier, and gRPC rounds timeouts up by 3%.
-    left = call.exchange.seconds_left()
-    expired = left is not None and left < 0.02 + 0.04 * (time.monotonic() - call.arrived)
+    left = exchange.seconds_left()
+    expired = left is not None and left < 0.02 + 0.04 * (time.monotonic() - entry.arrived)
     return "DEADLINE_EXCEEDED" if expired else "CANCELLED"

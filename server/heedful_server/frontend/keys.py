@@ -34,15 +34,15 @@ class Key(NamedTuple):
 
 
 class ApiKeys:
-    """The file is read for every call, which takes microseconds, so a change holds at once."""
+    """The file is read for every call, which takes microseconds, so a change holds at once.
+
+    While it is unfit, every key is refused, since the change may have been meant to revoke one.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._content = self._read()
-        try:
-            self._keys = _parse(self._content)
-        except ValueError as error:
-            raise ServerError(f"cannot use --api-key-file {path}: {error}") from None
+        self._path, self._keys = path, list[Key]()
+        self._content: bytes | str | None = None
+        self._refresh()
 
     @property
     def names(self) -> set[str]:
@@ -60,22 +60,31 @@ class ApiKeys:
         return found[0]
 
     def _refresh(self) -> None:
-        if (content := self._read()) == self._content:
+        if (content := _read(self._path)) == self._content:
             return
         self._content = content
         try:
             self._keys = _parse(content)
             log.info("read %d API keys from %s", len(self._keys), self._path)
         except ValueError as error:
-            self._keys = []  # the change may have been meant to revoke one
+            self._keys = []
             log.error("refusing every API key until %s is mended: %s", self._path, error)
 
-    def _read(self) -> bytes | str:
-        """The file's bytes, or why there are none."""
-        try:
-            return self._path.read_bytes() if self._path.is_file() else "there is no such file"
-        except OSError as error:
-            return error.strerror or "it cannot be read"
+
+def check_key_file(path: Path) -> None:
+    """Raises ServerError if the file is unfit, which stops a server that is only starting."""
+    try:
+        _parse(_read(path))
+    except ValueError as error:
+        raise ServerError(f"cannot use --api-key-file {path}: {error}") from None
+
+
+def _read(path: Path) -> bytes | str:
+    """The file's bytes, or why there are none."""
+    try:
+        return path.read_bytes() if path.is_file() else "there is no such file"
+    except OSError as error:
+        return error.strerror or "it cannot be read"
 
 
 def _parse(content: bytes | str) -> list[Key]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from functools import partial
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.framing import listing
 from heedful_model.tokenizer.language_codes import nearest
@@ -17,39 +16,30 @@ def own_code(served: ServedModel, code: str) -> str:
     return nearest(code, served.language_codes) or code
 
 
-def use_own_codes(served: ServedModel, how: pb.InputOptions) -> None:
-    if how.source_language or how.target_language:
-        how.source_language = own_code(served, how.source_language)
-        how.target_language = own_code(served, how.target_language)
-
-
-def output_language(served: ServedModel, how: pb.InputOptions) -> str:
-    """As it was named, or else as the prefix or the model's one direction says. May be empty."""
-    if how.target_language:
-        return how.target_language
+def output_language(served: ServedModel, prefix: str) -> str:
+    """The language that this prefix, or the model's one direction, leads to. It may be empty."""
     encode = partial(served.tokenizer.encode_source, "", limit=served.max_source_tokens)
-    asked = encode(prefix=how.prefix).ids
+    asked = encode(prefix=prefix).ids
     found = {x for _, x in served.tokenizer.pairs if encode(target_language=x).ids == asked}
     return found.pop() if len(found) == 1 else ""
 
 
-def model_for(models: Collection[ServedModel], how: pb.InputOptions) -> ServedModel:
-    """The first that translates into `how.target_language`. The only one speaks for itself."""
+def model_for(models: Collection[ServedModel], source: str, target: str) -> ServedModel:
+    """The first that translates between these. If only one is served, it gives its own error."""
     for served in models:
-        if len(models) == 1 or _offers(served, how):
+        if len(models) == 1 or _offers(served, own_code(served, source), own_code(served, target)):
             return served
     offers = [offer for served in models for offer in _offers_of(served)]
-    source = f" from {how.source_language[:20]!a}" if how.source_language else ""
+    origin = f" from {source[:20]!a}" if source else ""
     raise InputError(
         "UNKNOWN_LANGUAGE",
-        f"no served model translates{source} into {how.target_language[:20]!a};"
+        f"no served model translates{origin} into {target[:20]!a};"
         f" on offer: {listing(offers) or 'no language'}",
     )
 
 
-def _offers(served: ServedModel, how: pb.InputOptions) -> bool:
+def _offers(served: ServedModel, source: str, target: str) -> bool:
     tokenizer = served.tokenizer
-    source, target = own_code(served, how.source_language), own_code(served, how.target_language)
     if tokenizer.pairs:
         return bool(tokenizer.pairs_for(source, target))
     return target in tokenizer.languages and source in ("", *tokenizer.languages)

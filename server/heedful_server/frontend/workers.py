@@ -1,70 +1,71 @@
-"""Threads for what would hold up the event loop: tokenizing, splitting, and joining maps."""
+"""Threads for whatever would hold up the event loop, shared fairly between callers."""
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from heedful_server.messages import Origin, Priority
+from heedful_server.fair_queue import FairQueue
+from heedful_server.messages import Priority
 
 T = TypeVar("T")
-_Flow: TypeAlias = tuple[str, Priority]
+Flow: TypeAlias = tuple[str, Priority]  # a caller at a priority
 
-_PRICES = {Priority.HIGH: 1, Priority.NORMAL: 8, Priority.LOW: 64}  # of a second
+# The size of some work is what it reads: characters, tokens and KiB of maps count one each. Up to
+# this size, it takes less time than handing it to a thread would.
+INLINE_SIZE = 1024
 
 
 class Workers:
-    """The next thread goes to the caller who has had the least time, weighted by priority.
+    """A flow has one thread at a time, so its longest work never holds up another flow's.
 
-    Work waits here, not in the pool, whose queue would hold on to a cancelled call's data.
+    Work waits here, not in the pool, whose queue would hold on to a cancelled call's data. More
+    than two threads would only take the interpreter's lock from the event loop more often.
     """
 
-    def __init__(self, name: str, threads: int) -> None:
-        self._pool, self._idle = ThreadPoolExecutor(threads, name), threads
-        self._waiting: dict[_Flow, deque[asyncio.Future[None]]] = {}
-        self._paid: dict[_Flow, float] = {}  # only of those who are ahead of the clock
-        self._clock = 0.0  # what the last flow to get a thread had paid
+    def __init__(self, threads: int = 2) -> None:
+        self._pool, self._threads = ThreadPoolExecutor(threads, "worker"), threads
+        self._waiting: dict[Flow, deque[asyncio.Future[None]]] = {}
+        self._working: set[Flow] = set()
+        self._turns = FairQueue[Flow]()
 
-    async def run(self, origin: Origin, work: Callable[[], T]) -> T:
-        flow, loop = (origin.caller, origin.priority), asyncio.get_running_loop()
+    async def run(self, flow: Flow, size: int, work: Callable[[], T]) -> T:
+        if size <= INLINE_SIZE:
+            return work()
+        loop = asyncio.get_running_loop()
         self._waiting.setdefault(flow, deque()).append(turn := loop.create_future())
         self._hand_out()
         try:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():  # It had just been given a thread.
-                self._give_back(flow, 0)
+                self._give_back(flow, time.monotonic(), turn)
             raise
-        began, result = time.monotonic(), loop.run_in_executor(self._pool, work)
+        return await asyncio.shield(self._start(flow, work))
 
-        def finished(_: asyncio.Future[Any]) -> None:
-            result.exception()  # If its call has gone, asyncio would log it as never retrieved.
-            self._give_back(flow, time.monotonic() - began)
+    def _start(self, flow: Flow, work: Callable[[], T]) -> asyncio.Future[T]:
+        give_back = partial(self._give_back, flow, time.monotonic())
+        running = asyncio.get_running_loop().run_in_executor(self._pool, work)
+        running.add_done_callback(give_back)
+        return running
 
-        result.add_done_callback(finished)
-        return await asyncio.shield(result)
-
-    def _give_back(self, flow: _Flow, seconds: float) -> None:
-        self._idle += 1
-        self._paid[flow] = self._paid.get(flow, self._clock) + seconds * _PRICES[flow[1]]
+    def _give_back(self, flow: Flow, began: float, done: asyncio.Future[Any]) -> None:
+        done.exception()  # If its call has gone, asyncio would log it as never retrieved.
+        self._working.remove(flow)
+        self._turns.charge(flow, (time.monotonic() - began) * flow[1].price)
         self._hand_out()
 
     def _hand_out(self) -> None:
-        while self._idle and self._waiting:
-            flow = min(self._waiting, key=lambda x: (self._paid.get(x, self._clock), x[1]))
+        while len(self._working) < self._threads and (
+            ready := [flow for flow in self._waiting if flow not in self._working]
+        ):
+            flow = next(self._turns.turns(ready))
             turn = self._waiting[flow].popleft()
             if not self._waiting[flow]:
                 del self._waiting[flow]
             if not turn.cancelled():
-                self._idle -= 1
+                self._working.add(flow)
                 turn.set_result(None)
-                self._advance(self._paid.get(flow, self._clock))
-
-    def _advance(self, paid: float) -> None:
-        """With nobody waiting, all debts are forgiven. Newcomers then cannot keep another out."""
-        self._clock = paid if self._waiting else max(self._paid.values(), default=paid)
-        self._paid = {
-            flow: x for flow, x in self._paid.items() if x > self._clock or flow in self._waiting
-        }

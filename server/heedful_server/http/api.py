@@ -1,17 +1,22 @@
 """/api/NAME: every RPC of the proto, as JSON."""
 
 import re
+from collections.abc import Iterator
 
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import Message
 
 from heedful.v1 import inference_pb2 as pb
+from heedful_server.frontend.call import Call
+from heedful_server.frontend.gateway import Gateway
+from heedful_server.frontend.request import Request
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.status import Status
-from heedful_server.http.exchange import HttpExchange, off_loop
+from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.reading import json_object, to_message
 from heedful_server.http.wire import Wire
-from heedful_server.http.writing import reply_to_json
+from heedful_server.wire import replies
+from heedful_server.wire.requests import request_of
+from heedful_server.wire.serialization import JSON
 
 RPCS: dict[str, MethodDescriptor] = {
     "/api/" + re.sub(r"\B(?=[A-Z])", "-", rpc.name).lower(): rpc
@@ -21,16 +26,19 @@ ERROR_FIELDS = "code", "reason", "message", "request_id"
 
 
 class Rpc(HttpExchange):
-    def __init__(self, wire: Wire) -> None:
-        super().__init__(wire)
+    def __init__(self, wire: Wire, gateway: Gateway) -> None:
+        super().__init__(wire, gateway)
         if rpc := RPCS.get(wire.scope["path"]):
-            self.method, self._kind = rpc.name, rpc.input_type
+            self.method, self._rpc = rpc.name, rpc
 
-    async def parse(self, body: bytes) -> Message:
-        return await off_loop(lambda data: to_message(self._kind, json_object(data)), body)
+    async def parse(self, body: bytes) -> Request:
+        def parse(data: bytes) -> Request:
+            return request_of(to_message(self._rpc.input_type, json_object(data)), len(data))
 
-    async def encode(self, reply: Reply) -> bytes:
-        return await reply_to_json(reply)
+        return await self.parsed(parse, body)
+
+    def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
+        return replies.encode(self._rpc, JSON, call, reply)
 
     def error(self, status: Status) -> object:
         return {"error": {name: getattr(status, name) for name in ERROR_FIELDS}}

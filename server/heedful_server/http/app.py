@@ -12,17 +12,18 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from heedful.viewer import playground
 from heedful_server.config import MIB, Config
 from heedful_server.frontend.gateway import Gateway
+from heedful_server.frontend.journal import refused
 from heedful_server.http import api, libretranslate, openai, openapi
 from heedful_server.http.errors import HttpRefusal
 from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.origins import check_origin, is_listed, pattern_of
 from heedful_server.http.wire import Uploads, Wire
-from heedful_server.http.writing import to_json
+from heedful_server.wire.serialization import to_json
 
 
 class _Endpoint(NamedTuple):
     verbs: tuple[str, ...]
-    exchange: Callable[[Wire], HttpExchange]
+    exchange: type[HttpExchange]
 
 
 class _Page(NamedTuple):
@@ -75,7 +76,7 @@ class App:
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         wire, path = Wire(scope, receive, send, self._seconds), scope["path"]
         verbs, make = _ENDPOINTS.get(path) or _Endpoint(_READ * (path in self._pages), _shape(path))
-        exchange = make(wire)
+        exchange = make(wire, self._gateway)
         try:
             check_origin(wire, self._origins)
             if not verbs:
@@ -85,13 +86,14 @@ class App:
                 raise HttpRefusal("WRONG_METHOD", f"{path} takes only {', '.join(verbs)}")
         except HttpRefusal as refusal:
             allow = {"allow": ", ".join(verbs)} if refusal.reason == "WRONG_METHOD" else {}
-            return await exchange.fail(self._gateway.refuse(refusal, wire.request_id), **allow)
+            status = refused(self._gateway.metrics, refusal, wire.request_id)
+            return await exchange.fail(status, **allow)
         if page := self._pages.get(path):
             return await wire.respond(200, page.body(), page.headers)
-        return await exchange.serve(self._gateway, self._uploads)
+        return await exchange.serve(self._uploads)
 
 
-def _shape(path: str) -> Callable[[Wire], HttpExchange]:
+def _shape(path: str) -> type[HttpExchange]:
     """For a path that is no endpoint: the API whose errors its caller expects."""
     if path.startswith("/v1/"):
         return openai.Models

@@ -9,21 +9,22 @@ from python_multipart.exceptions import FormParserError
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from heedful_server.http.errors import malformed
-from heedful_server.http.exchange import off_loop
+from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.reading import json_object
 from heedful_server.http.wire import Wire
 
 _MAX_FIELDS = 2048
 
 
-async def read_fields(wire: Wire, body: bytes) -> dict[str, Any]:
+async def read_fields(exchange: HttpExchange, body: bytes) -> dict[str, Any]:
     """A name that a form repeats has a list. `curl -d` calls even JSON a form."""
+    wire = exchange.wire
     kind, fields = wire.headers.get("content-type", "").lower(), _form(wire.scope["query_string"])
     if "json" in kind or body.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
-        return fields | await off_loop(json_object, body)
+        return fields | await exchange.parsed(json_object, body)
     if kind.startswith("multipart/"):
         return fields | await _multipart(wire, body)
-    return fields | await off_loop(_form, body)
+    return fields | await exchange.parsed(_form, body)
 
 
 def _form(data: bytes) -> dict[str, Any]:

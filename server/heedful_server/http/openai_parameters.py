@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
+from heedful_server.frontend.request import Request, Tokens, check_item_count
 from heedful_server.http.errors import malformed
 from heedful_server.http.reading import (
     field_value,
@@ -13,7 +14,7 @@ from heedful_server.http.reading import (
     unknown_field,
     whole_number,
 )
-from heedful_server.routes.batch import MAX_ITEMS
+from heedful_server.wire.requests import request_of
 
 OUR_NAMES = {"max_tokens": "max_new_tokens", "n": "num_return_sequences"}
 _REQUEST = pb.GenerateBatchRequest.DESCRIPTOR.fields_by_name
@@ -39,8 +40,7 @@ _MAX_STOPS, _MAX_CHOICES = 16, 128
 
 
 class Parameters(NamedTuple):
-    options: pb.GenerateBatchRequest  # with no sources
-    sources: list[pb.Source]
+    request: Request
     choices: int  # for each prompt
     logprobs: int | None
     stops: list[str]
@@ -69,7 +69,8 @@ def read_parameters(body: bytes) -> Parameters:
             raise _unsupported("stream_options", "only include_usage is")
     sources, stops = _sources(given.get("prompt")), _stops(given.get("stop", []))
     usage = bool(more.get("include_usage"))
-    return Parameters(options, sources, choices, logprobs, stops, stream, usage)
+    request = request_of(options, len(body))._replace(sources=sources, list_name="prompt")
+    return Parameters(request, choices, logprobs, stops, stream, usage)
 
 
 def _options(given: dict[str, Any]) -> pb.GenerateBatchRequest:
@@ -113,22 +114,18 @@ def _logprobs(value: Any, options: pb.GenerateBatchRequest) -> int | None:
     return count
 
 
-def _sources(prompt: Any) -> list[pb.Source]:
+def _sources(prompt: Any) -> list[Tokens]:
     if prompt in (None, []):
         raise InputError("EMPTY_INPUT", "prompt is missing")
     if not isinstance(prompt, list) or isinstance(prompt[0], int):
         return [_source(prompt, "prompt")]
-    if len(prompt) > MAX_ITEMS:
-        message = f"prompt has {len(prompt)} items, and the limit is {MAX_ITEMS}"
-        raise InputError("BATCH_TOO_LARGE", message)
+    check_item_count("prompt", len(prompt))
     return [_source(one, f"prompt[{index}]") for index, one in enumerate(prompt)]
 
 
-def _source(value: Any, path: str) -> pb.Source:
-    if isinstance(value, list):
-        [ids] = pb.TokenIds.DESCRIPTOR.fields
-        return pb.Source(token_ids=pb.TokenIds(ids=field_value(ids, value, path)))
-    return pb.Source(text=text_of(value, path))
+def _source(value: Any, path: str) -> Tokens:
+    [ids] = pb.TokenIds.DESCRIPTOR.fields
+    return field_value(ids, value, path) if isinstance(value, list) else text_of(value, path)
 
 
 def _stops(value: Any) -> list[str]:

@@ -17,6 +17,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from heedful_model.errors import InputError
 from heedful_server.http.errors import malformed
+from heedful_server.wire.requests import short_names
 
 RANGES = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
@@ -98,9 +99,8 @@ def is_list(field: FieldDescriptor) -> bool:
 
 @cache
 def enum_names(kind: EnumDescriptor) -> dict[str, int]:
-    """PRIORITY_LOW is also "low": without the start that it shares with PRIORITY_UNSPECIFIED."""
-    prefix = kind.values[0].name.removesuffix("UNSPECIFIED")
-    short = {x.name.removeprefix(prefix).lower(): x.number for x in kind.values[1:]}
+    """Both the full names and the short ones."""
+    short = {name: number for number, name in short_names(kind).items()}
     return short | {x.name: x.number for x in kind.values}
 
 

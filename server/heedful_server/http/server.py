@@ -4,8 +4,11 @@ import asyncio
 import logging
 import math
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from email.utils import formatdate
+from functools import lru_cache
+from tempfile import TemporaryFile
 from typing import Any
 
 import uvicorn
@@ -16,7 +19,7 @@ from heedful_server.frontend.gateway import Gateway
 from heedful_server.http.app import App
 from heedful_server.http.connection import FIRST_REQUEST_SECONDS, Connection
 from heedful_server.sockets import listen, listening
-from heedful_server.tls import TlsFiles
+from heedful_server.tls import Pems, TlsFiles
 
 _MAX_HEAD_BYTES = 64 * 1024
 
@@ -24,7 +27,7 @@ _MAX_HEAD_BYTES = 64 * 1024
 class HttpServer:
     """Binds its port at once, or raises ServerError."""
 
-    def __init__(self, config: Config, port: int, gateway: Gateway) -> None:
+    def __init__(self, config: Config, port: int, gateway: Gateway, tls: TlsFiles | None) -> None:
         logging.getLogger("uvicorn").setLevel(logging.ERROR)  # Its warnings are clients' faults.
         self._state = ServerState()
         self._settings = uvicorn.Config(
@@ -39,7 +42,7 @@ class HttpServer:
             limit_connection_max_age=config.max_connection_seconds or None,
             h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
         )
-        self._tls = _following(TlsFiles(config, _context)) if config.tls_cert else None
+        self._tls = _following(tls) if tls else None
         with listening("--http-port", config.host, port):
             if not config.joins_port:  # Shared, the port could be another server's too.
                 listen(config.host, port).close()
@@ -77,12 +80,14 @@ class HttpServer:
         asyncio.get_running_loop().call_later(1, self._tick)
 
 
-def _context(config: Config) -> ssl.SSLContext:
-    assert config.tls_cert
+@lru_cache(maxsize=1)
+def _context(pems: Pems) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(config.tls_cert, config.tls_key)
-    if config.tls_client_ca:
-        context.load_verify_locations(config.tls_client_ca)
+    with _as_file(pems.cert) as cert, _as_file(pems.key) as key:
+        context.load_cert_chain(cert, key)
+    if pems.client_ca:
+        with _as_file(pems.client_ca) as authority:
+            context.load_verify_locations(authority)
         context.verify_mode = ssl.CERT_REQUIRED
     # A resumed session would get past a change of the clients' authority.
     context.options |= ssl.OP_NO_TICKET
@@ -90,10 +95,19 @@ def _context(config: Config) -> ssl.SSLContext:
     return context
 
 
-def _following(files: TlsFiles[ssl.SSLContext]) -> ssl.SSLContext:
-    def renew(connection: Any, *_: object) -> None:  # in each handshake, with or without a name
-        connection.context = files.current()
+@contextmanager
+def _as_file(data: bytes) -> Iterator[str]:
+    """The ssl module reads only paths. This one is of a file that no other process can see."""
+    with TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield f"/dev/fd/{file.fileno()}"
 
-    first = files.current()
+
+def _following(files: TlsFiles) -> ssl.SSLContext:
+    def renew(connection: Any, *_: object) -> None:  # in each handshake, with or without a name
+        connection.context = _context(files.current())
+
+    first = _context(files.current())
     first.sni_callback = renew
     return first

@@ -9,10 +9,10 @@ from starlette.types import Receive, Scope, Send
 
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.errors import Overloaded
-from heedful_server.frontend.call import request_id
+from heedful_server.frontend.journal import request_id
 from heedful_server.http.errors import HttpRefusal
 
-SMALL_BODY = 64 * 1024
+_SMALL_BODY = 64 * 1024
 _LINGER_SECONDS = 5
 _EVERY_RESPONSE = {"x-content-type-options": "nosniff", "cache-control": "no-store"}
 _EVENT_STREAM = {"content-type": "text/event-stream; charset=utf-8", "x-accel-buffering": "no"}
@@ -54,7 +54,7 @@ class Wire:
                 while self._has_more:
                     body += await self._next_chunk()
                     _check_size(len(body))
-                    if len(body) > SMALL_BODY:
+                    if len(body) > _SMALL_BODY:
                         uploads.used += len(body) - self._uploaded
                         self._uploaded = len(body)
                         if uploads.used > uploads.capacity:

@@ -4,20 +4,19 @@ import gc
 import logging
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from heedful_model.errors import LoadError
 from heedful_server.config import Config
 from heedful_server.errors import missing_extra
-from heedful_server.messages import EngineFailed, FromEngine, Ready, ToEngine
+from heedful_server.messages import EngineFailed, FromEngine, Ready
 from heedful_server.monitoring.logs import adopt_logger
 from heedful_server.monitoring.metrics import Metrics
 
 if TYPE_CHECKING:
     from heedful_server.engine.loading import Loader
-    from heedful_server.engine.loop import Runners
-    from heedful_server.engine.runner import ModelRunner
+    from heedful_server.engine.loop import ToEngine
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ class EngineThread(threading.Thread):
         self, config: Config, metrics: Metrics, send: Callable[[FromEngine], object]
     ) -> None:
         super().__init__(name="engine", daemon=True)
-        self.inbox = queue.SimpleQueue[Sequence["ToEngine | Runners"]]()
+        self.inbox: queue.SimpleQueue[ToEngine] = queue.SimpleQueue()
         self.may_load = threading.Event()
         self._config, self._metrics, self._send = config, metrics, send
 
@@ -44,11 +43,6 @@ class EngineThread(threading.Thread):
             if not isinstance(error, LoadError):
                 log.exception("the engine did not start")
             self._send(EngineFailed(str(error)))
-
-    def use(self, runners: Sequence["ModelRunner"]) -> None:
-        from heedful_server.engine.loop import Runners
-
-        self.inbox.put([Runners(runners)])
 
     def _run(self, config: Config, metrics: Metrics) -> None:
         gc.disable()  # Importing torch makes a million objects and no garbage.
@@ -66,4 +60,4 @@ class EngineThread(threading.Thread):
             gc.freeze()
         gc.set_threshold(20_000)  # A request makes dozens of objects, and no cycles.
         self._send(Ready(models))
-        Engine([], self.loader.maps, self.inbox, self._send).run(config.stall_seconds)
+        Engine(self.loader.maps, self.inbox, self._send).run(config.stall_seconds)

@@ -12,24 +12,20 @@ from typing import Any, NoReturn, Protocol
 from prometheus_client import disable_created_metrics
 
 from heedful_model.errors import LoadError
-from heedful_server.config import Config
+from heedful_server.config import TICK_SECONDS, Config
 from heedful_server.errors import ServerError, missing_extra
 from heedful_server.frontend.catalog import Catalog
 from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.gateway import Gateway
-from heedful_server.frontend.pipeline import Pipeline
 from heedful_server.lifecycle import link
-from heedful_server.lifecycle.garbage import collect_garbage, collect_garbage_every
-from heedful_server.messages import ModelInfo, StepReport
+from heedful_server.memory import give_back_memory
+from heedful_server.messages import ModelInfo, ToFrontEnd
 from heedful_server.monitoring.logs import start_log
 from heedful_server.monitoring.metrics import Metrics
 from heedful_server.monitoring.tracing import Tracing, start_tracing
 from heedful_server.routes import ROUTES
 from heedful_server.rpc.server import RpcServer
-
-HEARTBEAT_SECONDS = 0.5
-_RELEASE_SECONDS = 0.25
-_COLLECTION_SECONDS = 10
+from heedful_server.tls import TlsFiles
 
 
 class Transport(Protocol):
@@ -64,60 +60,55 @@ class FrontEnd:
             await asyncio.to_thread(self._tracing.flush)
 
     async def _serve(self) -> None:
-        config, number = await self._orders.get()
+        config, number, tls = await self._orders.get()
         start_log(config.log_format, each_call=not config.private_socket)
         self._engine = EngineClient(number, self._link.send)
         self._tracing = start_tracing()
-        gateway = Gateway(ROUTES, config, self._metrics, number, self._tracing)
-        transports = _transports(config, gateway)
+        gateway = Gateway(ROUTES, config, self._engine, self._metrics, self._tracing)
+        transports = _transports(config, gateway, tls)
         for transport in transports:
             await transport.start()
         port, *others = (transport.port for transport in transports)
         self._link.send(link.Listening(port, others[0] if others else None))
         try:
-            await self._follow_orders(config, gateway, transports)
+            await self._follow_orders(gateway, transports)
             gateway.close()
             await asyncio.gather(*(x.announce(serving=False) for x in transports))
-            while not gateway.is_idle:
+            while gateway.calls:
                 await asyncio.sleep(0.02)
         finally:
             gateway.close()
             gateway.stop_calls()
             await asyncio.shield(asyncio.gather(*(x.stop() for x in transports)))
 
-    async def _follow_orders(
-        self, config: Config, gateway: Gateway, transports: list[Transport]
-    ) -> None:
+    async def _follow_orders(self, gateway: Gateway, transports: list[Transport]) -> None:
         """Until the order to drain."""
-        catalog = Catalog(self._engine, config, self._metrics)
-        pipeline = Pipeline(catalog, self._engine, self._metrics)
-        releasing = asyncio.create_task(self._release(catalog, gateway))
-        collecting = asyncio.create_task(collect_garbage_every(_COLLECTION_SECONDS))
+        catalog = gateway.catalog
+        releasing = asyncio.create_task(self._release(gateway))
         gc.freeze()  # Full collections need not walk the modules.
         while not isinstance(order := await self._orders.get(), link.Drain):
             if isinstance(order, link.Prepare):
                 self._link.send(link.Prepared(await _failure_to_prepare(catalog, order.models)))
             else:
                 catalog.switch(order.models)
-                gateway.open(pipeline)
+                gateway.open()
                 await asyncio.gather(*(x.announce(serving=True) for x in transports))
                 self._link.send(link.Serving())
         releasing.cancel()
-        collecting.cancel()
 
-    async def _release(self, catalog: Catalog, gateway: Gateway) -> None:
+    async def _release(self, gateway: Gateway) -> None:
         """Lets go of each model that is no longer offered, when its last call has ended."""
+        retired = gateway.catalog.retired
         while True:
-            await asyncio.sleep(_RELEASE_SECONDS)
-            if catalog.retired and (unused := catalog.retired.keys() - gateway.models_in_use()):
-                for key in unused:
-                    catalog.forget(key)
-                    self._link.send(link.Released(key))
-                collect_garbage()
+            await asyncio.sleep(TICK_SECONDS)
+            for key in retired - {call.served.info.key for call in gateway.calls}:
+                retired.remove(key)
+                self._link.send(link.Released(key))
+                give_back_memory()
 
     def _receive(self, messages: list[Any]) -> None:
         for message in messages:
-            if isinstance(message, StepReport):
+            if isinstance(message, ToFrontEnd):
                 self._engine.receive(message)
             elif isinstance(message, link.Scrape):
                 self._link.send(link.Samples(list(self._metrics.registry.collect())))
@@ -126,7 +117,7 @@ class FrontEnd:
 
     async def _beat(self) -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.sleep(TICK_SECONDS)
             self._link.send(link.Heartbeat())
 
 
@@ -138,12 +129,12 @@ async def _failure_to_prepare(catalog: Catalog, models: list[ModelInfo]) -> str:
     return ""
 
 
-def _transports(config: Config, gateway: Gateway) -> list[Transport]:
+def _transports(config: Config, gateway: Gateway, tls: TlsFiles | None) -> list[Transport]:
     if config.http_port is None:
-        return [RpcServer(config, gateway)]
+        return [RpcServer(config, gateway, tls)]
     from heedful_server.http.server import HttpServer  # Its libraries take time and memory.
 
-    return [RpcServer(config, gateway), HttpServer(config, config.http_port, gateway)]
+    return [RpcServer(config, gateway, tls), HttpServer(config, config.http_port, gateway, tls)]
 
 
 def main() -> NoReturn:

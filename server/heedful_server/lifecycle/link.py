@@ -11,6 +11,7 @@ from prometheus_client import Metric
 
 from heedful_server.config import Config
 from heedful_server.messages import ModelInfo
+from heedful_server.tls import TlsFiles
 
 _LENGTH = struct.Struct("<Q")
 
@@ -18,6 +19,7 @@ _LENGTH = struct.Struct("<Q")
 class Start(NamedTuple):
     config: Config
     number: int  # A front end that replaces another has a new one.
+    tls: TlsFiles | None
 
 
 class Listening(NamedTuple):

@@ -10,25 +10,26 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from heedful_model.errors import LoadError
-from heedful_server.config import Config, ModelSource
+from heedful_server.config import TICK_SECONDS, Config, ModelSource
 from heedful_server.lifecycle.children import FrontEnds
 from heedful_server.lifecycle.engine_thread import EngineThread
-from heedful_server.messages import ModelInfo, Ready
+from heedful_server.messages import ModelInfo, Priority, Ready
 from heedful_server.models_file import read_models
 from heedful_server.monitoring.metrics import Metrics
 
 if TYPE_CHECKING:
+    from heedful_server.engine.ledger import Totals
     from heedful_server.engine.runner import ModelRunner
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _Contents: TypeAlias = tuple[ModelSource, ...] | str  # the file's models, or why it has none
-_TICK = 0.5  # seconds between two looks at the file
 
 
 class Models:
@@ -55,7 +56,7 @@ class Models:
         seen = read
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._asked.wait(), _TICK)
+                await asyncio.wait_for(self._asked.wait(), 2 * TICK_SECONDS)
             before, seen = seen, _look_at(path)
             # A file that has changed since the last look may be only half written.
             if self._asked.is_set() or before == seen != read:
@@ -100,20 +101,27 @@ class Models:
     def _run(self, models: Sequence[ModelInfo]) -> None:
         self._running = {info.key: info for info in models}
         runners = {key: self._engine.loader.runners[key] for key in self._running}
-        self._engine.use(list(runners.values()))
+        self._front_ends.relay.use(list(runners.values()))
 
-        metrics = self._metrics
-        gauges = metrics.running, metrics.cache_usage, metrics.device_memory
-        for gauge in (*gauges, metrics.model_info, metrics.queue_capacity):
+        metrics, admissions = self._metrics, self._front_ends.relay.admissions
+        for gauge in metrics.model_gauges:
             gauge.clear()
         for info in self._serving:
             how = info.revision, info.device, info.precision, info.backend
             metrics.model_info.labels(info.name, *how).set(1)
             metrics.queue_capacity.labels(info.name).set(self._config.max_queue)
-        for name in {info.name for info in models}:
-            versions = [runners[key] for key, info in self._running.items() if info.name == name]
-            for gauge, read in zip(gauges, (_running, _cache_usage, _device_memory), strict=True):
-                gauge.labels(name).set_function(partial(read, versions))
+        for name in {info.name for info in models}:  # A name's gauges count its old versions too.
+            keys = [key for key, info in self._running.items() if info.name == name]
+            versions = [runners[key] for key in keys]
+            metrics.running.labels(name).set_function(partial(_in_batch, versions))
+            metrics.cache_usage.labels(name).set_function(partial(_cache_usage, versions))
+            metrics.device_memory.labels(name).set_function(partial(_device_memory, versions))
+            levels = [[admissions[key].ledger.levels[x] for key in keys] for x in Priority]
+            metrics.waiting.labels(name).set_function(partial(_places, [*chain(*levels)]))
+            for priority, totals in zip(Priority, levels, strict=True):
+                labels = name, priority.label
+                metrics.priority_waiting.labels(*labels).set_function(partial(_places, totals))
+                metrics.priority_running.labels(*labels).set_function(partial(_started, totals))
 
     async def _on_thread(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
@@ -126,7 +134,15 @@ def _look_at(path: Path) -> _Contents:
         return str(error)
 
 
-def _running(versions: Sequence["ModelRunner"]) -> float:
+def _places(totals: Sequence["Totals"]) -> float:
+    return sum(one.places for one in totals)
+
+
+def _started(totals: Sequence["Totals"]) -> float:
+    return sum(one.running for one in totals)
+
+
+def _in_batch(versions: Sequence["ModelRunner"]) -> float:
     return sum(len(runner.decoder.running) for runner in versions)
 
 

@@ -8,11 +8,13 @@ from typing import Any
 
 from prometheus_client import Metric
 
-from heedful_server.config import Config
+from heedful_server.config import TICK_SECONDS, Config
 from heedful_server.errors import ServerError
+from heedful_server.frontend.keys import check_key_file
 from heedful_server.lifecycle.children import FrontEnds
 from heedful_server.lifecycle.engine_thread import EngineThread
 from heedful_server.lifecycle.models import Models
+from heedful_server.lifecycle.relay import Relay
 from heedful_server.messages import EngineFailed, FromEngine, Ready, StepReport
 from heedful_server.monitoring.merging import merge
 from heedful_server.monitoring.metrics import Metrics
@@ -27,7 +29,8 @@ class Supervisor:
         self._config, self._loop = config, asyncio.get_running_loop()
         self._metrics, self._liveness = Metrics(), Liveness(config.stall_seconds)
         self._engine = EngineThread(config, self._metrics, self._from_engine)
-        self._front_ends = FrontEnds(config, self._engine.inbox.put)
+        self._front_ends = FrontEnds(config, self._metrics)
+        self._front_ends.relay = Relay(config, self._engine.inbox.put, self._front_ends.send)
         self._models = Models(config, self._engine, self._front_ends, self._metrics)
         self._loaded, self._failure = self._loop.create_future(), self._front_ends.failure
         self._signals = asyncio.Queue[int]()
@@ -46,7 +49,7 @@ class Supervisor:
             if starting.done():
                 starting.result()
                 following = asyncio.create_task(self._follow_models())
-                await _first_of(stopping, self._failure, self._liveness.beat())
+                await _first_of(stopping, self._failure, self._watch())
                 following.cancel()
                 await self._drain()
         finally:
@@ -60,6 +63,8 @@ class Supervisor:
 
     async def _start(self) -> None:
         config = self._config
+        if config.api_key_file:
+            check_key_file(config.api_key_file)
         metrics_port = None if config.private_socket else self._start_probes()
         self._engine.start()
         port, http_port = await self._front_ends.listen()
@@ -69,8 +74,17 @@ class Supervisor:
         log.info("listening: %s", addresses)
         self._engine.may_load.set()
         await self._models.open((await asyncio.shield(self._loaded)).models)
-        await self._front_ends.until_serving()
+        await self._front_ends.until_all_serve()
         log.info("ready: %s", addresses)
+
+    async def _watch(self) -> None:
+        """Never returns. The server is alive only while some front end serves."""
+        while True:
+            if self._front_ends.are_serving or self._front_ends.stopping:
+                self._liveness.beat()
+            if self._front_ends.tls:
+                self._front_ends.tls.current()
+            await asyncio.sleep(TICK_SECONDS)
 
     async def _follow_models(self) -> None:
         try:
@@ -116,7 +130,8 @@ class Supervisor:
 
     def _receive(self, message: FromEngine) -> None:
         if isinstance(message, StepReport):
-            self._front_ends.deliver(message)
+            self._front_ends.relay.from_engine(message)
+            self._front_ends.flush()
         elif isinstance(message, Ready):
             self._loaded.set_result(message)
         elif not self._failure.done():

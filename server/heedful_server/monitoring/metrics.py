@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 from itertools import product
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -27,11 +27,12 @@ _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120
 _SHORT_SECONDS = (0.0005, 0.001, 0.0025, *_SECONDS)
 _ROWS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048)
 _PRIORITIES = ("high", "normal", "low")
-WARNING_KINDS = (
-    *("unknown_source", "unknown_output", "truncated", "length"),
-    *("omission", "addition", "number", "repetition", "untranslated"),
-    *("markup", "glossary", "kept"),
+WarningKind: TypeAlias = (
+    Literal["unknown_source", "unknown_output", "truncated", "length"]  # for every result
+    | Literal["omission", "addition", "number", "repetition", "untranslated"]  # with `check`
+    | Literal["markup", "glossary", "kept"]
 )
+WARNING_KINDS = [kind for group in get_args(WarningKind) for kind in get_args(group)]
 REPAIR_METHODS = ("case", "beams", "dash", "quotes", "pieces", "letters")
 
 M = TypeVar("M", Counter, Histogram)
@@ -60,6 +61,9 @@ class Metrics:
         )
         self.reloads = Counter("reloads", "Reloads of --models-file.", ("result",), **whole)
         self.reload_failed = Gauge("reload_failed", "1 while the last reload has failed.", **whole)
+        self.front_end_restarts = Counter(
+            "front_end_restarts", "Front ends that died or froze, and were replaced.", **whole
+        )
         self.requests = Counter("requests", "Calls that have ended.", **by("method", "code"))
         self.request_duration = Histogram(
             "request_duration_seconds",
@@ -98,7 +102,7 @@ class Metrics:
         self.running = Gauge("requests_running", "Requests in the batch.", **by())
         self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
         self.priority_running = Gauge(
-            "priority_requests_running", "Requests in the batch.", **by("priority")
+            "priority_requests_running", "Requests that have started.", **by("priority")
         )
         self.priority_waiting = Gauge(
             "priority_requests_waiting", "Requests in the queue.", **by("priority")
@@ -126,6 +130,10 @@ class Metrics:
             "model_info",
             "Always 1; the labels say how a model is served.",
             **by("revision", "device", "precision", "backend"),
+        )
+        self.model_gauges = (  # A reload sets them up again.
+            *(self.running, self.waiting, self.priority_running, self.priority_waiting),
+            *(self.queue_capacity, self.cache_usage, self.device_memory, self.model_info),
         )
 
     def expect(

@@ -1,6 +1,5 @@
 """The metrics port: /metrics, /healthz and /readyz. Its own threads answer under load."""
 
-import asyncio
 import socket
 import threading
 import time
@@ -11,11 +10,11 @@ from socketserver import TCPServer, ThreadingMixIn
 from prometheus_client import CollectorRegistry, Metric, MetricsHandler
 from prometheus_client.registry import Collector
 
-_BEAT = 0.25  # seconds
+from heedful_server.config import TICK_SECONDS
 
 
 class Liveness:
-    """Whether the server is alive: its engine has not failed, and its event loop turns."""
+    """Whether the server is alive: its engine has not failed, and its beats have not stopped."""
 
     def __init__(self, stall_seconds: float) -> None:
         self.failed, self._stall_seconds = False, stall_seconds
@@ -23,12 +22,10 @@ class Liveness:
 
     def is_alive(self) -> bool:
         silence = time.monotonic() - self._last_beat if self._last_beat else 0
-        return not self.failed and silence < _BEAT + self._stall_seconds
+        return not self.failed and silence < TICK_SECONDS + self._stall_seconds
 
-    async def beat(self) -> None:
-        while True:
-            self._last_beat = time.monotonic()
-            await asyncio.sleep(_BEAT)
+    def beat(self) -> None:
+        self._last_beat = time.monotonic()
 
 
 class _Collector(Collector):

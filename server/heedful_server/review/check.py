@@ -4,16 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from heedful.v1 import inference_pb2 as pb
+from heedful_server.frontend.results import Finding
 from heedful_server.review.coverage import additions, omissions
-from heedful_server.review.evidence import Evidence, Finding, Side
+from heedful_server.review.evidence import Evidence, Side
 from heedful_server.review.numbers import changed_numbers
 from heedful_server.review.wording import copied_capitals, copies, repetitions
 
-_CHECKS: dict[int, list[Callable[[Evidence], Iterator[Finding]]]] = {
-    pb.TASK_TRANSLATE: [omissions, additions, changed_numbers, repetitions, copies],
-    pb.TASK_SUMMARIZE: [additions, changed_numbers, repetitions],
-    pb.TASK_OTHER: [repetitions],
+_CHECKS: dict[str, list[Callable[[Evidence], Iterator[Finding]]]] = {
+    "translate": [omissions, additions, changed_numbers, repetitions, copies],
+    "summarize": [additions, changed_numbers, repetitions],
+    "other": [repetitions],
 }
 # The three signals fail in different places. Each weight is one over its signal's standard
 # deviation, on translations of mixed quality.
@@ -37,17 +37,17 @@ def doubt(evidence: Evidence) -> float:
     """The log-odds of the risk."""
     source, target = evidence.source, evidence.target
     support, repeats = _USUAL_SUPPORT, max(0, _repeated(target) - _repeated(source))
-    if evidence.task == pb.TASK_TRANSLATE:
+    if evidence.task == "translate":
         support = (target.support + min(source.support, target.support)) / 2
         repeats = abs(_repeated(target) - _repeated(source))
-    elif evidence.task == pb.TASK_SUMMARIZE:
+    elif evidence.task == "summarize":
         support = target.support
     if not (source.words or target.words):
         support = _USUAL_SUPPORT
     signals = (
         _SURPRISE * math.sqrt(fmean(evidence.surprise)) - _SUPPORT * support + _REPEATS * repeats
     )
-    if evidence.task == pb.TASK_TRANSLATE:
+    if evidence.task == "translate":
         signals += _CAPITALS * copied_capitals(evidence)
     return _STEEPNESS * (signals - _EVEN_ODDS)
 

@@ -4,19 +4,19 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.segmentation.layout import passages
 from heedful_model.segmentation.sentences import sentences
 from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.results import Citation
 from heedful_server.review.evidence import Evidence
 
 _LEAST_SHARE = 0.15  # of a sentence's links, by weight and length. Less is a word found by chance.
 
 
-def cite(evidence: Evidence, how: pb.InputOptions) -> Iterator[pb.Citation]:
-    sources = sentence_spans(evidence.source.text, evidence.source.extent, how.source_language)
+def cite(evidence: Evidence, source_language: str, target_language: str) -> Iterator[Citation]:
+    sources = sentence_spans(evidence.source.text, evidence.source.extent, source_language)
     targets = sentence_spans(
-        evidence.target.text, evidence.target.extent, how.target_language or how.source_language
+        evidence.target.text, evidence.target.extent, target_language or source_language
     )
     drawn: list[dict[Span, float]] = [defaultdict(float) for _ in targets]
     for link in evidence.links if sources and targets else ():
@@ -25,8 +25,7 @@ def cite(evidence: Evidence, how: pb.InputOptions) -> Iterator[pb.Citation]:
     for target, weights in zip(targets, drawn, strict=True):
         least = min(_LEAST_SHARE * sum(weights.values()), max(weights.values(), default=0))
         strongest = sorted(weights, key=weights.__getitem__, reverse=True)
-        cited = [pb.Span(start=x[0], end=x[1]) for x in strongest if weights[x] >= least]
-        yield pb.Citation(target=pb.Span(start=target[0], end=target[1]), sources=cited)
+        yield Citation(target, [span for span in strongest if weights[span] >= least])
 
 
 def sentence_spans(text: str, extent: Span, language: str) -> list[Span]:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from statistics import median
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer.codec import Span
-from heedful_server.review.evidence import Evidence, Finding, Side, Word
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import Evidence, Side, Word
 
 # Good translations have small gaps, for articles and idioms. In letters, a gap counts if it is
 # long, or middling and a fair share of its text, or if all the gaps together are a large share.
@@ -24,17 +24,17 @@ _WEAK_SUPPORT = 0.7  # Between those lengths a median says little, unless the li
 def omissions(evidence: Evidence) -> Iterator[Finding]:
     for span in _gaps(evidence.source, evidence.target):
         message = f"nothing in the output comes from {evidence.source.quote(span)}"
-        yield Finding(pb.WARNING_KIND_OMISSION, message, source=span)
+        yield Finding("omission", message, source=span)
 
 
 def additions(evidence: Evidence) -> Iterator[Finding]:
     target, gaps = evidence.target, _gaps(evidence.target, evidence.source)
     for span in gaps:
         message = f"{target.quote(span)} comes from nothing in the source"
-        yield Finding(pb.WARNING_KIND_ADDITION, message, target=span)
-    if not gaps and evidence.task == pb.TASK_TRANSLATE and _was_guessing(evidence):
+        yield Finding("addition", message, target=span)
+    if not gaps and evidence.task == "translate" and _was_guessing(evidence):
         message = "the model is unsure of most of these words, so they may be invented"
-        yield Finding(pb.WARNING_KIND_ADDITION, message, target=target.extent, is_vague=True)
+        yield Finding("addition", message, target=target.extent, is_vague=True)
 
 
 def _was_guessing(evidence: Evidence) -> bool:

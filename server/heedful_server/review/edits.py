@@ -1,10 +1,11 @@
 """Moves a result's spans when one of its texts is edited, or put inside a longer one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeAlias
 
-from heedful.v1 import inference_pb2 as pb
+from heedful_model.alignment.links import Link
 from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.results import Citation, Hypothesis, Result
 
 Move: TypeAlias = Callable[[int, int], Span | None]  # None for text that is gone
 
@@ -23,67 +24,63 @@ def within(first: int, last: int, to: int = 0) -> Move:
     return move
 
 
-def move_source(result: pb.Result, move: Move) -> None:
-    _move(result.source_spans, move)
-    _move(result.unknown_spans, move)
-    _move((warning.source for warning in result.warnings), move)
-    _move((span for citation in result.citations for span in citation.sources), move)
-    for output in result.hypotheses:
-        _move((link.source for link in output.alignment.links), move)
-        _drop_broken_links(output)
+def with_source_moved(result: Result, move: Move) -> Result:
+    def moved(output: Hypothesis) -> Hypothesis:
+        links = [Link(span, b, weight) for a, b, weight in output.links if (span := move(*a))]
+        return output._replace(links=links)
+
+    return result._replace(
+        hypotheses=list(map(moved, result.hypotheses)),
+        source_spans=[span and move(*span) for span in result.source_spans],
+        unknown_spans=list(filter(None, (move(*span) for span in result.unknown_spans))),
+        warnings=[x._replace(source=x.source and move(*x.source)) for x in result.warnings],
+        citations=[Citation(a, [x and move(*x) for x in b]) for a, b in result.citations],
+    )
 
 
-def move_target(result: pb.Result, move: Move) -> None:
-    move_best(result, move)
-    for output in result.hypotheses[1:]:
-        move_output(output, move)
+def with_outputs_moved(result: Result, moves: list[Move]) -> Result:
+    """Takes a move for each hypothesis. Warnings and citations go with the first."""
+    move = moves[0]
+    return result._replace(
+        hypotheses=list(map(output_moved, result.hypotheses, moves)),
+        warnings=[x._replace(target=x.target and move(*x.target)) for x in result.warnings],
+        citations=[Citation(a and move(*a), b) for a, b in result.citations],
+    )
 
 
-def move_best(result: pb.Result, move: Move) -> None:
-    _move((one.target for group in (result.warnings, result.citations) for one in group), move)
-    move_output(result.hypotheses[0], move)
+def output_moved(output: Hypothesis, move: Move) -> Hypothesis:
+    links = [Link(a, span, weight) for a, b, weight in output.links if (span := move(*b))]
+    return output._replace(spans=[span and move(*span) for span in output.spans], links=links)
 
 
-def move_output(output: pb.Hypothesis, move: Move) -> None:
-    _move(output.spans, move)
-    _move((link.target for link in output.alignment.links), move)
-    _drop_broken_links(output)
-
-
-def remove(output: pb.Hypothesis, first: int, last: int) -> None:
+def without(output: Hypothesis, first: int, last: int) -> Hypothesis:
     """Cuts some of an output's text. The tokens stay, as special ones do, with no span."""
 
     def place(at: int) -> int:
         return at - min(max(0, at - first), last - first)
 
-    if last > first:
-        move_output(output, lambda a, b: None if first <= a <= b <= last else (place(a), place(b)))
-        output.text = output.text[:first] + output.text[last:]
+    if last <= first:
+        return output
+    cut = output_moved(
+        output, lambda a, b: None if first <= a <= b <= last else (place(a), place(b))
+    )
+    return cut._replace(text=output.text[:first] + output.text[last:])
 
 
-def insert(output: pb.Hypothesis, at: int, text: str, token: int | None) -> None:
+def with_inserted(output: Hypothesis, at: int, text: str, token: int | None) -> Hypothesis:
     """The word around it grows. `token` is the unknown token that it stands for, if any."""
     size = len(text)
-    words = [link for link in output.alignment.links if link.target.start == at]
-    move_output(output, lambda a, b: (a + size * (a >= at and b > at), b + size * (b > at)))
-    for link in words:
-        link.target.start = at
+
+    def move(start: int, end: int) -> Span:
+        return start + size * (start >= at and end > at), end + size * (end > at)
+
+    spans = [span and move(*span) for span in output.spans]
     if token is not None:
-        output.spans[token].start, output.spans[token].end = at, at + size
-    output.text = output.text[:at] + text + output.text[at:]
-
-
-def _move(spans: Iterable[pb.Span], move: Move) -> None:
-    for span in spans:
-        if span.HasField("end"):
-            if moved := move(span.start, span.end):
-                span.start, span.end = moved
-            else:
-                span.Clear()
-
-
-def _drop_broken_links(output: pb.Hypothesis) -> None:
-    links = output.alignment.links
-    for index in reversed(range(len(links))):
-        if not (links[index].source.HasField("end") and links[index].target.HasField("end")):
-            del links[index]
+        spans[token] = at, at + size
+    links = [
+        Link(source, (at, move(*target)[1]) if target[0] == at else move(*target), weight)
+        for source, target, weight in output.links
+    ]
+    return output._replace(
+        text=output.text[:at] + text + output.text[at:], spans=spans, links=links
+    )

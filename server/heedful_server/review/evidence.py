@@ -1,27 +1,20 @@
 """What the checks read of a result, and what they make of it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.alignment.links import Link
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.request import TaskKind
+from heedful_server.frontend.results import Hypothesis
 
 # A run with no spaces is cut, so that a loop inside one word, or in Chinese, shows as well.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\w{1,24}|([^\w\s])\1{2}")
 _LONGEST_QUOTE = 60
-
-
-class Finding(NamedTuple):
-    kind: pb.WarningKind.ValueType
-    message: str
-    source: Span | None = None
-    target: Span | None = None
-    is_vague: bool = False  # a doubt of the whole output, and no fault that can be pointed at
 
 
 class Word(NamedTuple):
@@ -72,40 +65,34 @@ class Side:
 class Evidence:
     source: Side
     target: Side
-    links: list[Link]
+    links: Sequence[Link]
     surprise: list[float]  # minus the log-probability, of the end token and those in the text
     token_spans: list[Span | None]
-    task: pb.Task.ValueType
+    task: TaskKind
     is_own: bool  # whether this model chose the output, and did not only score it
     is_cut: bool  # by the length limit
     may_be_copied: bool = False  # whether the source is only acronyms, codes or patterns
     is_shouted: bool = False  # whether the source has ordinary words in capitals
 
     @classmethod
-    def of(
-        cls, source: Source, output: pb.Hypothesis, task: pb.Task.ValueType, *, is_own: bool
-    ) -> Self:
-        """The output must have its alignment and its log-probabilities."""
-        links = [
-            Link(span_of(x.source), span_of(x.target), x.weight) for x in output.alignment.links
-        ]
+    def of(cls, source: Source, output: Hypothesis, task: TaskKind, *, is_own: bool) -> Self:
+        """The output must have been aligned."""
+        links, spans = output.links, output.spans
         read = source.start, len(source.text)
         if source.truncated and (seen := [span for span in source.spans if span]):
             read = max(source.start, seen[0][0]), seen[-1][1]
-        spans = [span_of(span) if span.HasField("end") else None for span in output.spans]
         kept = [i for i, span in enumerate(spans) if span or i == len(spans) - 1]
-        logprobs = output.logprobs[:]
         return cls(
             Side(source.text, read, [(link.source, link.weight) for link in links]),
             Side(
                 output.text, (0, len(output.text)), [(link.target, link.weight) for link in links]
             ),
             links,
-            [max(0, -logprobs[i]) for i in kept],
+            [max(0, -output.logprobs[i]) for i in kept],
             [spans[i] for i in kept],
             task,
             is_own,
-            is_own and output.finish_reason == pb.FINISH_REASON_LENGTH,
+            is_own and output.finish_reason == "length",
         )
 
     @property
@@ -120,19 +107,6 @@ class Evidence:
         """Of the tokens that write this part of the output."""
         places = enumerate(self.token_spans)
         return [self.surprise[i] for i, at in places if at and span[0] <= at[0] < span[1]]
-
-
-def add_warnings(warnings: Any, findings: Iterable[Finding]) -> None:
-    """To a message's `warnings`."""
-    for finding in findings:
-        warning = warnings.add(kind=finding.kind, message=finding.message)
-        for span, place in ((finding.source, warning.source), (finding.target, warning.target)):
-            if span:
-                place.start, place.end = span
-
-
-def span_of(message: pb.Span) -> Span:
-    return message.start, message.end
 
 
 def quote(text: str) -> str:

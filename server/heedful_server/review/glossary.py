@@ -5,23 +5,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding.resolve import given
 from heedful_model.decoding.task import Task
 from heedful_model.errors import InputError
 from heedful_model.segmentation.scripts import space_between
 from heedful_model.tokenizer.codec import Span
-from heedful_server.frontend.validation import ParsedRequest
+from heedful_server.frontend.parser import Job
+from heedful_server.frontend.results import Finding, Hypothesis
 from heedful_server.review import edits
 from heedful_server.review.attempts import Attempt, Trial
-from heedful_server.review.evidence import Evidence, Finding, quote
+from heedful_server.review.evidence import Evidence, quote
 from heedful_server.review.plain import holes
 from heedful_server.review.terms import Term
 
 _MOST_TRIES = 24
 _HOLE = "\ue000"  # No vocabulary has it, so it is the unknown token again.
 _CHOICES, _LONGEST_ARTICLE = 8, 6  # beams; letters
-_DAMAGE = {pb.WARNING_KIND_OMISSION, pb.WARNING_KIND_REPETITION, pb.WARNING_KIND_NUMBER}
+_DAMAGE = {"omission", "repetition", "number"}
 
 
 async def use_terms(trial: Trial, best: Attempt, terms: Sequence[Term]) -> Attempt:
@@ -36,7 +35,7 @@ async def use_terms(trial: Trial, best: Attempt, terms: Sequence[Term]) -> Attem
         tries[term] += 1
         with suppress(InputError):  # With the term, the output passes a limit.
             if better := await _with_term(trial, best, term, place):
-                trial.pipeline.release(trial.call, best.reply.requests)
+                trial.call.release(best.result)
                 best = better
     return best
 
@@ -44,7 +43,7 @@ async def use_terms(trial: Trial, best: Attempt, terms: Sequence[Term]) -> Attem
 def findings(evidence: Evidence, terms: Sequence[Term]) -> Iterator[Finding]:
     for term in _unused(evidence, terms):
         message = f"{evidence.source.quote(term.span)} did not become {quote(term.translation)}"
-        yield Finding(pb.WARNING_KIND_GLOSSARY, message, term.span, _place(evidence, term))
+        yield Finding("glossary", message, term.span, _place(evidence, term))
 
 
 def _unused(evidence: Evidence, terms: Sequence[Term]) -> Iterator[Term]:
@@ -76,9 +75,9 @@ def _place(evidence: Evidence, term: Term) -> Span:
 
 async def _with_term(trial: Trial, old: Attempt, term: Term, place: Span) -> Attempt | None:
     """The model goes on from the term. If that does damage, the rest stays as it was."""
-    output, tokenizer = old.result.hypotheses[0], trial.served.tokenizer
+    output, tokenizer = old.result.best, trial.call.served.tokenizer
     parts = [output.text[: place[0]], output.text[place[1] :]]
-    for _, (at, _) in reversed(holes(tokenizer, trial.parsed, output)):
+    for _, (at, _) in reversed(holes(tokenizer, trial.job, output)):
         if not place[0] <= at < place[1]:
             side, at = (0, at) if at < place[0] else (1, at - place[1])
             parts[side] = parts[side][:at] + _HOLE + parts[side][at:]
@@ -93,46 +92,42 @@ async def _with_term(trial: Trial, old: Attempt, term: Term, place: Span) -> Att
     banned = tokenizer.word_runs(replaced) if replaced not in after + word else []
 
     for opening, ending in ((before + word, False), (before + word + after, True)):
-        if not (parsed := _continuing(trial, opening, () if ending else banned)):
+        if not (job := _continuing(trial, opening, () if ending else banned)):
             return None
-        result, reply = await trial.run(parsed)
-        for hypothesis in result.hypotheses:
-            _restore(trial, hypothesis, opening)
-        verdict = await trial.compute(lambda: trial.judge(result.hypotheses[0]))  # noqa: B023
+        result = await trial.call.run(job)
+        restored = [_restored(trial, hypothesis, opening) for hypothesis in result.hypotheses]
+        result, verdict = await trial.judged(result._replace(hypotheses=restored))
         uses = term.uses(verdict.evidence.target.text)
         is_used = any(start == len(before.replace(_HOLE, "")) for start, _ in uses)
         if is_used and (ending or not _DAMAGE & (verdict.faults - old.verdict.faults)):
-            return Attempt(result, reply, verdict)
-        trial.pipeline.release(trial.call, reply.requests)
+            return Attempt(result, verdict)
+        trial.call.release(result)
     return None
 
 
 async def _agreeing(trial: Trial, before: str, word: str) -> str:
     """Chooses the short word before a term again, since an article must agree with its noun."""
     head, space, article = before[:-1].rpartition(" ")
-    beams, head = min(_CHOICES, trial.served.limits.max_beams), head + space
+    beams, head = min(_CHOICES, trial.call.served.limits.max_beams), head + space
     is_article = before.endswith(" ") and article.isalpha() and len(article) <= _LONGEST_ARTICLE
-    if not (is_article and beams > 1 and (parsed := _continuing(trial, head, ()))):
+    if not (is_article and beams > 1 and (job := _continuing(trial, head, ()))):
         return before
-    decoding = parsed.task.decoding
+    decoding = job.task.decoding
     rules = decoding.rules._replace(max_length=len(decoding.prompt) + 1, forced_last=None)
     decoding = decoding._replace(rules=rules, beams=beams, results=beams, sampling=None)
-    result, _ = await trial.run(parsed._replace(task=Task(parsed.task.source, decoding)))
+    result = await trial.call.run(job._replace(task=Task(job.task.source, decoding)))
     others = (x.text.rpartition(" ")[2] for x in result.hypotheses)
     # The forms of one word are alike: der and das, le and la, ein and eine.
     choices = sorted({article, *(x for x in others if x[:1] == article[0] and x.isalpha())})
     if len(choices) == 1:
         return before
-    targets = []
-    for choice in choices:
-        start, *ids = _prompt(trial, f"{head}{choice} {word}")
-        task = Task(parsed.task.source, given(trial.served.info.defaults, ids, start))
-        targets.append(parsed._replace(task=task, generates=False))
-    return f"{head}{max(zip(await trial.score(targets), choices, strict=True))[1]} "
+    prompts = [_prompt(trial, f"{head}{choice} {word}") for choice in choices]
+    scores = await trial.likelihoods(prompts[0][0], [prompt[1:] for prompt in prompts])
+    return f"{head}{max(zip(scores, choices, strict=True))[1]} "
 
 
 def _prompt(trial: Trial, opening: str) -> tuple[int, ...]:
-    decoding, served = trial.parsed.task.decoding, trial.served
+    decoding, served = trial.job.task.decoding, trial.call.served
     ids = served.tokenizer.encode_target_prefix(
         opening.rstrip(), limit=served.limits.max_new_tokens - 1
     )
@@ -140,29 +135,29 @@ def _prompt(trial: Trial, opening: str) -> tuple[int, ...]:
     return decoding.prompt[0], *([] if first is None else [first]), *ids
 
 
-def _continuing(trial: Trial, opening: str, banned: Sequence[list[int]]) -> ParsedRequest | None:
+def _continuing(trial: Trial, opening: str, banned: Sequence[list[int]]) -> Job | None:
     """None if that would undo the caller's `target_prefix`, or leave no room."""
-    task, prompt = trial.parsed.task, _prompt(trial, opening)
+    task, prompt = trial.job.task, _prompt(trial, opening)
     own, rules = task.decoding.prompt, task.decoding.rules
     if prompt[: len(own)] != own or len(prompt) >= rules.max_length:
         return None
     rules = rules._replace(bad_words=(*rules.bad_words, *map(tuple, banned)))
-    decoding = task.decoding._replace(prompt=prompt, rules=rules)
-    return trial.parsed._replace(task=task._replace(decoding=decoding))
+    return trial.job.with_decoding(task.decoding._replace(prompt=prompt, rules=rules))
 
 
-def _restore(trial: Trial, output: pb.Hypothesis, opening: str) -> None:
+def _restored(trial: Trial, output: Hypothesis, opening: str) -> Hypothesis:
     """Puts back what the tokenizer lost of the opening, such as a letter that it lacks."""
-    tokenizer, opening = trial.served.tokenizer, opening.rstrip()
+    tokenizer, opening = trial.call.served.tokenizer, opening.rstrip()
     decoded = tokenizer.decode(tokenizer.encode_target_prefix(opening))
     if output.text.startswith(decoded) and decoded != (wanted := opening.replace(_HOLE, "")):
         changes = SequenceMatcher(None, decoded, wanted, autojunk=False).get_opcodes()
-        gaps = {span: token for token, span in holes(tokenizer, trial.parsed, output)}
+        gaps = {span: token for token, span in holes(tokenizer, trial.job, output)}
         for kind, start, end, first, last in reversed(changes):
             if kind != "equal":
-                edits.remove(output, start, end)
+                output = edits.without(output, start, end)
                 token = gaps.get((start, start), gaps.get((start - 1, start - 1)))
-                edits.insert(output, start, wanted[first:last], token)
+                output = edits.with_inserted(output, start, wanted[first:last], token)
+    return output
 
 
 def _overlap(a: Span, b: Span) -> bool:

@@ -1,12 +1,8 @@
 """Fills the holes that the unknown token leaves in an output."""
 
 import re
-from functools import lru_cache
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding.resolve import given
-from heedful_model.decoding.task import Task
-from heedful_model.tokenizer import Tokenizer
+from heedful_server.frontend.results import Hypothesis
 from heedful_server.review import edits
 from heedful_server.review.attempts import Trial
 from heedful_server.review.plain import holes
@@ -16,23 +12,21 @@ _MARGIN = 1  # nats, by which one letter must be likelier than every other
 _BEFORE, _AFTER = re.compile(r"\w*$"), re.compile(r"\w*")
 
 
-async def fill_holes(trial: Trial, output: pb.Hypothesis) -> bool:
-    """Whether it filled any. A hole that it is unsure of stays, and keeps its warning."""
-    tokenizer, filled = trial.served.tokenizer, 0
-    for token, (start, end) in reversed(holes(tokenizer, trial.parsed, output)[:_MOST_HOLES]):
-        if start == end:
-            missing = _copied(trial, output.text, start) or await _capital(
-                trial, output.text, start
-            )
-            if missing:
-                edits.insert(output, start, missing, token)
-                filled += 1
-    return bool(filled)
+async def with_holes_filled(trial: Trial, output: Hypothesis) -> Hypothesis:
+    """A hole that it is unsure of stays, and keeps its warning."""
+    found = holes(trial.call.served.tokenizer, trial.job, output)[:_MOST_HOLES]
+    for token, (start, end) in reversed(found):
+        text = output.text
+        if start == end and (
+            missing := _copied(trial, text, start) or await _capital(trial, text, start)
+        ):
+            output = edits.with_inserted(output, start, missing, token)
+    return output
 
 
 def _copied(trial: Trial, text: str, hole: int) -> str | None:
     """What the source has between the same letters, as in a name."""
-    source, around = trial.parsed.source, _around(text, hole, hole)
+    source, around = trial.job.source, _around(text, hole, hole)
     found = {
         source.text[start:end]
         for start, end in source.unknown_spans
@@ -53,29 +47,15 @@ def _is_same_word(a: tuple[str, str], b: tuple[str, str]) -> bool:
 
 async def _capital(trial: Trial, text: str, hole: int) -> str | None:
     """T5 has ö but no Ö. The model says which small letter it would begin the word with."""
-    served, (before, rest) = trial.served, _around(text, hole, hole)
-    capitals = _missing_capitals(served.tokenizer)
+    tokenizer, (before, rest) = trial.call.served.tokenizer, _around(text, hole, hole)
+    capitals, decoding = tokenizer.missing_capitals, trial.job.task.decoding
     if before or not rest[:1].islower() or not 1 < len(capitals) <= _MOST_CAPITALS:
         return None
-    prompt = trial.parsed.task.decoding.prompt
-    forced = trial.parsed.task.decoding.rules.forced_first
+    forced = [*filter(None, [decoding.rules.forced_first])]
     opening = " ".join(text[:hole].split(" ")[-6:])  # The last few words are context enough.
-    targets = []
-    for capital in capitals:
-        ids = served.tokenizer.encode_target_prefix(opening + capital.lower() + rest)
-        decoding = given(served.info.defaults, [*filter(None, [forced]), *ids], prompt[0])
-        task = Task(trial.parsed.task.source, decoding)
-        targets.append(trial.parsed._replace(task=task, generates=False))
-    (best, capital), (second, _), *_ = sorted(
-        zip(await trial.score(targets), capitals, strict=True), reverse=True
-    )
-    return capital if best - second >= _MARGIN else None
-
-
-@lru_cache(maxsize=4)
-def _missing_capitals(tokenizer: Tokenizer) -> list[str]:
-    """The Latin ones whose small letters the vocabulary has."""
-    pairs = ((x, x.lower()) for x in map(chr, range(0xC0, 0x250)) if x.isupper())
-    return [
-        a for a, b in pairs if len(b) == 1 and tokenizer.word_runs(b) and not tokenizer.word_runs(a)
+    targets = [
+        forced + tokenizer.encode_target_prefix(opening + x.lower() + rest) for x in capitals
     ]
+    scores = await trial.likelihoods(decoding.prompt[0], targets)
+    (best, capital), (second, _), *_ = sorted(zip(scores, capitals, strict=True), reverse=True)
+    return capital if best - second >= _MARGIN else None

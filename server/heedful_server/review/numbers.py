@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer.codec import Span
-from heedful_server.review.evidence import Evidence, Finding
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import Evidence
 
 _SPACE = " \u00a0\u2009\u202f'’"  # between thousands
 _FIGURE = re.compile(rf"\d{{1,3}}(?:[{_SPACE}]\d{{3}}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,:/٫٬]\d+)*")
@@ -49,7 +49,7 @@ def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
         return
     has_clock = any(_CLOCK.search(side.text, *side.extent) for side in (source, target))
     lost, new = (_figures(side.text, side.extent, has_clock) for side in (source, target))
-    is_whole = evidence.task == pb.TASK_TRANSLATE
+    is_whole = evidence.task == "translate"
     lost, new = _unmatched(lost, new)
     lost = [x for x in lost if is_whole and not (evidence.is_cut or _is_spelled(evidence, x))]
     for figure in (x for x in new if not was_spelled(evidence, x.span)):
@@ -60,10 +60,10 @@ def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
         if original:
             lost.remove(original)
             message = f"the number {source.quote(original.span)} became {written}"
-        yield Finding(pb.WARNING_KIND_NUMBER, message, original and original.span, figure.span)
+        yield Finding("number", message, original and original.span, figure.span)
     for figure in lost:
         message = f"the number {source.quote(figure.span)} is not in the output"
-        yield Finding(pb.WARNING_KIND_NUMBER, message, source=figure.span)
+        yield Finding("number", message, source=figure.span)
 
 
 def miscopied(source: str, target: str) -> tuple[list[Span], list[Span]]:

@@ -2,47 +2,42 @@
 
 from collections.abc import Iterator
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer import Source, Tokenizer
 from heedful_model.tokenizer.codec import Span
-from heedful_server.frontend.validation import ParsedRequest
-from heedful_server.review.evidence import Finding, quote, span_of
+from heedful_server.frontend.parser import Job
+from heedful_server.frontend.results import Finding, Hypothesis
+from heedful_server.review.evidence import quote
 
 
-def plain_findings(
-    tokenizer: Tokenizer, parsed: ParsedRequest, output: pb.Hypothesis
-) -> Iterator[Finding]:
-    source = parsed.source
+def plain_findings(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> Iterator[Finding]:
+    source = job.source
     for start, end in source.unknown_spans:
         message = f"the model's vocabulary lacks {quote(source.text[start:end])}"
-        yield Finding(pb.WARNING_KIND_UNKNOWN_SOURCE, message, source=(start, end))
+        yield Finding("unknown_source", message, source=(start, end))
     if not source.text and tokenizer.unknown_id in source.ids:
-        yield Finding(pb.WARNING_KIND_UNKNOWN_SOURCE, "the source has the unknown token")
-    for _, (start, end) in holes(tokenizer, parsed, output):
+        yield Finding("unknown_source", "the source has the unknown token")
+    for _, (start, end) in holes(tokenizer, job, output):
         before, after = output.text[max(0, start - 12) : start], output.text[end : end + 12]
         message = "the model cannot write what is missing in " + quote(f"{before}[?]{after}")
-        if parsed.target and end > start:
+        if job.target and end > start:
             message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
-        yield Finding(pb.WARNING_KIND_UNKNOWN_OUTPUT, message, target=(start, end))
+        yield Finding("unknown_output", message, target=(start, end))
     if source.truncated:
         message = f"the source was cut to its first {len(source.ids)} tokens"
-        yield Finding(pb.WARNING_KIND_TRUNCATED, message, source=_unread(source))
-    if parsed.generates and output.finish_reason == pb.FINISH_REASON_LENGTH:
+        yield Finding("truncated", message, source=_unread(source))
+    if job.generates and output.finish_reason == "length":
         message = f"the output stopped at the limit of {len(output.token_ids)} tokens"
-        yield Finding(pb.WARNING_KIND_LENGTH, message, target=(len(output.text),) * 2)
+        yield Finding("length", message, target=(len(output.text),) * 2)
 
 
-def holes(
-    tokenizer: Tokenizer, parsed: ParsedRequest, output: pb.Hypothesis
-) -> list[tuple[int, Span]]:
+def holes(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> list[tuple[int, Span]]:
     """The output's unknown tokens, and their places. One that decoding dropped has no length."""
-    if tokenizer.unknown_id not in (ids := output.token_ids[:]):
+    if tokenizer.unknown_id not in (ids := output.token_ids):
         return []
-    spans = [span_of(span) if span.HasField("end") else None for span in output.spans]
-    spans = spans or tokenizer.output_spans(ids, output.text, parsed.skip_special_tokens)
+    spans = output.spans or tokenizer.output_spans(ids, output.text, job.skip_special_tokens)
     found, reached = dict[Span, int](), 0
     for index, (token, span) in enumerate(zip(ids, spans, strict=True)):
-        is_filled = span and parsed.generates and parsed.skip_special_tokens  # by repair
+        is_filled = span and job.generates and job.skip_special_tokens  # by repair
         if token == tokenizer.unknown_id and not is_filled:
             found.setdefault(span or (reached, reached), index)
         reached = span[1] if span else reached

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from threading import Condition
 from typing import NamedTuple
 from unicodedata import normalize
 
 import regex
+from cachetools import LRUCache, cached
 
 from heedful_model.decoding.options import invalid_option
 from heedful_model.segmentation.scripts import is_unspaced
 from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.request import MAX_TERMS, Terms
 from heedful_server.review.evidence import quote
 
-MAX_TERMS, LONGEST_TERM = 50_000, 200  # characters
+LONGEST_TERM = 200  # characters
 
 _UNIT = regex.compile(r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]+|\S", regex.V1)
 _PLURAL = re.compile(r"(?<=\w{3})(?:(?<=[sxh])es|(?<!s)s)$")
@@ -38,9 +41,7 @@ class Glossary:
     """The time to search a text does not depend on the number of terms."""
 
     def __init__(self, terms: Mapping[str, str]) -> None:
-        if len(terms) > MAX_TERMS:
-            raise invalid_option(f"glossary has {len(terms)} terms, but the limit is {MAX_TERMS}")
-        self._terms = terms
+        self.terms = terms
         # Sorted, since a map's order is arbitrary and two terms may have the same key.
         spellings = sorted(terms)
         self._by_key = dict(zip(map(_key, spellings), spellings, strict=True))
@@ -65,9 +66,9 @@ class Glossary:
     def _term(self, text: str, span: Span) -> Term | None:
         found = _tidy(text[slice(*span)])
         for form in (found, _PLURAL.sub("", found), re.sub("ies$", "y", found)):
-            if (term := form if form in self._terms else self._by_key.get(_key(form))) is None:
+            if (term := form if form in self.terms else self._by_key.get(_key(form))) is None:
                 continue
-            spelled, translation = _tidy(term), _tidy(self._terms[term])
+            spelled, translation = _tidy(term), _tidy(self.terms[term])
             if not 0 < len(translation) <= LONGEST_TERM:
                 fault = f"is blank, or has over {LONGEST_TERM} characters"
                 raise invalid_option(f"glossary[{quote(term)}] {fault}")
@@ -77,6 +78,15 @@ class Glossary:
             if form == spelled or not (translation == spelled or spelled.isupper()):
                 return Term(span, translation, is_name=False)
         return None
+
+
+@cached(
+    LRUCache(4 * MAX_TERMS, getsizeof=lambda glossary: len(glossary.terms)),
+    key=lambda terms: terms.digest,
+    condition=Condition(),  # Calls that bring the same new glossary wait for the first.
+)
+def compiled(terms: Terms) -> Glossary:
+    return Glossary(terms.read())
 
 
 def _tidy(text: str) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_server.review.evidence import Evidence, Finding, Word
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import Evidence, Word
 
 _LEAST_REPEATS, _REPEATED_SHARE = 3, 0.2  # of the output's words, beyond what the source explains
 _EXPLAINED = 1.5  # repeats in the output for each in the source, whose words may become several
@@ -19,7 +19,7 @@ def repetitions(evidence: Evidence) -> Iterator[Finding]:
     if len(repeats) - explained >= max(_LEAST_REPEATS, _REPEATED_SHARE * len(target.words)):
         span = target.words[repeats[0] - 1].span[0], target.words[repeats[-1]].span[1]
         message = f"the output repeats itself: {target.quote(span)}"
-        yield Finding(pb.WARNING_KIND_REPETITION, message, target=span)
+        yield Finding("repetition", message, target=span)
 
 
 def copied_capitals(evidence: Evidence) -> float:
@@ -51,4 +51,4 @@ def copies(evidence: Evidence) -> Iterator[Finding]:
             found = source.text.find(target.text[slice(*span)], source.extent[0])
             place = (found, found + span[1] - span[0]) if found >= 0 else None
             message = f"{target.quote(span)} was copied, not translated"
-            yield Finding(pb.WARNING_KIND_UNTRANSLATED, message, place, span)
+            yield Finding("untranslated", message, place, span)

@@ -1,115 +1,94 @@
-"""GenerateBatch and ScoreBatch: each item is a request of its own, and they share the messages."""
+"""Calls of many sources: GenerateBatch, ScoreBatch, and the lists of other APIs."""
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Generator
 
-from google.rpc import code_pb2
-
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_server.config import MIB
 from heedful_server.frontend.call import Call
-from heedful_server.frontend.models import ServedModel
-from heedful_server.frontend.pipeline import Pipeline
-from heedful_server.frontend.results import Reply
-from heedful_server.frontend.validation import Parser, generate_parser, score_parser
+from heedful_server.frontend.parser import Job
+from heedful_server.frontend.results import Items, Result
+from heedful_server.frontend.status import Status
+from heedful_server.messages import Shape
 from heedful_server.review.reviewer import Reviewer
 
-MAX_ITEMS = 1024
-_SLICE = 32  # items that are parsed in one turn of the event loop
 _LINGER = 0.02  # seconds that an answer waits for others, since a message costs more than an item
-_MESSAGE_BYTES = MIB  # A message is closed when it passes this. A larger item goes alone.
 
 
-async def generate_batch(
-    pipeline: Pipeline, call: Call, served: ServedModel, request: pb.GenerateBatchRequest
-) -> None:
-    batch = _Batch(pipeline, call, served, request, pb.GenerateBatchResponse)
-    await batch.answer(request.sources, lambda: generate_parser(served, request))
+async def answer_each(call: Call) -> None:
+    """Sends answers as they end. An item that fails does not stop the others."""
+    reviewer, jobs, errors = await call.in_slices(call.request.size, _read(call))
+    call.admit(Shape.of(job.task) for job in jobs.values())
+    ended = deque[tuple[int, Result | Status]]()
+    ended += ((index, call.entry.item_failed(index, error)) for index, error in errors.items())
+    has_news = asyncio.Event()
 
-
-async def score_batch(
-    pipeline: Pipeline, call: Call, served: ServedModel, request: pb.ScoreBatchRequest
-) -> None:
-    batch = _Batch(pipeline, call, served, request, pb.ScoreBatchResponse)
-    await batch.answer(request.pairs, lambda: score_parser(served, request))
-
-
-class _Batch:
-    def __init__(
-        self, pipeline: Pipeline, call: Call, served: ServedModel, request: Any, response: Any
-    ) -> None:
-        self._reviewer = Reviewer(pipeline, call, served, request)
-        self._pipeline, self._call, self._served, self._response = pipeline, call, served, response
-        self._ended = deque[Reply]()  # each with one item
-        self._running, self._is_due = 0, asyncio.Event()
-
-    async def answer(self, items: Sequence[Any], parser: Callable[[], Parser]) -> None:
-        call, tasks = self._call, list[asyncio.Task[None]]()
-        if len(items) > MAX_ITEMS:
-            raise InputError(
-                "BATCH_TOO_LARGE", f"the batch has {len(items)} items, and the limit is {MAX_ITEMS}"
-            )
+    async def answer(index: int) -> None:
         try:
-            with self._served.queue.place(call.origin, call.exchange.size, places=0):
-                options_size = call.exchange.size - sum(item.ByteSize() + 2 for item in items)
-                parse = await self._pipeline.parse(call, options_size, parser)
-                self._running = len(items)
-                for index, item in enumerate(items):
-                    tasks.append(asyncio.create_task(self._answer_item(index, item, parse)))
-                    if len(tasks) % _SLICE == 0:
-                        await asyncio.sleep(0)
-                unsent = len(items)
-                while unsent:
-                    await self._is_due.wait()
-                    unsent -= await self._send_some()
-        finally:
-            for task in tasks:
-                task.cancel()
-
-    async def _answer_item(self, index: int, item: Any, parse: Parser) -> None:
-        pipeline, call, response = self._pipeline, self._call, self._response()
-        answer = response.items.add(index=index)
-        try:
-            with self._served.queue.place(call.origin):
-                parsed = await pipeline.parse(call, item.ByteSize(), lambda: parse(item))
-                reply = await self._reviewer.run(parsed, answer.result)
-            reply.message = response
-            pipeline.journal.request_ended(call)
+            ended.append((index, reviewer.counted(await reviewer.run(jobs.pop(index)))))
+            call.entry.item_ended()
         except Exception as error:
-            code, reason, message, number, retry = pipeline.journal.item_failed(call, index, error)
-            failure = {"code": code_pb2.Code.Value(code), "reason": reason, "message": message}
-            retry_ms = None if retry is None else round(1000 * retry)
-            answer.error.CopyFrom(
-                pb.ItemError(**failure, request_id=number, retry_after_ms=retry_ms)
-            )
-            reply = Reply(response)
-        self._ended.append(reply)
-        self._running -= 1
-        if not self._running or reply.maps:
-            self._is_due.set()
-        elif len(self._ended) == 1:
-            asyncio.get_running_loop().call_later(_LINGER, self._is_due.set)
+            ended.append((index, call.entry.item_failed(index, error)))
+        has_news.set()
 
-    async def _send_some(self) -> int:
-        """Sends one message, and returns how many items it had."""
-        if not (ended := self._ended):  # A timer outlived the items that it was set for.
-            self._is_due.clear()
-            return 0
-        reply, count = ended.popleft(), 1
-        size = reply.attention_bytes + reply.message.ByteSize()
-        while (
-            ended
-            and (size := size + ended[0].attention_bytes + ended[0].message.ByteSize())
-            < _MESSAGE_BYTES
-        ):
-            other, count = ended.popleft(), count + 1
-            reply.message.MergeFrom(other.inline_maps())
-            reply.requests += other.requests
-        if not ended:
-            self._is_due.clear()
-        await self._call.send(reply)
-        self._pipeline.release(self._call, reply.requests)
-        return count
+    unsent = len(call.request.sources)
+    running = asyncio.create_task(call.each(list(jobs), answer))
+    try:
+        while unsent:
+            if not ended:
+                has_news.clear()
+                await has_news.wait()
+                await asyncio.wait([running], timeout=_LINGER)
+            unsent -= len((items := _one_message(ended)).by_index)
+            await call.send(items)
+    finally:
+        running.cancel()
+
+
+async def answer_all(call: Call, *, streams: bool) -> Items | None:
+    """The first item that fails ends the call. With `streams`, each is sent as it ends."""
+    reviewer, jobs, errors = await call.in_slices(call.request.size, _read(call))
+    for index, error in errors.items():
+        raise call.request.about_source(index, error)
+    call.admit(Shape.of(job.task) for job in jobs.values())
+
+    async def answer(index: int) -> Result:
+        try:
+            result = reviewer.counted(await reviewer.run(jobs[index]))
+        except InputError as error:
+            raise call.request.about_source(index, error) from None
+        if len(jobs) > 1:
+            call.entry.item_ended()
+        if streams:
+            await call.send(Items({index: result}))
+        return result
+
+    results = await call.each(list(jobs), answer)
+    return None if streams else Items(dict(enumerate(results)))
+
+
+def _read(
+    call: Call,
+) -> Generator[None, None, tuple[Reviewer, dict[int, Job], dict[int, InputError]]]:
+    """Raises InputError only for what is wrong with all of the items."""
+    reviewer, jobs, errors = Reviewer(call), {}, {}
+    for index in range(len(call.request.sources)):
+        try:
+            jobs[index] = reviewer.parser.job(index)
+        except InputError as error:
+            errors[index] = InputError(error.reason, str(error))  # without the frames behind it
+        yield
+    return reviewer, jobs, errors
+
+
+def _one_message(ended: deque[tuple[int, Result | Status]]) -> Items:
+    """Takes as many answers as fit in 1 MiB. A larger one goes alone."""
+    taken, size = dict[int, Result | Status](), 0
+    while ended:
+        index, answer = ended[0]
+        size += answer.size if isinstance(answer, Result) else len(answer.message)
+        if taken and size > MIB:
+            break
+        taken[index] = ended.popleft()[1]
+    return Items(taken)

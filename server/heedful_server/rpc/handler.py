@@ -1,24 +1,28 @@
 """Hands gRPC's calls to the gateway, and its answers back."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NoReturn, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
-from heedful_server.config import MIB
-from heedful_server.frontend.call import request_id
+from heedful_server.frontend.call import Call
 from heedful_server.frontend.gateway import Gateway
+from heedful_server.frontend.journal import request_id
+from heedful_server.frontend.request import Request
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.status import Status
-from heedful_server.rpc.serialization import serialize_in_parts
+from heedful_server.wire import replies
+from heedful_server.wire.requests import request_of
+from heedful_server.wire.serialization import PROTOBUF
 
 SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]
 
@@ -68,9 +72,8 @@ async def abort(context: Context, status: Status) -> NoReturn:
 
 class _Exchange:
     def __init__(self, method: MethodDescriptor, data: bytes, context: Context) -> None:
-        self.method, self.size = method.name, len(data)
-        self._kind, self._data, self._context = method.input_type, data, context
-        self.request_id = request_id(header(context, "x-request-id"))
+        self.method, self.request_id = method.name, request_id(header(context, "x-request-id"))
+        self._rpc, self._data, self._context = method, data, context
 
     def connection(self) -> str:
         return self._context.peer()
@@ -81,21 +84,20 @@ class _Exchange:
     def seconds_left(self) -> float | None:
         return self._context.time_remaining()
 
-    def read(self) -> Message:
+    def read(self) -> Request:
+        kind = self._rpc.input_type
         try:
-            return GetMessageClass(self._kind).FromString(self._data)
+            message = GetMessageClass(kind).FromString(self._data)
         except DecodeError:
-            raise InputError(
-                "MALFORMED_REQUEST", f"this is no {self._kind.name}, or a text is not UTF-8"
-            ) from None
+            fault = f"this is no {kind.name}, or a text is not UTF-8"
+            raise InputError("MALFORMED_REQUEST", fault) from None
+        return request_of(message, len(self._data))
 
-    async def write(self, reply: Reply) -> None:
+    def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
+        return replies.encode(self._rpc, PROTOBUF, call, reply)
+
+    async def write(self, message: bytes) -> None:
         try:
-            await self._context.write(await self.encode(reply))
+            await self._context.write(message)
         except (grpc.aio.InternalError, asyncio.InvalidStateError):  # the client has gone
             raise asyncio.CancelledError from None
-
-    async def encode(self, reply: Reply) -> bytes:
-        if reply.attention_bytes > MIB:
-            return await asyncio.to_thread(serialize_in_parts, reply)
-        return reply.inline_maps().SerializeToString()

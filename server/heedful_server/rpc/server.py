@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 from collections.abc import AsyncIterator
+from functools import lru_cache
 from typing import Any
 
 import grpc
@@ -12,13 +13,13 @@ from grpc_reflection.v1alpha.reflection_pb2_grpc import add_ServerReflectionServ
 
 from heedful_server.config import MAX_REQUEST_BYTES, Config
 from heedful_server.errors import Unauthenticated
-from heedful_server.frontend.call import request_id
 from heedful_server.frontend.gateway import Gateway
+from heedful_server.frontend.journal import request_id
 from heedful_server.frontend.keys import ApiKeys
 from heedful_server.frontend.status import status_of
 from heedful_server.rpc.handler import SERVICE, abort, handler, header
 from heedful_server.sockets import address, listen, listening
-from heedful_server.tls import TlsFiles
+from heedful_server.tls import Pems, TlsFiles
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ _GRPC_OPTIONS = (
 class RpcServer:
     """Binds its port at once, or raises ServerError."""
 
-    def __init__(self, config: Config, gateway: Gateway) -> None:
+    def __init__(self, config: Config, gateway: Gateway, tls: TlsFiles | None) -> None:
         # Clients look for new replicas only when a connection ends. Its calls are never cut short.
         age = ("grpc.max_connection_age_ms", config.max_connection_seconds * 1000)
         options = (*_GRPC_OPTIONS, age) if config.max_connection_seconds else _GRPC_OPTIONS
@@ -51,7 +52,7 @@ class RpcServer:
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         add_ServerReflectionServicer_to_server(_Reflection(gateway.keys), self._server)  # type: ignore[no-untyped-call]
-        self.port = self._bind(config)
+        self.port = self._bind(config, tls)
 
     async def start(self) -> None:
         await self.announce(serving=False)
@@ -65,7 +66,7 @@ class RpcServer:
     async def stop(self) -> None:
         await self._server.stop(grace=1)  # for replies in transit; a health Watch uses up any grace
 
-    def _bind(self, config: Config) -> int:
+    def _bind(self, config: Config, tls: TlsFiles | None) -> int:
         if config.private_socket:
             self._server.add_insecure_port(f"unix:{config.private_socket}")
             return 0
@@ -73,8 +74,8 @@ class RpcServer:
         with listening("--port", config.host, config.port):
             if not config.joins_port:
                 _check_address(config)
-            if config.tls_cert:
-                return self._server.add_secure_port(where, _tls_credentials(config))
+            if tls:
+                return self._server.add_secure_port(where, _tls_credentials(tls))
             return self._server.add_insecure_port(where)
 
 
@@ -87,15 +88,16 @@ def _check_address(config: Config) -> None:
         log.warning("listening on %s without TLS: texts and keys travel in clear", where)
 
 
-def _tls_credentials(config: Config) -> grpc.ServerCredentials:
-    def read(config: Config) -> grpc.ServerCertificateConfiguration:
-        paths = config.tls_key, config.tls_cert, config.tls_client_ca
-        key, cert, authority = (path.read_bytes() if path else b"" for path in paths)
-        return grpc.ssl_server_certificate_configuration([(key, cert)], authority or None)
+def _tls_credentials(files: TlsFiles) -> grpc.ServerCredentials:
+    @lru_cache(maxsize=1)
+    def configured(pems: Pems) -> grpc.ServerCertificateConfiguration:
+        pairs = [(pems.key, pems.cert)]
+        return grpc.ssl_server_certificate_configuration(pairs, pems.client_ca or None)
 
-    files = TlsFiles(config, read)
-    is_mutual = config.tls_client_ca is not None
-    return grpc.dynamic_ssl_server_credentials(files.current(), files.current, is_mutual)
+    first = files.current()
+    return grpc.dynamic_ssl_server_credentials(
+        configured(first), lambda: configured(files.current()), bool(first.client_ca)
+    )
 
 
 class _Reflection:

@@ -229,7 +229,7 @@ def test_shipped_heads_align_a_translation(name, local):
     model, source, target = local(name, "int8"), "She has a red car.", "Elle a une voiture rouge."
     result = model.run(source, target, prefix="translate English to French: ", align=True)
     links = {(source[slice(*x.source)], target[slice(*x.target)]) for x in result.alignment}
-    assert model.served.calibration.calibrated
+    assert model.served.info.calibration.calibrated
     assert links == set(
         zip(source[:-1].split(), ["Elle", "a", "une", "rouge", "voiture"], strict=True)
     ) | {(".", ".")}

@@ -4,9 +4,10 @@ import re
 
 from benchmarks.harness.scripted import Scripted
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.documents.languages import Languages
 from heedful_server.documents.splitting import Document
 from heedful_server.documents.steps import at_once
+from heedful_server.frontend.parser import Parser
+from heedful_server.wire.requests import request_of
 
 
 def request(text, **fields):
@@ -14,8 +15,10 @@ def request(text, **fields):
 
 
 def read_document(served, message):
-    document = Document(served, message, message.output.task, Languages())
-    at_once(document.read())
+    asked = request_of(message, 0)
+    document = Document(message.text, asked, asked.task or "other", Parser(served, asked), ())
+    at_once(document.find_segments())
+    at_once(document.find_sentences())
     return document
 
 

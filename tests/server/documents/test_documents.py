@@ -9,16 +9,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from benchmarks.harness.scripted import Scripted
 from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.segmentation import layout
-from heedful_server.documents import splitting
-from heedful_server.documents.generation import in_slices
-from heedful_server.documents.languages import Languages
-from heedful_server.frontend.admission import Queue
-from heedful_server.frontend.workers import Workers
-from heedful_server.messages import Origin
+from heedful_server.frontend.request import Request
+from heedful_server.routes.document import translate
 from tests.local import DE
 from tests.server.documents.support import answer, read_document, request
 
@@ -26,13 +23,8 @@ NOTES = (
     "Hello there. Bus 12 was late. We waited 30 minutes. Thanks. Room 7 is free. Bring 4 chairs."
     " The talk starts at 9. Do not be late."
 )
-ORIGIN = Origin(front_end=0, call="call", caller="caller")
 GERMAN_BUS = ["Bus", "12", "war", "verspätet", "."]
 LAYOUT = "\n😀\n  {}  {}\r\n\r\n\t- {}\n\n-----\n12345\nhttps://example.org/a\n\n\n"
-
-
-def reading(served, text):
-    return splitting.Document(served, request(text), pb.TASK_TRANSLATE, Languages()).read()
 
 
 def test_every_sentence_is_translated(client):
@@ -96,7 +88,7 @@ def test_a_document_with_no_words_comes_back_as_it_is(text, client):
 def test_a_long_sentence_is_split_and_not_cut_off(text, limit, tiny, local):
     served = replace(local(tiny("bart")).served, max_source_tokens=limit)
     found = read_document(served, request(text, input={"truncate": True})).sentences
-    sources = [sentence.parsed.source for sentence in found]
+    sources = [sentence.job.source for sentence in found]
     assert "".join("".join(source.text for source in sources).split()) == "".join(text.split())
     assert max(len(source.ids) for source in sources) <= min(limit, 130)
     assert not any(source.truncated for source in sources)
@@ -115,16 +107,17 @@ def test_each_sentence_gets_the_last_language_tag(tiny, local):
     text = ">>fr<< Write a << b to shift. Then save.\n\n>>de<<\n\nGood night."
     alone = [">>fr<< Write a << b to shift.", ">>fr<< Then save.", ">>de<< Good night."]
     found = read_document(served, request(text)).sentences
-    assert [one.parsed.source.ids for one in found] == [
+    assert [one.job.source.ids for one in found] == [
         tokenizer.encode_source(source).ids for source in alone
     ]
 
 
-@pytest.mark.parametrize(("max_queue", "share"), [(1, 1), (20, 5), (1024, 32)])
-def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tiny, local):
-    served = replace(local(tiny("bart")).served, queue=Queue(max_queue, 1, [0, 0, 0]))
+@pytest.mark.parametrize("rows", [1, 5, 32])
+def test_a_long_document_runs_no_more_at_once_than_fills_a_batch(rows, tiny, local):
+    served = local(tiny("bart")).served
+    served = replace(served, info=served.info._replace(max_rows=rows))
     text = " ".join(f"Bus {number} was late." for number in range(100))
-    document, running, most = read_document(served, request(text)), set(), 0
+    running, most = set(), 0
 
     async def echo(source):
         nonlocal most
@@ -136,7 +129,7 @@ def test_a_long_document_takes_only_its_share_of_the_queue(max_queue, share, tin
         return source
 
     assert answer(served, text, echo).text == text
-    assert most == document.places == share
+    assert most == rows
 
 
 @pytest.mark.parametrize(("output", "expected"), [("Hi.", "Hi. Hi."), ("好。", "好。好。")])
@@ -176,7 +169,7 @@ def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
     def seeds(**options):
         decoding = {"do_sample": True, **options}
         found = read_document(local(tiny("bart")).served, request(NOTES, decoding=decoding))
-        return {sentence.parsed.task.decoding.sampling.seed for sentence in found.sentences}
+        return {sentence.job.task.decoding.sampling.seed for sentence in found.sentences}
 
     assert (len(seeds()), seeds(seed=5)) == (8, {5})
 
@@ -188,11 +181,11 @@ def test_splitting_pauses_often_whatever_the_text(unit, tiny, local):
 
 def test_a_document_is_split_no_further_once_its_call_has_ended(tiny, local, monkeypatch):
     async def cancel_soon():
-        workers = Workers("documents", 1)
-        steps = reading(local(tiny("bart")).served, "1\n" * 2_000_000)
+        asked = Request(["1\n" * 2_000_000], size=4_000_000)
+        call = Scripted(local(tiny("bart")).served).call(asked, str.upper)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(in_slices(steps, workers, ORIGIN), 0.05)
-        await workers.run(ORIGIN, lambda: None)
+            await asyncio.wait_for(translate(call), 0.05)
+        await call.compute(asked.size, lambda: None)
 
     lines, read = [], layout._lines
     monkeypatch.setattr(layout, "_lines", lambda text: (lines.append(x) or x for x in read(text)))
@@ -208,7 +201,7 @@ def test_parts_are_whole_sentences_and_as_few_as_can_be(seed, tiny, local):
     ]
     text = "".join(line + rng.choice([" ", "\n\n"]) for line in lines)
     found = read_document(served, request(text, split=pb.SPLIT_PARTS)).sentences
-    sources = [part.parsed.source for part in found]
+    sources = [part.job.source for part in found]
     assert " ".join(x.text for x in sources).split() == text.split()
     assert all(x.text.endswith("shut.") and len(x.ids) <= 120 for x in sources)
     assert all(len(a.ids) + len(b.ids) > 118 for a, b in pairwise(sources))

@@ -1,9 +1,23 @@
-"""Stands in for a front end: sends a runner messages, steps it by hand, and reads its reports."""
+"""Stands in for a front end: sends an admission messages, and steps its runner by hand."""
 
 import pickle
 import time
+from collections import Counter
+from itertools import count
 
-from heedful_server.messages import Origin, Submit
+from heedful_server.engine.admission import Admission
+from heedful_server.engine.request import Enqueue
+from heedful_server.messages import (
+    Admit,
+    Decision,
+    Ending,
+    Forget,
+    Leave,
+    Origin,
+    Progress,
+    Shape,
+    Submit,
+)
 
 
 def through_a_pipe(message):
@@ -11,14 +25,13 @@ def through_a_pipe(message):
 
 
 class Handle:
-    def __init__(self, driver, number):
-        self.driver, self.id = driver, number
+    def __init__(self, driver, number, call):
+        self.driver, self.id, self.call = driver, number, call
         self.progress, self.ending = [], None  # after each report, all the certain tokens
         self.sent_at, self.ended_at = driver.clock(), None
 
     def cancel(self):
-        self.driver.maps.release(self.id)
-        self.driver.runner.cancel(self.id)
+        self.driver.tell(Leave(self.driver.runner.key, self.call))
 
     def outcome(self):
         """Steps the whole batch until this request ends."""
@@ -45,33 +58,72 @@ class Handle:
 class Driver:
     keeps_maps = False  # or else it says at once that they have been sent
 
-    def __init__(self, runner, maps, metrics, clock=time.monotonic):
+    def __init__(
+        self, runner, maps, metrics, clock=time.monotonic, capacity=1024, max_bytes=1 << 30
+    ):
         self.runner, self.maps, self.metrics, self.clock = runner, maps, metrics, clock
-        self.pool, self._handles = runner.decoder.pool, []
+        self.pool, self._numbers, self._news = runner.decoder.pool, count(), []
+        self._handles, self._calls = {}, {}  # by number; each call's handles
+        self.admission = Admission(
+            runner, capacity, max_bytes, self._to_engine, lambda _, x: self._news.append(x), clock
+        )
 
-    def send(self, task, caller="test", *, streams=True, refusable=True, **origin):
-        self._handles.append(handle := Handle(self, number := len(self._handles)))
-        origin = Origin(**{"front_end": 0, "call": str(number), "caller": caller} | origin)
-        submit = Submit(number, self.runner.key, task, origin, self.clock(), streams, refusable)
-        self.runner.add(through_a_pipe(submit))
-        self._read_reports()
-        return handle
+    def send(self, task, caller="test", **options):
+        return self.send_call([task], caller, **options)[0]
+
+    def send_call(self, tasks, caller="test", *, streams=True, size=100, **origin):
+        """One call of these requests. Gives a handle for each."""
+        key, call = self.runner.key, next(self._numbers)
+        origin = Origin(**{"front_end": 0, "call": call, "caller": caller} | origin)
+        handles = self._calls[call] = [Handle(self, next(self._numbers), call) for _ in tasks]
+        self._handles |= {handle.id: handle for handle in handles}
+        submits = [
+            Submit(key, call, handle.id, task, self.clock(), streams and len(tasks) == 1)
+            for handle, task in zip(handles, tasks, strict=True)
+        ]
+        self.tell(Admit(key, origin, size, Counter(map(Shape.of, tasks))), *submits)
+        return handles
+
+    def tell(self, *messages):
+        for message in through_a_pipe(messages):
+            self.admission.receive(message)
+        self._read_news()
 
     def step(self, times=1):
         for _ in range(times):
             self.runner.step()
-            self._read_reports()
+            if report := self.runner.reporter.take():
+                self.admission.report(report)
+                self._read_news()
 
-    def _read_reports(self):
-        for report in map(through_a_pipe, self.runner.reporter.take()):
-            for number, tokens in report.progress.items():
-                progress = self._handles[number].progress
-                progress.append([*(progress[-1] if progress else ()), *tokens])
-            for ending in report.endings:
-                handle = self._handles[ending.id]
-                handle.ending, handle.ended_at = ending, self.clock()
-                if not self.keeps_maps:
-                    self.maps.release(ending.id)
+    def _to_engine(self, message):
+        if isinstance(message, Enqueue):
+            self.runner.add(message)
+        else:
+            self.maps.release(message.id)
+            self.runner.cancel(message.id)
+
+    def _read_news(self):
+        self.admission.fill_queue()
+        news, self._news = through_a_pipe(self._news), []
+        for message in news:
+            match message:
+                case Progress(number, tokens):
+                    progress = self._handles[number].progress
+                    progress.append([*(progress[-1] if progress else ()), *tokens])
+                case Decision(call, refusal):
+                    for handle in self._calls[call]:
+                        self._end(Ending(handle.id, refusal))
+                case Ending():
+                    self._end(message)
+
+    def _end(self, ending):
+        handle = self._handles[ending.id]
+        handle.ending, handle.ended_at = ending, self.clock()
+        if not self.keeps_maps:
+            self.tell(Forget(self.runner.key, ending.id))
+            if all(other.ending for other in self._calls[handle.call]):
+                handle.cancel()
 
     @property
     def is_empty(self):
@@ -79,7 +131,7 @@ class Driver:
             self.step()
         table = self.runner.decoder.table
         has_all = (self.pool.free, table.free_rows) == (self.pool.capacity, len(table.request))
-        return has_all and not self.runner.busy
+        return has_all and not (self.runner.busy or self.admission.ledger.calls)
 
     @property
     def preemptions(self):

@@ -70,7 +70,7 @@ def copying(name="fake", slots=100_000, capacity=1024, maps=None, **backend):
     def clock():
         return copier.now
 
-    runner = ModelRunner(name, model, maps, capacity, EngineMetrics(metrics, name), clock)
-    driver = Driver(runner, maps, metrics, clock)
+    runner = ModelRunner(name, model, maps, EngineMetrics(metrics, name), clock)
+    driver = Driver(runner, maps, metrics, clock, capacity)
     driver.backend = copier
     return driver

@@ -22,7 +22,7 @@ def with_slots(folder, slots, precision="int8", short_steps=False):
     model.pool.capacity = slots
     model.served = replace(model.served, info=model.served.info._replace(cache_slots=slots))
     if short_steps:
-        model.runner.scheduler.budget.fixed = 2
+        model.runner.costs.fixed, model.runner.costs.full_step = 2, 48
     return model
 
 
@@ -68,7 +68,7 @@ def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
 def test_a_failed_encoder_pass_fails_only_the_request_at_fault(tiny, local):
     model = with_slots(tiny("t5"), 100)
     innocent = model.submit([6, 1], **exactly(9))
-    guilty = model.send(innocent.parsed.task._replace(source=[10**6]))  # as only a bug could
+    guilty = model.send(innocent.job.task._replace(source=[10**6]))  # as only a bug could
     with pytest.raises(Fault, match="token is unknown"):
         guilty.outcome()
     assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **exactly(9)))

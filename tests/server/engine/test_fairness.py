@@ -54,19 +54,6 @@ def test_low_work_alone_is_as_fast_as_any():
     assert low == normal
 
 
-def test_steps_stay_short_for_a_while_after_a_second_caller():
-    engine = copying(capacity=5000)
-    flood(engine, "file", 5000, priority=LOW)
-    engine.step(5)
-    budget = engine.runner.scheduler.budget
-    alone = budget.size
-    engine.send(copy(sentence(5)), "person").outcome()
-    run_until(engine, engine.clock() + 5)
-    assert budget.size < alone / 2
-    run_until(engine, engine.clock() + 6)
-    assert budget.size == alone
-
-
 @pytest.mark.parametrize("rows", [256, 16])
 def test_low_work_goes_on_beside_a_backlog_but_gives_way_to_it(rows):
     engine = copying(capacity=5000, max_rows=rows)
@@ -185,8 +172,8 @@ def test_a_caller_whose_maps_are_never_read_blocks_only_itself():
         engine.step()
     assert 0 < done(unread) < 20
     assert engine.maps.used < 1_000_000
-    assert len(engine.send(with_maps(20), "person").tokens()) == 20
     engine.keeps_maps = False
+    assert len(engine.send(with_maps(20), "person").tokens()) == 20
     for handle in filter(lambda handle: handle.ending, unread):
         handle.cancel()  # as when its reply has been sent
     assert all(len(handle.tokens()) == 100 for handle in unread)
@@ -203,12 +190,13 @@ def test_any_mix_ends_with_every_answer_and_nothing_held(seed):
     for _ in range(80):
         length, token = rng.choice([2, 10, 30, 30, 300]), rng.randrange(2, 99)
         task = copy(sentence(length, token), maps=rng.choice([None, CROSS]))
-        origin = {"priority": rng.choice(list(Priority)), "call": str(rng.randrange(30))}
-        sent.append((engine.send(task, rng.choice("abc"), **origin), sentence(length, token)))
+        tasks, priority = [task] * rng.choice([1, 1, 3]), rng.choice(list(Priority))
+        call = engine.send_call(tasks, rng.choice("abc"), priority=priority)
+        sent.append((call, sentence(length, token)))
         for _ in range(rng.choice([0, 0, 5])):
             engine.step(engine.runner.busy)
         if rng.random() < 0.1:
-            sent.pop(rng.randrange(len(sent)))[0].cancel()
-    assert all(handle.tokens() == source for handle, source in sent)
+            sent.pop(rng.randrange(len(sent)))[0][0].cancel()
+    assert all(handle.tokens() == source for call, source in sent for handle in call)
     assert engine.is_empty
     assert engine.maps.used == 0

@@ -97,6 +97,8 @@ def test_a_request_that_has_become_hopeless_is_dropped_before_it_starts():
 
 def test_the_later_requests_of_an_accepted_call_are_never_refused():
     engine = copying(capacity=2)
-    handles = [engine.send(copy(sentence(9)), refusable=False, deadline=0) for _ in range(5)]
-    assert engine.send(copy(sentence(9)), "another").reason == "QUEUE_FULL"
+    handles = engine.send_call([copy(sentence(9))] * 50, deadline=0.001)  # No step has been timed.
+    engine.step(3)
+    others = [engine.send(copy(sentence(9)), "another") for _ in range(3)]
+    assert others[-1].reason == "QUEUE_FULL"
     assert all(len(handle.tokens()) == 9 for handle in handles)

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from heedful import InvalidArgumentError
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.tokenizer import load_tokenizer
 from heedful_model.tokenizer.language_codes import M2M_100, MBART_50, nearest
@@ -62,7 +61,7 @@ def test_the_first_model_with_the_pair_answers(tiny, local):
     bart, t5, mbart = (local(*x).served for x in ([tiny("bart")], [T5, "int8"], [tiny("mbart")]))
 
     def chosen(source, target, models=(bart, t5, mbart)):
-        return model_for(models, pb.InputOptions(source_language=source, target_language=target))
+        return model_for(models, source, target)
 
     assert chosen("", "de") is t5
     assert chosen("fr", "de") is chosen("", "ja") is mbart

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from heedful_server.frontend import workers
-from heedful_server.messages import Origin, Priority
+from heedful_server.messages import Priority
 
 
 @pytest.fixture
@@ -21,10 +21,12 @@ def served(monkeypatch):
 
     async def caller(pool, name, jobs, seconds, priority=Priority.NORMAL):
         for _ in range(jobs):
-            await pool.run(Origin(0, "", name[0], priority), lambda: work(name[0], seconds))
+            await pool.run(
+                (name[0], priority), workers.INLINE_SIZE + 1, lambda: work(name[0], seconds)
+            )
 
     async def run(callers):
-        pool = workers.Workers("test", 1)
+        pool = workers.Workers(threads=1)
         await asyncio.gather(*(caller(pool, *each) for each in callers))
         return "".join(order)
 

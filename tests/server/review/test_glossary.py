@@ -5,7 +5,8 @@ from unicodedata import normalize
 import pytest
 
 from heedful import InvalidArgumentError
-from heedful_server.review.terms import MAX_TERMS, Glossary
+from heedful_server.frontend.request import MAX_TERMS
+from heedful_server.review.terms import Glossary
 from tests.local import DE
 
 TERMS = {"cart": "Wagen", "shopping cart": "Warenkorb", "US": "USA", "Windows": "Windows"}

@@ -6,7 +6,9 @@ import pytest
 
 from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
-from heedful_server.frontend.validation import generate_parser
+from heedful_server.frontend.parser import Parser
+from heedful_server.frontend.request import Request
+from heedful_server.frontend.results import Hypothesis
 from heedful_server.monitoring.metrics import WARNING_KINDS
 from heedful_server.review.plain import plain_findings
 from tests.local import DE
@@ -52,11 +54,10 @@ def test_unknown_text_and_the_length_limit_are_warned_of_unasked(client):
 
 def test_what_was_cut_off_a_source_is_marked(tiny, local):
     served, text = replace(local(tiny("bart")).served, max_source_tokens=12), "word " * 50
-    request = pb.GenerateRequest(text=text, input={"truncate": True})
-    parsed = generate_parser(served, request)(request)
-    [finding] = plain_findings(served.tokenizer, parsed, pb.Hypothesis())
-    read = max(span[1] for span in parsed.source.spans if span)
-    assert finding.kind == pb.WARNING_KIND_TRUNCATED
+    job = Parser(served, Request([text], truncate=True)).job(0)
+    [finding] = plain_findings(served.tokenizer, job, Hypothesis(""))
+    read = max(span[1] for span in job.source.spans if span)
+    assert finding.kind == "truncated"
     assert text[slice(*finding.source)] == text[read:].lstrip()
 
 

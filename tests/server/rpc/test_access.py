@@ -16,7 +16,7 @@ from benchmarks.harness.server import Server, eventually
 from heedful import Client, UnauthenticatedError, UnavailableError
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.errors import ServerError, Unauthenticated
-from heedful_server.frontend.keys import ApiKeys
+from heedful_server.frontend.keys import ApiKeys, check_key_file
 from heedful_server.messages import Priority
 from tests.server.wire import connected, is_serving, refusal
 
@@ -189,7 +189,7 @@ def test_key_files_work_as_editors_save_them(encoding, tmp_path):
 def test_a_key_file_without_keys_is_refused(tmp_path):
     (tmp_path / "keys").write_text("# none yet\n")
     with pytest.raises(ServerError, match="holds no key"):
-        ApiKeys(tmp_path / "keys")
+        check_key_file(tmp_path / "keys")
 
 
 def test_a_key_may_have_a_name_a_highest_priority_and_a_limit(tmp_path):
@@ -218,7 +218,7 @@ def test_a_key_may_have_a_name_a_highest_priority_and_a_limit(tmp_path):
 def test_a_wrong_setting_is_named_without_quoting_the_file(line, message, tmp_path):
     (tmp_path / "keys").write_text(f"first\n{line}\n")
     with pytest.raises(ServerError, match=message) as caught:
-        ApiKeys(tmp_path / "keys")
+        check_key_file(tmp_path / "keys")
     assert "secret" not in str(caught.value).partition(": ")[2]
 
 

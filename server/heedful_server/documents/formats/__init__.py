@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from heedful.v1 import inference_pb2 as pb
-from heedful_model.decoding.options import invalid_option
 from heedful_server.documents.formats import (
     android,
     html,
@@ -20,27 +18,22 @@ from heedful_server.documents.languages import Languages
 from heedful_server.documents.segments import Reading
 from heedful_server.documents.traced import Traced
 
-READERS: dict[int, Callable[[Traced, Languages], Reading]] = {
-    pb.FORMAT_TEXT: text.read,
-    pb.FORMAT_HTML: html.read,
-    pb.FORMAT_XML: xml.read,
-    pb.FORMAT_MARKDOWN: markdown.read,
-    pb.FORMAT_SRT: subtitles.read_srt,
-    pb.FORMAT_VTT: subtitles.read_vtt,
-    pb.FORMAT_PO: po.read,
-    pb.FORMAT_JSON: json.read,
-    pb.FORMAT_XLIFF: xliff.read,
-    pb.FORMAT_ANDROID: android.read,
+READERS: dict[str, Callable[[Traced, Languages], Reading]] = {
+    "text": text.read,
+    "html": html.read,
+    "xml": xml.read,
+    "markdown": markdown.read,
+    "srt": subtitles.read_srt,
+    "vtt": subtitles.read_vtt,
+    "po": po.read,
+    "json": json.read,
+    "xliff": xliff.read,
+    "android": android.read,
 }
 
 
-def format_of(request: pb.GenerateDocumentRequest, file: str) -> pb.Format.ValueType:
+def format_of(given: str, file: str) -> str:
     """As it was given, or more exactly."""
-    given = request.format or pb.FORMAT_TEXT
-    if given not in READERS:
-        raise invalid_option(f"format is {given}, which is not a value of Format")
-    if request.split == pb.SPLIT_PARTS and given != pb.FORMAT_TEXT:
-        raise invalid_option("split is parts, which have no place for markup; set format to text")
-    if given == pb.FORMAT_XML and root_name(file) == "xliff":
-        return pb.FORMAT_XLIFF
-    return pb.FORMAT_ANDROID if given == pb.FORMAT_XML and android.is_android(file) else given
+    if given == "xml" and root_name(file) == "xliff":
+        return "xliff"
+    return "android" if given == "xml" and android.is_android(file) else given

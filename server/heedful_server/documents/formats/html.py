@@ -3,7 +3,6 @@
 import re
 from collections.abc import Generator
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.formats import front_matter, html_tokens, tags
 from heedful_server.documents.formats.elements import BLOCKS, VOID, Elements, Role
 from heedful_server.documents.formats.html_tokens import Parser, Token
@@ -19,7 +18,8 @@ from heedful_server.documents.segments import (
     malformed,
 )
 from heedful_server.documents.traced import Traced
-from heedful_server.review.evidence import Finding, quote
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import quote
 
 CODE = {"code", "kbd", "math", "samp", "tt", "var"}
 LISTINGS = {"listing", "pre", "script", "style", "textarea", "xmp"}
@@ -137,7 +137,7 @@ def _labels(
     kind = values.get("type", "").lower() if name == "input" else ""
     if kind == "submit" and "name" in values and values.get("value"):
         message = f"{quote(values['value'])} was kept, since the form submits it"
-        yield Finding(pb.WARNING_KIND_KEPT, message, tags.attributes(tag)["value"].span)
+        yield Finding("kept", message, tags.attributes(tag)["value"].span)
     elif kind in ("button", "reset", "submit"):
         names = {*_LABELS, "value"}
     yield from tags.labels(tag, names)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.dialects import braces, inline, printf, variables
 from heedful_server.documents.dialects.dialect import Dialect
 from heedful_server.documents.formats.text import passages
@@ -12,7 +11,8 @@ from heedful_server.documents.marks import GAP, KEPT, MNEMONIC
 from heedful_server.documents.segments import Reading, Reread, Segment, Syntax
 from heedful_server.documents.steps import edited
 from heedful_server.documents.traced import Traced
-from heedful_server.review.evidence import Finding, quote
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import quote
 
 _COLUMNS = re.compile(r" {3,}")  # as between an option and its help
 _NUMBER = re.compile("#")
@@ -47,7 +47,7 @@ def segments(
     syntax = syntax._replace(dialects=(*syntax.dialects, *likely, inline.TYPOGRAPHY))
     if choice := _JAVA_CHOICE.search(message.text):
         doubt = "the forms of a choice were kept, since Java reads their apostrophes twice over"
-        yield Finding(pb.WARNING_KIND_KEPT, doubt, message.locate(*choice.span()))
+        yield Finding("kept", doubt, message.locate(*choice.span()))
     for sign in mnemonics if len(message) < _LONGEST_LABEL else "":
         found = list(_MNEMONICS[sign].finditer(message.text))
         if len(found) == 1 == message.text.replace(sign * 2, "").count(sign):
@@ -94,6 +94,6 @@ def _with_choices(message: Traced, syntax: Syntax, depth: int) -> Reading:
     for choice in choices if any(map(str.isalpha, rest.text)) else ():
         words = quote(message.text[slice(*choice.place)])
         doubt = f"the forms of {words} were translated apart from their sentence"
-        yield Finding(pb.WARNING_KIND_MARKUP, doubt, message.locate(*choice.place))
+        yield Finding("markup", doubt, message.locate(*choice.place))
     for passage in passages(rest.sub(_NUMBER, KEPT) if depth else rest, keeps_lines=True):
         yield Segment(passage.sub(_COLUMNS, GAP), syntax) if passage else None

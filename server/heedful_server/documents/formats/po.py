@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_model.tokenizer.codec import Span
 from heedful_server.documents.dialects import braces, printf, variables
 from heedful_server.documents.dialects.dialect import Dialect
@@ -23,7 +22,8 @@ from heedful_server.documents.segments import (
     malformed,
 )
 from heedful_server.documents.traced import Traced
-from heedful_server.review.evidence import Finding, quote
+from heedful_server.frontend.results import Finding
+from heedful_server.review.evidence import quote
 
 _STRING = re.compile(r'"((?:[^"\\\r\n]++|\\[^\r\n])*+)"')
 _STRINGS = re.compile(rf"{_STRING.pattern}(?:\s*+{_STRING.pattern})*+")
@@ -89,7 +89,7 @@ def _entry(
     is_new = not any(text for key, text in texts.items() if key not in _SOURCES)
     if "fuzzy" in entry.flags and not is_new:
         message = f"the fuzzy translation of {quote(texts['msgid'].text)} was left as it is"
-        yield Finding(pb.WARNING_KIND_KEPT, message, file.locate(*entry.fields["msgid"]))
+        yield Finding("kept", message, file.locate(*entry.fields["msgid"]))
     wanted = {"msgstr": "msgid"}
     if "msgid_plural" in texts:
         has_number = bool(re.search("[%{]", texts["msgid"].text))

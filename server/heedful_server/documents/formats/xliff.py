@@ -7,7 +7,6 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from heedful.v1 import inference_pb2 as pb
 from heedful_server.documents.formats import messages, tags, xml_tokens
 from heedful_server.documents.formats.xml_tokens import Element, Token
 from heedful_server.documents.languages import Languages
@@ -30,7 +29,7 @@ from heedful_server.documents.segments import (
     malformed,
 )
 from heedful_server.documents.traced import Traced
-from heedful_server.review.evidence import Finding
+from heedful_server.frontend.results import Finding
 
 _UNITS = "trans-unit", "segment"  # in 1.2, and in 2.x
 # By element: its attributes for the source language and the target language.
@@ -103,12 +102,12 @@ def _unit(file: Traced, unit: Element, languages: Languages) -> Reading:
     if target and not _is_empty(target):
         for blank in filter(_is_empty, target.elements("mrk")):
             message = "this segment was left empty, since the rest of its target is translated"
-            yield Finding(pb.WARNING_KIND_KEPT, message, blank.place)
+            yield Finding("kept", message, blank.place)
         if (unit if unit.name == "segment" else target).values.get("state") not in _UNFINISHED:
             return
         if file.at(target.content).text != file.at(source.content).text:  # A copy is only a blank.
             message = "the unit's target is marked as unfinished, and was left as it is"
-            yield Finding(pb.WARNING_KIND_KEPT, message, target.place)
+            yield Finding("kept", message, target.place)
             return
     syntax = xml_tokens.SYNTAX._replace(reread=_reread)
     for is_cdata, run in groupby(_inline(source), key=lambda part: part.is_cdata):

@@ -1,0 +1,66 @@
+"""From the engine's outcome to a result: text, links and whole maps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from heedful_model.alignment.links import find_links
+from heedful_model.alignment.words import Words, find_words
+from heedful_model.backends.batch import Planes
+from heedful_model.decoding.maps import HeadSelection
+from heedful_model.decoding.task import Outcome, Output
+from heedful_model.tokenizer import Tokenizer
+from heedful_server.frontend.parser import Job
+from heedful_server.frontend.results import Hypothesis, Map, Result, Timings
+
+
+def result_of(
+    tokenizer: Tokenizer, job: Job, outcome: Outcome, timings: Timings, engine_id: int
+) -> Result:
+    source, maps, words = job.source, job.task.maps, None
+    if job.task.align:  # An instruction in the text is linked to nothing.
+        spans = [span if span and span[1] > source.start else None for span in source.spans]
+        words = find_words(source.text, spans)
+    encoder = _map(job, maps.encoder, outcome.encoder, source.ids, source.ids) if maps else None
+    return Result(
+        hypotheses=[_hypothesis(tokenizer, job, output, words) for output in outcome.outputs],
+        source_token_ids=source.ids,
+        source_spans=source.spans,
+        unknown_spans=source.unknown_spans,
+        truncated=source.truncated,
+        encoder_attention=encoder,
+        timings=timings,
+        is_ranked=job.task.decoding.beams > 1,
+        engine_id=engine_id if maps else None,
+    )
+
+
+def _hypothesis(tokenizer: Tokenizer, job: Job, output: Output, words: Words | None) -> Hypothesis:
+    ids, skips = output.token_ids, job.skip_special_tokens
+    text = job.target.text if job.target else tokenizer.decode(ids, skips)
+    hypothesis = Hypothesis(text, ids, output.finish_reason, output.logprobs, output.score)
+    if words is not None and (heads := job.task.align):
+        spans = job.target.spans if job.target else tokenizer.output_spans(ids, text, skips)
+        planes = np.concatenate(output.aligning, axis=1)
+        links = find_links(planes, heads, words, find_words(text, spans))
+        hypothesis = hypothesis._replace(spans=spans, links=links)
+    if maps := job.task.maps:
+        inputs = [job.task.decoding.prompt[0], *ids[:-1]]
+        hypothesis = hypothesis._replace(
+            decoder_attention=_map(job, maps.decoder, output.decoder, ids, inputs),
+            cross_attention=_map(job, maps.cross, output.cross, ids, job.source.ids),
+        )
+    return hypothesis
+
+
+def _map(
+    job: Job,
+    selection: HeadSelection | None,
+    steps: Sequence[Planes],
+    queries: Sequence[int],
+    keys: Sequence[int],
+) -> Map | None:
+    if not (selection and job.task.maps):
+        return None
+    weights = np.ascontiguousarray(selection.join(steps), f"<f{job.task.maps.item_bytes}")
+    return Map(weights, selection.layers, selection.heads, queries, keys)

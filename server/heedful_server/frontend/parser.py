@@ -1,0 +1,214 @@
+"""From a request to jobs for the engine. All validation happens here, before any of them runs."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from heedful_model.checkpoint.architecture import Side
+from heedful_model.decoding.cache import outgrew_cache
+from heedful_model.decoding.maps import HeadSelection, MapRequest, choose_indices
+from heedful_model.decoding.options import check_bad_word_count, check_ids, invalid_option
+from heedful_model.decoding.resolve import Decoding, given, given_together, resolve_options
+from heedful_model.decoding.task import Task
+from heedful_model.errors import InputError
+from heedful_model.tokenizer import Source
+from heedful_model.tokenizer.codec import Span
+from heedful_server.frontend.languages import own_code
+from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.request import AttentionSpec, Request, Tokens
+
+_LONGEST_BAD_WORD = 256
+
+
+class Target(NamedTuple):
+    text: str
+    spans: list[Span | None]
+
+
+class Job(NamedTuple):
+    """A task for the engine, and what else is needed to read its outcome."""
+
+    task: Task
+    source: Source
+    skip_special_tokens: bool = True
+    target: Target | None = None  # to align with, where the caller gave a text
+
+    @property
+    def generates(self) -> bool:
+        """False if it only scores."""
+        return not self.task.decoding.is_given
+
+    def with_decoding(self, decoding: Decoding) -> "Job":
+        return self._replace(task=self.task._replace(decoding=decoding))
+
+
+def scored_together(jobs: Sequence[Job]) -> Task:
+    """One task for jobs that score different targets of the same source."""
+    return jobs[0].with_decoding(given_together([job.task.decoding for job in jobs])).task
+
+
+class Parser:
+    """Checks a request's options once. With `align`, its jobs are aligned whatever it says."""
+
+    def __init__(self, served: ServedModel, request: Request, *, align: bool = False) -> None:
+        self.served, self._request, self._aligns = served, request, align or request.align
+        self.source_language = own_code(served, request.source_language)
+        self.target_language = own_code(served, request.target_language)
+        role, token = served.tokenizer.target_language_token(self.target_language) or ("", None)
+        self._start = token if role == "start" else None
+        self._first = token if role == "first" else None
+        self._decoding = None if request.targets else self._resolve_decoding()
+        self._maps = request.attention and _maps(served, request.attention)
+
+    def job(self, index: int) -> Job:
+        """The job for one of the request's sources, with its target if it has one."""
+        source, targets = self.source(self._request.sources[index]), self._request.targets
+        return self.scoring(source, targets[index]) if targets else self.generating(source)
+
+    def source(self, tokens: Tokens) -> Source:
+        request, served = self._request, self.served
+        if tokens is None:
+            raise InputError("EMPTY_INPUT", "give text or token_ids")
+        if isinstance(tokens, str):
+            source = self.tokenize(tokens, request.prefix, truncate=request.truncate)
+            # Given nothing, a model invents something. Invisible characters count as nothing.
+            if not tokens.strip() or not any(source.spans):
+                raise InputError("EMPTY_INPUT", "text is empty or blank")
+            check_ids("the tokenized text", source.ids, served.limits.vocab_size)
+            return source
+        for name in (
+            "prefix",
+            "source_language",
+            *["target_language"] * served.tokenizer.has_tasks,
+        ):
+            if getattr(request, name):
+                raise invalid_option(f"{name} needs a text: token_ids are used exactly as given")
+        limit = served.max_source_tokens
+        source = served.tokenizer.source_from_ids(tokens, limit=limit, truncate=request.truncate)
+        check_ids("token_ids", tokens, served.limits.vocab_size)
+        return source
+
+    def tokenize(self, text: str, prefix: str, limit: int = 0, *, truncate: bool = False) -> Source:
+        return self.served.tokenizer.encode_source(
+            text,
+            prefix=prefix,
+            source_language=self.source_language,
+            target_language=self.target_language,
+            limit=limit or self.served.max_source_tokens,
+            truncate=truncate,
+        )
+
+    def generating(self, source: Source) -> Job:
+        decoding = self._decoding
+        assert decoding
+        if decoding.sampling and self._request.search.seed is None:  # Each gets its own draws.
+            sampling = decoding.sampling._replace(seed=secrets.randbits(64))
+            decoding = decoding._replace(sampling=sampling)
+        return self._job(source, decoding)
+
+    def scoring(self, source: Source, tokens: Tokens) -> Job:
+        served, language, start, target = self.served, self.target_language, self._start, None
+        if tokens is None:
+            raise InputError("EMPTY_INPUT", "give target_text or target_token_ids")
+        if isinstance(tokens, str):
+            tokenizer, limit = served.tokenizer, served.limits.max_new_tokens
+            ids = tokenizer.encode_target(tokens, target_language=language, limit=limit)
+            start = ids[-1] if served.info.architecture.rotates_labels else start
+            if self._aligns:
+                target = Target(tokens, tokenizer.target_spans(tokens, target_language=language))
+        else:
+            ids = _target_ids(served, "target_token_ids", tokens)
+        check_ids("the target", ids, served.limits.vocab_size)
+        return self._job(source, given(served.info.defaults, ids, start), target)
+
+    def reworded(self, job: Job, text: str) -> Job:
+        """The same job for another text, which gets any instruction that the source began with."""
+        old = job.source
+        instruction = old.text[: old.start]
+        is_lost = instruction and not text.startswith(instruction)
+        source = self.tokenize(text, f"{instruction} " if is_lost else old.prefix)
+        return self._job(source, job.task.decoding)
+
+    def _job(self, source: Source, decoding: Decoding, target: Target | None = None) -> Job:
+        """Refuses what cannot fit the cache or the limit on maps, even with the shortest output."""
+        served, rules = self.served, decoding.rules
+        shortest = min(max(len(decoding.prompt), rules.min_length), rules.max_length - 1)
+        others = decoding.results - 1 if decoding.sampling else 0  # they share only the prompt
+        needed = len(source.ids) + shortest + others * (shortest + 1 - len(decoding.prompt))
+        if needed > served.info.cache_slots:
+            raise outgrew_cache(served.info.cache_slots, needed)
+        if self._maps:
+            self._maps.check_size(len(source.ids), [shortest] * decoding.results)
+        if self._aligns and not source.text:
+            raise invalid_option(
+                "align needs a text, since its links are places in one; give no ids."
+                " So do check, cite, repair and glossary, which read the links"
+            )
+        heads = served.info.calibration if self._aligns else None
+        task = Task(source.ids, decoding, self._maps, heads)
+        return Job(task, source, self._request.skip_special_tokens, target)
+
+    def _resolve_decoding(self) -> Decoding:
+        served, options, first = self.served, self._request.search, self._first
+        if first is not None:
+            if options.forced_bos_token_id not in (None, first):
+                raise invalid_option(
+                    f"forced_bos_token_id is {options.forced_bos_token_id},"
+                    f" but target_language makes it {first}"
+                )
+            options = replace(options, forced_bos_token_id=first)
+        prefix, limits = self._request.target_prefix or (), served.limits
+        if isinstance(prefix, str):
+            prefix = served.tokenizer.encode_target_prefix(prefix, limit=limits.max_new_tokens)
+        prefix = _target_ids(served, "target_prefix", prefix) if prefix else ()
+        decoding = resolve_options(options, served.info.defaults, limits, prefix, self._start)
+        if runs := _bad_word_runs(served, self._request.bad_words):
+            rules = decoding.rules._replace(bad_words=(*decoding.rules.bad_words, *runs))
+            return decoding._replace(rules=rules)
+        return decoding
+
+
+def _bad_word_runs(served: ServedModel, words: Sequence[str]) -> list[tuple[int, ...]]:
+    """A word that the vocabulary cannot write needs no ban."""
+    runs: list[tuple[int, ...]] = []
+    ids = 0
+    for index, word in enumerate(words):
+        if not word.strip() or len(word) > _LONGEST_BAD_WORD:
+            raise invalid_option(
+                f"bad_words[{index}] is blank, or has over {_LONGEST_BAD_WORD} characters"
+            )
+        own = list(map(tuple, served.tokenizer.word_runs(word)))
+        check_bad_word_count(ids := ids + sum(map(len, own)), "tokens or more", "bad_words")
+        runs += own
+    return runs
+
+
+def _target_ids(served: ServedModel, field: str, ids: Sequence[int]) -> list[int]:
+    if len(ids) > (limit := served.limits.max_new_tokens):
+        raise InputError(
+            "TARGET_TOO_LONG", f"{field} has {len(ids)} tokens, and the limit is {limit}"
+        )
+    check_ids(field, ids, served.limits.vocab_size)
+    return list(ids)
+
+
+def _maps(served: ServedModel, spec: AttentionSpec) -> MapRequest:
+    if not (spec.encoder or spec.decoder or spec.cross):
+        raise InputError(
+            "INVALID_ATTENTION", "attention asks for none of encoder, decoder and cross"
+        )
+
+    def selection(side: Side) -> HeadSelection:
+        stack = served.info.architecture.stack(side)
+        layers = choose_indices("layers", spec.layers, stack.layers, side)
+        heads = choose_indices("heads", spec.heads, stack.heads, side)
+        return HeadSelection(stack, layers, heads, spec.mean_layers, spec.mean_heads)
+
+    return MapRequest(
+        encoder=selection("encoder") if spec.encoder else None,
+        decoder=selection("decoder") if spec.decoder else None,
+        cross=selection("decoder") if spec.cross else None,
+        item_bytes=2 if spec.dtype == "float16" else 4,
+        max_bytes=served.max_attention_bytes,
+    )

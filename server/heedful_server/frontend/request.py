@@ -1,0 +1,75 @@
+"""What a caller asks for, on any transport. The proto describes each option, by the same name."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
+
+from heedful_model.decoding.options import Options
+from heedful_model.errors import InputError
+from heedful_server.messages import Priority
+
+MAX_ITEMS = 1024  # sources, pairs or candidates in one call
+MAX_TERMS = 50_000  # in a glossary
+
+Tokens: TypeAlias = str | Sequence[int] | None  # a text, ids, or nothing where one is needed
+TaskKind: TypeAlias = Literal["translate", "summarize", "other"]
+
+
+class AttentionSpec(NamedTuple):
+    encoder: bool = False
+    decoder: bool = False
+    cross: bool = False
+    layers: Sequence[int] | None = None
+    heads: Sequence[int] | None = None
+    mean_layers: bool = False
+    mean_heads: bool = False
+    dtype: Literal["float32", "float16"] = "float32"
+
+
+class Terms(NamedTuple):
+    """A glossary that has not been read. Most calls bring one that is already compiled."""
+
+    digest: bytes
+    read: Callable[[], Mapping[str, str]]
+
+
+class Request(NamedTuple):
+    """Every method takes this. A batch has many sources, and Rank has many targets for one."""
+
+    sources: Sequence[Tokens] = ()
+    targets: Sequence[Tokens] = ()  # to score
+    size: int = 0  # in bytes, as it came
+    model: str = ""
+    priority: Priority = Priority.NORMAL
+
+    prefix: str = ""
+    source_language: str = ""
+    target_language: str = ""
+    truncate: bool = False
+    split: Literal["sentences", "parts"] = "sentences"
+    format: str = "text"
+
+    search: Options = Options()  # the options that Transformers has too
+    target_prefix: Tokens = None
+    bad_words: Sequence[str] = ()
+    repair: bool | None = None
+    glossary: Terms | None = None
+
+    logprobs: bool = False
+    attention: AttentionSpec | None = None
+    align: bool = False
+    skip_special_tokens: bool = True
+    check: bool = False
+    cite: bool = False
+    task: TaskKind | None = None
+
+    list_name: str = ""  # what the caller's API calls the sources, if one that fails must be named
+
+    def about_source(self, index: int, error: InputError) -> InputError:
+        place = f", in {self.list_name}[{index}]" if len(self.sources) > 1 else ""
+        return InputError(error.reason, f"{error}{place}")
+
+
+def check_item_count(name: str, count: int) -> None:
+    if count > MAX_ITEMS:
+        message = f"{name} has {count} items, and the limit is {MAX_ITEMS}"
+        raise InputError("BATCH_TOO_LARGE", message)

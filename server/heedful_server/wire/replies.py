@@ -1,0 +1,186 @@
+"""From a reply to the fields of the proto's messages, with only the parts that were asked for."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from google.protobuf.descriptor import MethodDescriptor
+from google.rpc import code_pb2
+
+from heedful_model.tokenizer.codec import Span
+from heedful_server.config import MAX_REQUEST_BYTES, MIB
+from heedful_server.frontend import results
+from heedful_server.frontend.call import Call
+from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.results import Finding, Hypothesis, Map, Reply, Result
+from heedful_server.frontend.status import Status
+from heedful_server.wire.serialization import Fields, Syntax, serialize
+
+
+def encode(method: MethodDescriptor, syntax: Syntax, call: Call, reply: Reply) -> Iterator[bytes]:
+    for fields in _messages(method, call, reply):
+        yield serialize(method.output_type, fields, syntax)
+
+
+def _messages(method: MethodDescriptor, call: Call, reply: Reply) -> Iterator[Fields]:
+    match reply:
+        case Result() if method.server_streaming:
+            yield {"result": _result(call, reply, with_data=False)}
+            yield from ({"chunk": chunk} for chunk in _chunks(reply))
+        case Result():
+            yield {"result": _result(call, reply)}
+        case results.Piece(text, _) if method.name == "Detokenize":
+            yield {"text": text}
+        case results.Piece(_, ids) if method.name == "Tokenize":
+            yield {"token_ids": ids, "tokens": call.served.tokenizer.tokens(ids)}
+        case results.Piece():
+            yield {"piece": reply._asdict()}
+        case results.Items() if method.name == "Rank":
+            yield {"results": map(partial(_result, call), results.results_in(reply))}
+        case results.Items(by_index):
+            yield {"items": (_item(call, *item) for item in by_index.items())}
+        case results.Translations([document]):
+            yield _document(call, document)
+        case results.ModelList(models):
+            yield {"models": list(map(_model, models))}
+
+
+def _item(call: Call, index: int, answer: Result | Status) -> Fields:
+    if isinstance(answer, Result):
+        return {"index": index, "result": _result(call, answer)}
+    code, reason, message, request_id, retry_after = answer
+    error = {"code": code_pb2.Code.Value(code), "reason": reason, "message": message}
+    retry_ms = None if retry_after is None else round(1000 * retry_after)
+    return {"index": index, "error": error | {"request_id": request_id, "retry_after_ms": retry_ms}}
+
+
+def _document(call: Call, document: results.Translation) -> Fields:
+    return {
+        "text": document.text,
+        "sentences": (
+            {"source": _span(source), "target": _span(target), "result": _result(call, result)}
+            for source, target, result in document.sentences
+        ),
+        "request_id": call.entry.id,
+        "warnings": list(map(_warning, document.warnings)),
+        "task": f"TASK_{document.task.upper()}",
+        "format": f"FORMAT_{document.format.upper()}",
+    }
+
+
+def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
+    info, ids = call.served.info, result.source_token_ids
+    return {
+        "hypotheses": [_hypothesis(call, result, x, with_data) for x in result.hypotheses],
+        "source_token_ids": ids,
+        "source_tokens": call.served.tokenizer.tokens(ids),
+        "source_spans": _spans(result.source_spans),
+        "truncated": result.truncated,
+        "unknown_spans": _spans(result.unknown_spans),
+        "encoder_attention": _map(call, result.encoder_attention, with_data),
+        "model": info.name,
+        "revision": info.revision,
+        "precision": info.precision,
+        "request_id": call.entry.id,
+        "timings": result.timings._asdict(),
+        "warnings": list(map(_warning, result.warnings)),
+        "risk": result.risk,
+        "repair": result.repair and result.repair._asdict(),
+        "citations": [{"target": _span(x), "sources": _spans(y)} for x, y in result.citations],
+        "task": result.task and f"TASK_{result.task.upper()}",
+        "caveat": result.caveat,
+    }
+
+
+def _hypothesis(call: Call, result: Result, output: Hypothesis, with_data: bool) -> Fields:
+    has_logprobs = call.request.logprobs or bool(call.request.targets)
+    fields = {
+        "text": output.text,
+        "token_ids": output.token_ids,
+        "tokens": call.served.tokenizer.tokens(output.token_ids),
+        "finish_reason": f"FINISH_REASON_{output.finish_reason.upper()}",
+        "logprobs": output.logprobs if has_logprobs else None,
+        "score": output.score if has_logprobs or result.is_ranked else None,
+        "decoder_attention": _map(call, output.decoder_attention, with_data),
+        "cross_attention": _map(call, output.cross_attention, with_data),
+    }
+    if not call.request.align:
+        return fields
+    links = [{"source": _span(a), "target": _span(b), "weight": x} for a, b, x in output.links]
+    return fields | {"alignment": {"links": links}, "spans": _spans(output.spans)}
+
+
+def _map(call: Call, attention: Map | None, with_data: bool) -> Fields | None:
+    if not attention:
+        return None
+    weights, tokens = attention.weights, call.served.tokenizer.tokens
+    tensor = {"shape": weights.shape, "dtype": f"DATA_TYPE_{weights.dtype.name.upper()}"}
+    return {
+        "weights": tensor | {"data": _data(attention) if with_data else None},
+        "layers": attention.layers,
+        "heads": attention.heads,
+        "queries": tokens(attention.queries),
+        "keys": tokens(attention.keys),
+    }
+
+
+def _chunks(result: Result) -> Iterator[Fields]:
+    maps = [("ENCODER", 0, result.encoder_attention)]
+    for index, output in enumerate(result.hypotheses):
+        maps.append(("DECODER", index, output.decoder_attention))
+        maps.append(("CROSS", index, output.cross_attention))
+    for kind, index, attention in maps:
+        data = _data(attention) if attention else b""
+        for start in range(0, len(data), MIB):
+            part = bytes(data[start : start + MIB])
+            yield {"kind": f"ATTENTION_KIND_{kind}", "hypothesis": index, "data": part}
+
+
+def _data(attention: Map) -> memoryview:
+    return attention.weights.ravel().view(np.uint8).data
+
+
+def _warning(finding: Finding) -> Fields:
+    kind, message, source, target, _ = finding
+    places = {"source": source and _span(source), "target": target and _span(target)}
+    return {"kind": f"WARNING_KIND_{kind.upper()}", "message": message, **places}
+
+
+def _span(span: Span | None) -> Fields:
+    return {"start": span[0], "end": span[1]} if span else {}
+
+
+def _spans(spans: Sequence[Span | None]) -> list[Any]:
+    return list(map(_span, spans))
+
+
+def _model(served: ServedModel) -> Fields:
+    info, architecture = served.info, served.info.architecture
+    return {
+        "name": info.name,
+        "revision": info.revision,
+        "family": architecture.family,
+        "device": info.device,
+        "precision": info.precision,
+        "backend": info.backend,
+        "isa": info.isa,
+        "vocab_size": architecture.vocab_size,
+        "d_model": architecture.d_model,
+        "encoder_layers": architecture.encoder.layers,
+        "decoder_layers": architecture.decoder.layers,
+        "encoder_heads": architecture.encoder.heads,
+        "decoder_heads": architecture.decoder.heads,
+        "languages": served.tokenizer.languages,
+        "language_pairs": [{"source": a, "target": b} for a, b in served.tokenizer.pairs],
+        "calibrated": info.calibration.calibrated,
+        "limits": {
+            "max_source_tokens": served.max_source_tokens,
+            "max_new_tokens": served.limits.max_new_tokens,
+            "max_beams": served.limits.max_beams,
+            "max_request_bytes": MAX_REQUEST_BYTES,
+            "max_queue": served.max_queue,
+            "max_attention_bytes": served.max_attention_bytes,
+            "cache_tokens": info.cache_slots,
+        },
+    }
