@@ -99,7 +99,9 @@ class Result(NamedTuple):
     @property
     def size(self) -> int:
         """About how many bytes it takes in a message."""
-        return _TOKEN_BYTES * self.tokens + self.map_bytes
+        return (
+            _TOKEN_BYTES * self.tokens + sum(len(x.text) for x in self.hypotheses) + self.map_bytes
+        )
 
 
 class Piece(NamedTuple):

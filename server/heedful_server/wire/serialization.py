@@ -90,15 +90,21 @@ def _join_json(message: Message, apart: Apart) -> Parts:
     )
     for field, _, _ in apart:
         small.pop(field.name, None)
-    parts: Parts = [to_json(small)[:-1]]
-    for count, (field, is_list, items) in enumerate(apart, len(small)):
+    members: list[Parts] = [[to_json(small)[1:-1]]] if small else []
+    for field, is_list, items in apart:
         quote = "" if field.message_type else '"'
         opening, closing = ("[", "]") if is_list else (quote, quote)
-        parts.append(f'{"," if count else ""}"{field.name}":{opening}'.encode())
-        for index, item in enumerate(items):
-            parts += b"," if index else b"", *item
-        parts.append(closing.encode())
-    return [*parts, b"}"]
+        member: Parts = [
+            f'"{field.name}":{opening}'.encode(),
+            *_with_commas(items),
+            closing.encode(),
+        ]
+        members.insert(0 if field.number == 1 else len(members), member)  # People read it first.
+    return [b"{", *_with_commas(members), b"}"]
+
+
+def _with_commas(items: list[Parts]) -> Parts:
+    return [part for item in items for part in (b",", *item)][1:]
 
 
 PROTOBUF = Syntax(_join_protobuf, lambda data: data)

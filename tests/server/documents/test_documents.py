@@ -4,7 +4,7 @@ import asyncio
 import random
 import re
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -14,6 +14,8 @@ from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.segmentation import layout
+from heedful_server.documents import splitting
+from heedful_server.frontend.parser import Parser
 from heedful_server.frontend.request import Request
 from heedful_server.routes.document import translate
 from tests.local import DE
@@ -176,7 +178,9 @@ def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):
 
 @pytest.mark.parametrize("unit", ["1\n", "\n", "Go. ", "a\n"])
 def test_splitting_pauses_often_whatever_the_text(unit, tiny, local):
-    assert sum(1 for _ in reading(local(tiny("bart")).served, unit * 4000)) >= 4000
+    parser = Parser(local(tiny("bart")).served, Request())
+    document = splitting.Document(unit * 4000, Request(), "translate", parser, ())
+    assert sum(1 for _ in chain(document.find_segments(), document.find_sentences())) >= 4000
 
 
 def test_a_document_is_split_no_further_once_its_call_has_ended(tiny, local, monkeypatch):

@@ -96,7 +96,7 @@ def test_a_removed_model_finishes_its_calls_and_is_then_freed(server, client, ti
 
     assert server.reload(f"old={tiny('t5')}")
     endless = {"min_new_tokens": 1024, "num_beams": 16}
-    with ThreadPoolExecutor() as pool, Client(server.target) as waiting:
+    with ThreadPoolExecutor() as pool, Client(server.target, timeout=None) as waiting:
         document = pool.submit(waiting.generate_document, "One more. " * 5000, **endless)
         assert eventually(steps)
         assert server.reload(f"new={tiny('marian')}")

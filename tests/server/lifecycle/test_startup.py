@@ -40,7 +40,7 @@ def last_words(*flags, env=None, command=COMMAND):
         (["--precisoin", "int8"], {}, "--precisoin"),
         (["--model", "name="], {}, "--model"),
         (["--model", "a=x", "--model", "a=y"], {}, "two models are named a"),
-        (["--precision", "float32", "--isa", "avx2"], {}, "needs int8"),
+        (["--precision", "bfloat16", "--isa", "avx2"], {}, "needs int8 or float32"),
         (["--device", "cuda"], {"CUDA_VISIBLE_DEVICES": ""}, "the device is cuda, but"),
         (["--stall-seconds", "nan"], {}, "not a number of seconds"),
         (["--allow-origin", "example.com/page"], {}, "is not SCHEME://HOST[:PORT]"),

@@ -233,10 +233,13 @@ def test_a_named_key_is_held_to_its_settings_and_shown_by_its_name(tiny, tmp_pat
         connected(server) as stub,
     ):
         stream = stub.GenerateBatch(batch, metadata=[("authorization", "Bearer hush")])
-        [item] = next(stream).items
-        assert (item.index, item.error.reason, item.error.retry_after_ms) == (2, "KEY_LIMIT", 200)
+        assert eventually(lambda: server.metric("heedful_priority_requests_running") == 2)
+        another = stub.GenerateBatch(batch, metadata=[("authorization", "Bearer hush")])
+        assert refusal(list, another)[1] == "KEY_LIMIT"
+        assert dict(another.trailing_metadata())["grpc-retry-pushback-ms"] == "200"
         stream.cancel()
-        assert eventually(lambda: server.logged(message="call", key="nightly", priority="low"))
+        assert eventually(lambda: server.logged(message="call", key="nightly", code="CANCELLED"))
+        assert len(server.logged(message="call", key="nightly", priority="low")) == 2
         assert server.metric("heedful_key_requests_total", key="nightly", code="CANCELLED") == 1
         refused = {"priority": "low", "code": "RESOURCE_EXHAUSTED"}
         assert server.metric("heedful_priority_requests_total", **refused) == 1
