@@ -17,7 +17,7 @@ _DECODER_ATTENTION, _ENCODER_ATTENTION = 25, 4
 _HOST_STEP = 15e6  # multiply-adds that take as long as the Python of one step
 _PAST_WEIGHT = 0.95  # in the running averages of speed and of output length
 _LONGEST_GUESS = 128  # tokens of an output, until one has been seen
-_STEP_SIZE = 13  # the work that fills a step, in multiples of its fixed cost
+_STEP_SIZE = 12  # the work that fills a step, in multiples of its fixed cost
 
 
 class Cost(NamedTuple):

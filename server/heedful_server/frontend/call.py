@@ -5,10 +5,9 @@ A route reads the request into jobs, has the call admitted by their cost, and ru
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from typing import Any, Protocol, TypeAlias, TypeVar
@@ -69,7 +68,7 @@ class Call:
     scope: asyncio.Timeout | None = None  # around all that is done for it, while that goes on
     interruption: CallError | None = None
     _is_announced: bool = False
-    _decided: asyncio.Event = field(default_factory=asyncio.Event)
+    _admitted: asyncio.Future[None] | None = None
     _requests: int = 0
     _send_seconds: float = 0
 
@@ -77,14 +76,17 @@ class Call:
         """Waits for a place in the queue, before reading that would be a waste if it had none."""
         if not self._is_announced:
             self.admit(())
-            await self._decided.wait()
+            self._admitted = asyncio.get_running_loop().create_future()
+            await self._admitted
 
     def admit(self, shapes: Iterable[Shape]) -> None:
         """Says what the whole call will cost. A refusal interrupts it, and none of it runs."""
         request, self._is_announced = self.request, True
-        size = max(request.size, _SOURCE_BYTES * len(request.sources))
+        size, counts = max(request.size, _SOURCE_BYTES * len(request.sources)), dict[Shape, int]()
+        for shape in shapes:
+            counts[shape] = counts.get(shape, 0) + 1
         self.engine.listeners[self.origin.call] = self._on_decision
-        self.engine.send(Admit(self.served.info.key, self.origin, size, dict(Counter(shapes))))
+        self.engine.send(Admit(self.served.info.key, self.origin, size, counts))
 
     async def each(self, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
         """Does the work for as many items at once as fill a batch. A failure cancels the rest.
@@ -169,8 +171,8 @@ class Call:
     def _on_decision(self, decision: Decision) -> None:
         if decision.refusal:
             self.interrupt(decision.refusal)
-        else:
-            self._decided.set()
+        elif self._admitted and not self._admitted.done():
+            self._admitted.set_result(None)
 
     async def _submit(self, task: Task, on_progress: OnProgress | None) -> tuple[Ending, Outcome]:
         engine, model, number = self.engine, self.served.info.key, next(self.engine.numbers)

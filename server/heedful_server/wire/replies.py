@@ -1,14 +1,12 @@
 """From a reply to the fields of the proto's messages, with only the parts that were asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import MethodDescriptor
 from google.rpc import code_pb2
 
-from heedful_model.tokenizer.codec import Span
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.frontend import results
 from heedful_server.frontend.call import Call
@@ -16,6 +14,7 @@ from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.results import Finding, Hypothesis, Map, Reply, Result
 from heedful_server.frontend.status import Status
 from heedful_server.wire.serialization import Fields, Syntax, serialize
+from heedful_server.wire.serialization import span_fields as _span
 
 
 def encode(method: MethodDescriptor, syntax: Syntax, call: Call, reply: Reply) -> Iterator[bytes]:
@@ -75,9 +74,9 @@ def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
         "hypotheses": [_hypothesis(call, result, x, with_data) for x in result.hypotheses],
         "source_token_ids": ids,
         "source_tokens": call.served.tokenizer.tokens(ids),
-        "source_spans": _spans(result.source_spans),
+        "source_spans": result.source_spans,
         "truncated": result.truncated,
-        "unknown_spans": _spans(result.unknown_spans),
+        "unknown_spans": list(map(_span, result.unknown_spans)),
         "encoder_attention": _map(call, result.encoder_attention, with_data),
         "model": info.name,
         "revision": info.revision,
@@ -87,7 +86,9 @@ def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
         "warnings": list(map(_warning, result.warnings)),
         "risk": result.risk,
         "repair": result.repair and result.repair._asdict(),
-        "citations": [{"target": _span(x), "sources": _spans(y)} for x, y in result.citations],
+        "citations": [
+            {"target": _span(x), "sources": [*map(_span, y)]} for x, y in result.citations
+        ],
         "task": result.task and f"TASK_{result.task.upper()}",
         "caveat": result.caveat,
     }
@@ -108,7 +109,7 @@ def _hypothesis(call: Call, result: Result, output: Hypothesis, with_data: bool)
     if not call.request.align:
         return fields
     links = [{"source": _span(a), "target": _span(b), "weight": x} for a, b, x in output.links]
-    return fields | {"alignment": {"links": links}, "spans": _spans(output.spans)}
+    return fields | {"alignment": {"links": links}, "spans": output.spans}
 
 
 def _map(call: Call, attention: Map | None, with_data: bool) -> Fields | None:
@@ -145,14 +146,6 @@ def _warning(finding: Finding) -> Fields:
     kind, message, source, target, _ = finding
     places = {"source": source and _span(source), "target": target and _span(target)}
     return {"kind": f"WARNING_KIND_{kind.upper()}", "message": message, **places}
-
-
-def _span(span: Span | None) -> Fields:
-    return {"start": span[0], "end": span[1]} if span else {}
-
-
-def _spans(spans: Sequence[Span | None]) -> list[Any]:
-    return list(map(_span, spans))
 
 
 def _model(served: ServedModel) -> Fields:
