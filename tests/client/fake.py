@@ -60,12 +60,12 @@ class Fake(pb_grpc.InferenceServiceServicer):
 
     A step is a fault, or a list of faults and messages: for a stream its pieces, and for a batch
     dicts from an index to its error or None. What a list leaves out is answered after it. An id is
-    a code point. Without `batches`, it is as old as the release.
+    a code point.
     """
 
-    def __init__(self, *script, always=None, address="127.0.0.1:0", credentials=None, batches=True):
+    def __init__(self, *script, always=None, address="127.0.0.1:0", credentials=None):
         self.script, self.always, self.calls = deque(script), always, []
-        self.requests, self._batches = [], batches
+        self.requests = []
         self._health = health.HealthServicer()
         self.announce(serving=True)
         self._server = grpc.server(ThreadPoolExecutor(16), options=[("grpc.so_reuseport", 0)])
@@ -121,9 +121,6 @@ class Fake(pb_grpc.InferenceServiceServicer):
             yield pb.ScoreBatchResponse(items=items)
 
     def _batch(self, request, texts, context):
-        if not self._batches:
-            self.requests.append(request)
-            context.abort(grpc.StatusCode.UNIMPLEMENTED, "Method not found!")
         step, left = self._step(request, context) or [], dict.fromkeys(reversed(range(len(texts))))
         for part in [*(step if isinstance(step, list) else [step]), left]:
             if callable(part):

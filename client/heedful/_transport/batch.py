@@ -13,7 +13,7 @@ from heedful._transport.endpoint import Endpoint
 from heedful._transport.retries import Attempts, is_transient
 from heedful._wire import replies, status
 from heedful._wire.calls import Input, Operation
-from heedful.errors import HeedfulError, InternalError, UnimplementedError
+from heedful.errors import HeedfulError, InternalError
 from heedful.results import Result
 
 # Of a batch: well under the server's 4 MiB. A larger input travels alone, so that no other is
@@ -74,33 +74,22 @@ class Batch:
     ) -> None:
         self.unanswered = inputs
         self.pause = pause  # the seconds to wait before the next attempt
-        self.is_single = False  # whether this attempt is a plain Generate or Score
         self._dispatcher, self._attempts = dispatcher, attempts
         self._sent: dict[int, int] = {}  # from an index in the request to a position
         self._held: Outcomes = {}
         self._rpc: Any = None
 
-    def start(self, *, blocking: bool) -> Any:
-        """Sends what is unanswered. For a server with no batch RPCs, each input goes on alone."""
-        dispatcher, operation = self._dispatcher, self._dispatcher.operation
-        self.is_single = not dispatcher.endpoint.takes_batches
-        if self.is_single:
-            first, *others = self.unanswered
-            for other in others:
-                dispatcher.launch({other: self.unanswered.pop(other)}, self._attempts.fork())
-            self._attempts.call = operation.single(self.unanswered[first])
-        else:
-            self._attempts.call = operation.batch(list(self.unanswered.values()))
+    def start(self) -> Any:
+        """Sends what is unanswered."""
+        dispatcher = self._dispatcher
+        self._attempts.call = dispatcher.operation.batch(list(self.unanswered.values()))
         self._sent = dict(enumerate(self.unanswered))
-        self._rpc = rpc = self._attempts.start(future=blocking and self.is_single)
+        self._rpc = rpc = self._attempts.start()
         if dispatcher.closed.is_set():  # Another thread closed it meanwhile.
             rpc.cancel()
         return rpc
 
     def take(self, reply: Any) -> None:
-        if self.is_single:
-            self._answer(self._sent[0], self._attempts.read(reply))
-            return
         refused: dict[int, HeedfulError] = {}
         for item in self._attempts.read(reply):
             if (position := self._sent.pop(item.index, None)) is None:
@@ -132,9 +121,6 @@ class Batch:
         try:
             self.pause = self._attempts.pause_after(failure)
         except Exception as error:
-            if isinstance(error, UnimplementedError) and not self.is_single:
-                self._dispatcher.endpoint.takes_batches, self.pause = False, 0
-                return
             for position in list(self.unanswered):
                 self._answer(
                     position, copy.copy(error) if isinstance(error, HeedfulError) else error

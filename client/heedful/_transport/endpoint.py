@@ -74,14 +74,13 @@ class Endpoint:
         addresses = _addresses(target)
         balanced = len(addresses) > 1 or addresses[0].startswith(_GROUPS)
         self.target = ", ".join(addresses)
-        self.proxy = next(filter(None, map(proxy.proxy_for, addresses)), None)
+        self.proxy = "" if all(map(proxy.is_loopback, addresses)) else proxy.variables_set()
         self.timeout = None if timeout is None else values.seconds("timeout", timeout)
         self.retry = values.flag("retry", retry)
         self.metadata = access.key_metadata(api_key)
         self.closed = threading.Event()
         self.server: PrivateServer | None = None  # if the client launched it
         self.answers = False  # whether the last attempt reached a server
-        self.takes_batches = True  # until a server answers that it has no batch RPCs
 
         self._api, self._options, self._credentials = api, list(_CHANNEL_OPTIONS), None
         tls_settings = (tls_ca, tls_cert, tls_key, tls_server_name)

@@ -102,8 +102,7 @@ class Many:
 def _send(batch: Batch, closed: threading.Event) -> None:
     while batch.unanswered and not closed.wait(batch.pause):
         try:
-            rpc = batch.start(blocking=True)
-            for reply in [rpc.result()] if batch.is_single else rpc:
+            for reply in batch.start():
                 batch.take(reply)
             batch.ended()
         except Exception as failure:
@@ -115,12 +114,8 @@ async def _send_async(batch: Batch) -> None:
         await asyncio.sleep(batch.pause)
         try:
             with own_cancellation():
-                rpc = batch.start(blocking=False)
-                if batch.is_single:
-                    batch.take(await rpc)
-                else:
-                    async for reply in rpc:
-                        batch.take(reply)
+                async for reply in batch.start():
+                    batch.take(reply)
             batch.ended()
         except Exception as failure:
             batch.failed(failure)

@@ -44,16 +44,15 @@ class Attempts(Generic[T]):
         fork._tried = set(self._tried)
         return fork
 
-    def start(self, *, future: bool = False) -> Any:
+    def start(self) -> Any:
         """Makes the next attempt, and returns whatever gRPC does for this kind of call."""
         route = self._route or self._endpoint.next_route(())
         assert route is not None
         self._tried.add(route)
         method = self._endpoint.method(route, self.call.method)
         timeout = None if self._deadline == math.inf else self._deadline - time.monotonic()
-        send = method.future if future else method
         metadata = [*self._endpoint.metadata, *self.call.sending.metadata]
-        return send(self.call.request, timeout=timeout, metadata=metadata)
+        return method(self.call.request, timeout=timeout, metadata=metadata)
 
     def answered(self) -> None:
         self._endpoint.answers, self._give_up_at = True, None

@@ -69,9 +69,7 @@ class Operation:
         self._fields, self.sending = _fields(options, declared)
 
     def __call__(self, value: object) -> Call[Result]:
-        return self.single(self.check(value))
-
-    def single(self, item: Input) -> Call[Result]:
+        item = self.check(value)
         request = getattr(pb, f"{self._method}Request")(**self._fields, **item.fields)
         read = partial(replies.unary_result, item.source_text)
         return Call(self._method, request, self.sending, read)
@@ -119,7 +117,7 @@ def document(text: object, options: DocumentOptions) -> Call[Document]:
     fields, sending = _fields(options, DocumentOptions)
     source = values.text("text", text)
     request = pb.GenerateDocumentRequest(**fields, text=source)
-    return Call("GenerateDocument", request, sending, partial(replies.document, request))
+    return Call("GenerateDocument", request, sending, partial(replies.document, source))
 
 
 def tokenize(text: object, options: TokenizeOptions) -> Call[list[int]]:

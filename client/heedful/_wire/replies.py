@@ -11,7 +11,6 @@ from google.protobuf.message import Message
 from heedful._lazy import Readers, lazily
 from heedful._wire.values import short_names
 from heedful.attention import Attention, Axes, Link, Span, Weights
-from heedful.errors import UnimplementedError
 from heedful.results import (
     Citation,
     Document,
@@ -84,10 +83,8 @@ def ranking(source: str | None, reply: pb.RankResponse) -> list[Result]:
     return [result(Result, one, {}, source_text=source) for one in reply.results]
 
 
-def document(request: pb.GenerateDocumentRequest, reply: pb.GenerateDocumentResponse) -> Document:
-    if request.format > pb.FORMAT_TEXT and not reply.format:
-        raise UnimplementedError("this server is too old to know formats; upgrade it")
-    source, sentences = request.text, []
+def document(source: str, reply: pb.GenerateDocumentResponse) -> Document:
+    sentences = []
     for sentence in reply.sentences:
         spans: dict[str, Any] = {
             "source_span": _span(sentence.source),

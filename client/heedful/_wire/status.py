@@ -16,8 +16,8 @@ _BY_CODE = {kind.code: kind for kind in HeedfulError.__subclasses__()}
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
-def translate(call: grpc.Call, target: str, proxy: str | None = None) -> HeedfulError:
-    """Our error for a failed gRPC call to `target`, which went through `proxy` if there is one."""
+def translate(call: grpc.Call, target: str, proxy: str = "") -> HeedfulError:
+    """Our error for a failed gRPC call to `target`. `proxy` says where one is set, if anywhere."""
     code, message, info = call.code(), call.details() or "", _error_info(call)
     if code is grpc.StatusCode.CANCELLED:  # We did not cancel it, so a stopping server did.
         code, message = grpc.StatusCode.UNAVAILABLE, f"{target} dropped the call"
@@ -25,7 +25,7 @@ def translate(call: grpc.Call, target: str, proxy: str | None = None) -> Heedful
         message = f"{_why_unreachable(message, target, proxy)} (gRPC: {message})"
     elif code is grpc.StatusCode.DEADLINE_EXCEEDED and not info.reason:
         message = f"{target} did not finish within the timeout"
-        message += f"; the call went through the proxy {proxy}" if proxy else ""
+        message += f"; the call may have gone through the proxy in {proxy}" if proxy else ""
     return _error(code, message, info.reason, info.metadata.get("request_id"), _pushback(call))
 
 
@@ -57,7 +57,7 @@ def _error(
     return error
 
 
-def _why_unreachable(details: str, target: str, proxy: str | None) -> str:
+def _why_unreachable(details: str, target: str, proxy: str) -> str:
     if re.search("(ssl|tls) handshake|hostname verification|peer name", details, re.IGNORECASE):
         why = f"TLS with {target} failed. Check that it serves TLS, and its authority and name."
     elif re.search("socket closed|connection reset|end of tcp|broken pipe", details, re.IGNORECASE):
@@ -67,7 +67,7 @@ def _why_unreachable(details: str, target: str, proxy: str | None) -> str:
             f"no server answers at {target}. Start one with `heedful-server`, or check the address."
         )
     if proxy:
-        why += f" The call went through the proxy {proxy}; to go direct, add the host to no_proxy."
+        why += f" A proxy is set in {proxy}; to go direct, add the host to no_proxy."
     return why
 
 

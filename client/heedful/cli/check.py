@@ -55,6 +55,4 @@ def check(
 
 
 def _verdict(result: Result) -> str:
-    if result.risk is None:
-        raise click.ClickException("the server is too old to check outputs; upgrade it")
     return f"{result.risk:.3f}\t" + ",".join(dict.fromkeys(x.kind for x in result.warnings))

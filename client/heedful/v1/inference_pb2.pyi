@@ -1031,7 +1031,7 @@ class GenerateDocumentResponse(google.protobuf.message.Message):
     task: global___Task.ValueType
     """As given, or else as inferred."""
     format: global___Format.ValueType
-    """How the text was read. A server that is too old to know formats leaves it out."""
+    """How the text was read."""
     @property
     def sentences(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Sentence]:
         """In order. Text with nothing to generate from is copied, and is not listed here."""

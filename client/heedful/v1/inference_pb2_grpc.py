@@ -29,7 +29,8 @@ class InferenceServiceStub(object):
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     def __init__(self, channel):
@@ -99,7 +100,8 @@ class InferenceServiceServicer(object):
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     def Generate(self, request, context):
@@ -133,8 +135,8 @@ class InferenceServiceServicer(object):
 
     def GenerateBatch(self, request, context):
         """Generates from many sources with one set of options. Each is answered as Generate would answer
-        it, in the order in which they end. If the call itself fails, as for an unknown model or for
-        overload, its status applies to every source that has not been answered.
+        it, in the order in which they end. The call is admitted or refused as a whole. If it fails, its
+        status applies to every source that has not been answered.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -252,7 +254,8 @@ class InferenceService(object):
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     @staticmethod

@@ -21,7 +21,8 @@ class InferenceServiceStub:
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -56,8 +57,8 @@ class InferenceServiceStub:
         heedful.v1.inference_pb2.GenerateBatchResponse,
     ]
     """Generates from many sources with one set of options. Each is answered as Generate would answer
-    it, in the order in which they end. If the call itself fails, as for an unknown model or for
-    overload, its status applies to every source that has not been answered.
+    it, in the order in which they end. The call is admitted or refused as a whole. If it fails, its
+    status applies to every source that has not been answered.
     """
 
     ScoreBatch: grpc.UnaryStreamMultiCallable[
@@ -100,7 +101,8 @@ class InferenceServiceAsyncStub:
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     Generate: grpc.aio.UnaryUnaryMultiCallable[
@@ -134,8 +136,8 @@ class InferenceServiceAsyncStub:
         heedful.v1.inference_pb2.GenerateBatchResponse,
     ]
     """Generates from many sources with one set of options. Each is answered as Generate would answer
-    it, in the order in which they end. If the call itself fails, as for an unknown model or for
-    overload, its status applies to every source that has not been answered.
+    it, in the order in which they end. The call is admitted or refused as a whole. If it fails, its
+    status applies to every source that has not been answered.
     """
 
     ScoreBatch: grpc.aio.UnaryStreamMultiCallable[
@@ -178,7 +180,8 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
     """Runs encoder-decoder Transformers and shows their attention.
 
     Errors carry a google.rpc.ErrorInfo with the domain "heedful", a stable reason, and the
-    request's id under the metadata key "request_id".
+    request's id under the metadata key "request_id". A request with a field or an enum's value that
+    the server does not know is refused, so upgrade servers before their clients.
     """
 
     @abc.abstractmethod
@@ -222,8 +225,8 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.GenerateBatchResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.GenerateBatchResponse]]:
         """Generates from many sources with one set of options. Each is answered as Generate would answer
-        it, in the order in which they end. If the call itself fails, as for an unknown model or for
-        overload, its status applies to every source that has not been answered.
+        it, in the order in which they end. The call is admitted or refused as a whole. If it fails, its
+        status applies to every source that has not been answered.
         """
 
     @abc.abstractmethod

@@ -3,15 +3,12 @@
 Each file is asked for by name, since many mirrors cannot list a repository.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import huggingface_hub as hub
 from huggingface_hub import errors
-from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import WeakFileLock, build_hf_headers  # type: ignore[attr-defined]
 
 from heedful_model.checkpoint import files
 from heedful_model.checkpoint.adapter_config import read_adapter_config
@@ -95,36 +92,9 @@ def _status(error: Exception) -> int | None:
 
 
 def _fetch_weights(repo: str, snapshot: Path, names: Sequence[str]) -> None:
-    if missing := [name for name in names if not (snapshot / name).exists()]:
-        _resume(repo, snapshot, missing)
-        for name in missing:
+    for name in names:
+        if not (snapshot / name).exists():
             hub.hf_hub_download(repo, name, revision=snapshot.name)
-
-
-def _resume(repo: str, snapshot: Path, names: Sequence[str]) -> None:
-    """Completes what killed downloads left of these files, and deletes what they left of others.
-
-    The library writes blobs/SHA256.RANDOM.incomplete, and never looks at it again.
-    """
-    storage = snapshot.parents[1]
-    if not (parts := list(storage.glob("blobs/*.incomplete"))):
-        return
-    urls = (hub.hf_hub_url(repo, name, revision=snapshot.name) for name in names)
-    remote = {(about := hub.get_hf_file_metadata(url)).etag: (url, about.size) for url in urls}
-    for part in parts:
-        blob = part.with_name(part.name.partition(".")[0])
-        lock = storage.parent / ".locks" / storage.name / f"{blob.name}.lock"
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(TimeoutError), WeakFileLock(lock, timeout=0.1):  # held while it downloads
-            url, size = remote.get(blob.name, ("", None))
-            if size and part.exists() and part.stat().st_size <= size and not blob.exists():
-                with part.open("a+b") as file:
-                    headers, done = build_hf_headers(), file.tell()
-                    http_get(url, file, resume_size=done, headers=headers, expected_size=size)
-                    file.seek(0)
-                    if hashlib.file_digest(file, "sha256").hexdigest() == blob.name:
-                        part.rename(blob)
-            part.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -71,10 +71,10 @@ class Admission:
         for number in report.started:
             # One that has lost its place meanwhile will be cancelled, and must start again.
             if (call := self._owners.get(number)) and number in call.waiting:
-                work = self._take_out(call, number)
+                work = call.waiting.pop(number).cost.total
                 call.running.add(number)
                 call.has_begun = True
-                self.ledger.count(call, running=1, work=-work)
+                self.ledger.count(call, places=-1, running=1, work=-work, queued_work=-work)
         for news in report.news:
             if call := self._owners.get(news.id):
                 self._to_front_end(call.origin.front_end, news)
@@ -128,10 +128,11 @@ class Admission:
 
         if displaced:
             self._displace(displaced)
-        if not call:
-            ledger.open(call := AdmittedCall(origin, message.size))
+        if call:
+            ledger.count(call, work=work)
+        else:
+            ledger.open(call := AdmittedCall(origin, message.size), work)
         call.requests = requests
-        ledger.count(call, work=work)
         return None
 
     def _too_slow(
@@ -173,8 +174,7 @@ class Admission:
         self._owners[submit.id], self._holding[call] = call, None
         if is_first:  # It takes the place that the call has had.
             call.is_being_read = False
-            self.ledger.count(call, places=-1)
-            self._enqueue(call)
+            self._enqueue(call, new_places=0)
 
     def _has_room_for(self, call: AdmittedCall) -> bool:
         if not call.held or call.places >= self._places_a_call:
@@ -183,27 +183,25 @@ class Admission:
             call.origin
         )
 
-    def _enqueue(self, call: AdmittedCall) -> None:
+    def _enqueue(self, call: AdmittedCall, new_places: int = 1) -> None:
         enqueue = call.held.popleft()
         if not call.held:
             del self._holding[call]
         call.waiting[enqueue.submit.id] = enqueue
-        self.ledger.count(call, places=1, queued_work=enqueue.cost.total)
+        self.ledger.count(call, places=new_places, queued_work=enqueue.cost.total)
         self._to_engine(enqueue)
 
-    def _take_out(self, call: AdmittedCall, number: int) -> float:
-        """Stops counting a request, wherever it is. If that was the queue, returns its cost."""
+    def _take_out(self, call: AdmittedCall, number: int) -> None:
+        """Stops counting a request, wherever it is."""
         if number in call.running:
             call.running.remove(number)
             self.ledger.count(call, running=-1)
         elif enqueue := call.waiting.pop(number, None):
             self.ledger.count(call, places=-1, queued_work=-enqueue.cost.total)
-            return enqueue.cost.total
         elif enqueue := next((x for x in call.held if x.submit.id == number), None):
             call.held.remove(enqueue)
             if not call.held:
                 del self._holding[call]
-        return 0
 
     def _forget(self, number: int) -> None:
         call = self._owners.pop(number)

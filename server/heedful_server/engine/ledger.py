@@ -48,18 +48,19 @@ class Ledger:
         self.places = self.bytes = 0
         self.bytes_of = Counter[str]()  # by caller
 
-    def open(self, call: AdmittedCall) -> None:
+    def open(self, call: AdmittedCall, work: float) -> None:
         origin = call.origin
         self.calls[origin.call] = call
         self.flows[origin.priority].setdefault(origin.caller, Totals()).calls[call] = None
         self.bytes += call.size
         self.bytes_of[origin.caller] += call.size
-        self.count(call, places=1)
+        self.count(call, places=1, work=work)
 
     def close(self, call: AdmittedCall) -> None:
         """None of its requests may be waiting or running any more."""
         origin, flows = call.origin, self.flows[call.origin.priority]
-        self.count(call, places=-call.places, work=-call.work)
+        if call.places or call.work:
+            self.count(call, places=-call.places, work=-call.work)
         del self.calls[origin.call], flows[origin.caller].calls[call]
         if not flows[origin.caller].calls:
             del flows[origin.caller]

@@ -201,8 +201,12 @@ class Call:
 
     async def _read(self, job: Job, ending: Ending, outcome: Outcome) -> Result:
         lengths, now = [len(output.token_ids) for output in outcome.outputs], time.monotonic()
-        moments = ending.started_at or now, ending.first_token_at or now, now
-        timings = Timings(*(moment - self.entry.arrived for moment in moments))
+        started, first, at = (
+            ending.started_at or now,
+            ending.first_token_at or now,
+            self.entry.arrived,
+        )
+        timings = Timings(started - at, first - at, now - at)
         size = len(job.task.source) + sum(lengths) + (job.task.map_bytes(lengths) >> 10)
         read = partial(result_of, self.served.tokenizer, job, outcome, timings, ending.id)
         result = await self.compute(size, read)

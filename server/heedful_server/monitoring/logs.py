@@ -83,6 +83,11 @@ class _BoundedHandler(QueueHandler):
         super().__init__(self._lines)
         _Writer(self._lines).start()
 
+    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
+        """This is the only handler, so the record need not be copied."""
+        record.message, record.exc_info = self.format(record), None
+        return record
+
     def enqueue(self, record: logging.LogRecord) -> None:
         if (backlog := self._lines.qsize()) >= _BACKLOG:
             self._dropped += 1

@@ -151,23 +151,10 @@ def test_requests_stay_small_enough_and_a_huge_input_fails_alone(many):
     assert outcomes == ["a", *[large] * 3, "c"]
 
 
-def test_an_old_server_gets_single_calls_and_is_asked_only_once(many):
-    texts = [str(i) for i in range(20)]
-    with Fake(batches=False) as server:
-        assert many(server.target, texts, concurrency=1, client={"retry": False}) == texts
-    kinds = [type(request) for request in server.requests]
-    assert kinds == [pb.GenerateBatchRequest] + [pb.GenerateRequest] * 20
-
-
-def test_single_calls_run_together_and_fail_or_are_retried_one_by_one(many):
-    def together(fault):
-        return lambda context: (barrier.wait(30), fault and fault(context))
-
-    barrier, gone = threading.Barrier(4), refusal(Code.UNIMPLEMENTED)
-    with Fake(*map(together, [None, BROKEN, gone, None]), batches=False) as server:
+def test_a_server_with_no_batches_fails_each_input_once(many):
+    with Fake(always=refusal(Code.UNIMPLEMENTED)) as server:
         outcomes = many(server.target, ABCD)
-    [failed] = [x for x, text in zip(outcomes, ABCD, strict=True) if x != text]
-    assert (type(failed), len(server.calls)) == (heedful.UnimplementedError, 5)
+    assert ({type(x) for x in outcomes}, len(server.calls)) == ({heedful.UnimplementedError}, 1)
 
 
 def test_an_input_that_blocks_holds_back_none_that_were_read(monkeypatch):
@@ -191,10 +178,9 @@ def test_an_input_that_blocks_holds_back_none_that_were_read(monkeypatch):
         assert asyncio.run(main()) == ["d"]
 
 
-@pytest.mark.parametrize("batches", [True, False])
-def test_closing_cancels_every_call_and_leaves_no_task(batches):
+def test_closing_cancels_every_call_and_leaves_no_task():
     def all_began():
-        return eventually(lambda: len(server.calls) == (2 if batches else 8))
+        return eventually(lambda: len(server.calls) == 2)
 
     def sources():
         yield from ABCD * 2
@@ -212,7 +198,7 @@ def test_closing_cancels_every_call_and_leaves_no_task(batches):
     def all_ended():
         return not any(call.is_active() for call in server.calls)
 
-    with Fake(always=hang, batches=batches) as server, Client(server.target) as client:
+    with Fake(always=hang) as server, Client(server.target) as client:
         with pytest.raises(KeyboardInterrupt):
             next(client.generate_many(sources(), concurrency=16))
         assert eventually(all_ended)

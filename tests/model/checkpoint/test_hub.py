@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import constants, hf_hub_download
-from huggingface_hub.utils import WeakFileLock
 
 from benchmarks.harness.server import eventually
 from heedful_model.checkpoint.files import SMALL_FILES, WEIGHT_FILES
@@ -147,7 +146,7 @@ def test_a_cached_model_with_no_generation_config_loads_offline(
         locate(REPO)
 
 
-def test_a_killed_download_goes_on_from_where_it_was(hub, blobs):
+def test_a_killed_download_does_not_spoil_the_next(hub, blobs):
     chunk = constants.DOWNLOAD_CHUNK_SIZE
     data = random.Random(0).randbytes(chunk + 50_000)
     (hub.repos[REPO] / WEIGHTS).write_bytes(data)
@@ -157,22 +156,8 @@ def test_a_killed_download_goes_on_from_where_it_was(hub, blobs):
         began = eventually(lambda: any(x.stat().st_size == chunk for x in blobs.glob(parts)))
         baking.kill()
     assert began
-    hub.stall, hub.sent = None, {}
+    hub.stall = None
     assert (locate(REPO).folder / WEIGHTS).read_bytes() == data
-    assert (hub.sent, list(blobs.glob("*.incomplete"))) == ({WEIGHTS: 50_000}, [])
-
-
-@pytest.mark.parametrize("size", [0, 1000, 2_000_000])
-def test_leftovers_of_no_use_are_deleted_but_not_a_running_downloads(hub, blobs, size):
-    data = (hub.repos[REPO] / WEIGHTS).read_bytes()
-    blobs.mkdir(parents=True)
-    (blobs / f"{hashlib.sha256(data).hexdigest()}.1.incomplete").write_bytes(bytes(size))
-    (blobs / "older.2.incomplete").touch()
-    (running := blobs / "busy.3.incomplete").touch()
-    (locks := blobs.parents[1] / ".locks" / blobs.parent.name).mkdir(parents=True)
-    with WeakFileLock(locks / "busy.lock"):
-        assert (locate(REPO).folder / WEIGHTS).read_bytes() == data
-    assert list(blobs.glob("*.incomplete")) == [running]
 
 
 def test_finding_a_model_and_reading_its_text_import_no_torch():
