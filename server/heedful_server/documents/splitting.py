@@ -1,6 +1,7 @@
 """Cuts a document into sentences, and makes a job of each."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -29,11 +30,13 @@ from heedful_server.review.prose import is_prose
 
 MAX_SENTENCES = 50_000
 MAX_REPLY_BYTES = 128 * MIB
+_SAMPLE, _SURE = 4000, 1.2  # segments that project a file's count; by what it must pass the limit
 _SENTENCE_TOKENS = 128  # past this, models trained on sentences begin to leave parts out
 _LONGEST_TOKEN = 32  # characters
 _MOST_MARKS = 200  # in a sentence, which bounds the time to place them
 _CHARACTERS_A_MARK = 50  # that are read again in the time that one mark takes to place
 _MASKS = str.maketrans(UNSEEN + SEEN, " " * len(UNSEEN) + "X" * len(SEEN))
+_LETTER = re.compile(r"[^\W\d_]")
 _RUN = re.compile(f"[^{GAP}]+")
 
 _Piece: TypeAlias = tuple[Span, Bare, Source] | None  # None is a place to pause at
@@ -100,6 +103,12 @@ class Document:
             elif item and has_words(item.prose.text):
                 self.segments.append(item)
                 _check_count(len(self.segments))
+                if len(self.segments) == _SAMPLE:
+                    _check_projection(self.text, self.segments)
+
+    @property
+    def may_be_too_long(self) -> bool:
+        return len(self.segments) + sum(map(self.text.count, ".!?。")) > MAX_SENTENCES
 
     def find_sentences(self) -> Steps[None]:
         """Also validates all of them."""
@@ -255,6 +264,25 @@ def _reach(beside: str, wanted: int, partner: str) -> int:
 def _check_count(sentences: int) -> None:
     if sentences > MAX_SENTENCES:
         raise _too_long(f"the document has more than {MAX_SENTENCES} sentences")
+
+
+def _check_projection(file: str, segments: list[Segment]) -> None:
+    """Refuses a file whose beginning shows that it is too long, since parsing it takes seconds.
+
+    The rest of it is judged by how often it has what most often comes before a segment's words.
+    """
+    firsts = [
+        x.prose.starts[found.start()] for x in segments if (found := _LETTER.search(x.prose.text))
+    ]
+    [(opening, _)] = Counter(file[max(0, at - 3) : at] for at in firsts).most_common(1)
+    marker, read = re.compile(re.escape(opening) + _LETTER.pattern), max(firsts) + 1
+    projected = (
+        len(segments) * len(marker.findall(file)) / max(1, len(marker.findall(file, 0, read)))
+    )
+    if projected > _SURE * MAX_SENTENCES:
+        raise _too_long(
+            f"the document has about {projected:.0f} sentences, and the limit is {MAX_SENTENCES}"
+        )
 
 
 def check_size(served: ServedModel, size: int, *, has_maps: bool) -> None:

@@ -27,7 +27,7 @@ async def translate(call: Call) -> Translations:
     translators = await call.compute(size, lambda: _translators(call))
     documents = [translator.document for translator in translators]
     await call.in_slices(size, _for_each(call, documents, Document.find_segments))
-    if size > INLINE_SIZE:  # Tokenizing may take seconds, which a hopeless call need not wait for.
+    if size > INLINE_SIZE:  # Splitting may take seconds, which a hopeless call need not wait for.
         call.admit(await call.in_slices(size, _least_cost(documents)))
     await call.in_slices(size, _for_each(call, documents, Document.find_sentences))
     work = [(index, x) for index, document in enumerate(documents) for x in document.sentences]
@@ -71,7 +71,9 @@ def _for_each(
 def _least_cost(documents: Sequence[Document]) -> Steps[list[Shape]]:
     """A cost that translating these segments cannot fall below."""
     shapes = []
-    for segment in (x for document in documents if document.translates for x in document.segments):
+    # One that may have too many sentences should be told that, which waiting would not mend.
+    counted = (x for x in documents if x.translates and not x.may_be_too_long)
+    for segment in (x for document in counted for x in document.segments):
         at = 0
         while found := _TEN_WORDS.match(segment.prose.text, at):
             at = found.end()

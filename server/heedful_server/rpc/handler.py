@@ -7,13 +7,10 @@ from typing import Any, NoReturn, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError
-from google.protobuf.message_factory import GetMessageClass
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from heedful.v1 import inference_pb2 as pb
-from heedful_model.errors import InputError
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.gateway import Gateway
 from heedful_server.frontend.journal import request_id
@@ -21,7 +18,7 @@ from heedful_server.frontend.request import Request
 from heedful_server.frontend.results import Reply
 from heedful_server.frontend.status import Status
 from heedful_server.wire import replies
-from heedful_server.wire.requests import request_of
+from heedful_server.wire.requests import decode
 from heedful_server.wire.serialization import PROTOBUF
 
 SERVICE = pb.DESCRIPTOR.services_by_name["InferenceService"]
@@ -85,13 +82,7 @@ class _Exchange:
         return self._context.time_remaining()
 
     def read(self) -> Request:
-        kind = self._rpc.input_type
-        try:
-            message = GetMessageClass(kind).FromString(self._data)
-        except DecodeError:
-            fault = f"this is no {kind.name}, or a text is not UTF-8"
-            raise InputError("MALFORMED_REQUEST", fault) from None
-        return request_of(message, len(self._data))
+        return decode(self._rpc.input_type.name, self._data)
 
     def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
         return replies.encode(self._rpc, PROTOBUF, call, reply)

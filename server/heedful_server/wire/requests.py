@@ -6,11 +6,15 @@ from functools import cache, partial
 from typing import Any
 
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
-from google.protobuf.message import Message
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import Options, check_bad_word_count, invalid_option
+from heedful_model.errors import InputError
 from heedful_server.frontend.request import (
     MAX_TERMS,
     AttentionSpec,
@@ -23,13 +27,18 @@ from heedful_server.messages import Priority
 _SEARCH = frozenset(field.name for field in fields(Options))
 _EARLY_STOPPING = {"false": False, "true": True, "never": "never"}
 # These messages only wrap a list, so that an empty one differs from none.
-_WRAPPERS = {kind.DESCRIPTOR for kind in (pb.TokenIds, pb.TokenSequences, pb.Indices)}
+_WRAPPERS = "TokenIds", "TokenSequences", "Indices"
 # Each oneof has one name in a Request, whichever of its members was given.
 _ONEOFS = {
     **dict.fromkeys(["text", "token_ids"], "source"),
     **dict.fromkeys(["target_text", "target_token_ids"], "target"),
     "target_prefix_ids": "target_prefix",
 }
+
+
+def decode(kind: str, data: bytes) -> Request:
+    """From the bytes of the message of this name. Raises InputError."""
+    return request_of(_parsed(_classes()[kind], data), len(data))
 
 
 def request_of(message: Message, size: int) -> Request:
@@ -84,7 +93,7 @@ def _value(field: FieldDescriptor, value: Any, path: str) -> Any:
         given = _plain(value, f"{path}.")
         if "glossary" in given:
             given["glossary"] = _terms(value)
-        return next(iter(given.values()), ()) if field.message_type in _WRAPPERS else given
+        return next(iter(given.values()), ()) if value.DESCRIPTOR.name in _WRAPPERS else given
     if isinstance(value, int | float):
         return value
     _check_length(field.name, len(value))
@@ -115,4 +124,23 @@ def _terms(options: Any) -> Terms:
 
 
 def _read_terms(data: bytes) -> dict[str, str]:
-    return dict(pb.DecodingOptions.FromString(data).glossary)
+    return dict(_parsed(pb.DecodingOptions, data).glossary)
+
+
+def _parsed(kind: type[Message], data: bytes) -> Any:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        fault = f"this is no {kind.DESCRIPTOR.name}, or a text is not UTF-8"
+        raise InputError("MALFORMED_REQUEST", fault) from None
+
+
+@cache
+def _classes() -> dict[str, type[Message]]:
+    """The proto's messages, except that a glossary's entries stay bytes until they are needed."""
+    proto = FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
+    for field in (x for kind in proto.message_type for x in kind.field if x.name == "glossary"):
+        field.type = field.TYPE_BYTES
+        field.ClearField("type_name")
+    kinds = DescriptorPool().AddSerializedFile(proto.SerializeToString()).message_types_by_name
+    return {name: GetMessageClass(kind) for name, kind in kinds.items()}
