@@ -105,15 +105,18 @@ class Document:
                 _check_count(len(self.segments))
                 if len(self.segments) == _SAMPLE:
                     _check_projection(self.text, self.segments)
-
-    @property
-    def may_be_too_long(self) -> bool:
-        return len(self.segments) + sum(map(self.text.count, ".!?。")) > MAX_SENTENCES
+        # Finding placeholders is slow, so if a few long segments may hold too many, count first.
+        if len(self.segments) + sum(map(self.text.count, ".!?。")) > MAX_SENTENCES:
+            yield from self._sentence_spans(self.segments)
 
     def find_sentences(self) -> Steps[None]:
         """Also validates all of them."""
         served, splitter = self._served, _Splitter(self._parser, self._request, self)
-        found = yield from self._sentence_spans()
+        segments, self.segments, is_lacking = self.segments, [], lacking_in(served.tokenizer)
+        for index, segment in enumerate(segments if self.is_exact else ()):
+            prose = yield from protect(segment, is_lacking, self.terms)
+            segments[index] = segment._replace(prose=prose)
+        found = yield from self._sentence_spans(segments)
         map_bytes, last, last_end = 0, None, 0
         for segment, piece in splitter.pieces(found):
             yield
@@ -146,16 +149,11 @@ class Document:
         words = MARK.sub(" ", marked.replace(MNEMONIC, ""))
         return has_words(words) and (not self.is_exact or is_prose(words, self._served.tokenizer))
 
-    def _sentence_spans(self) -> Steps[list[tuple[Segment, Span]]]:
+    def _sentence_spans(self, segments: list[Segment]) -> Steps[list[tuple[Segment, Span]]]:
         """Counts them before the slow part, which is tokenizing."""
         tokenizer, found = self._served.tokenizer, list[tuple[Segment, Span]]()
         language = self._parser.source_language or tokenizer.default_source_language
-        is_lacking = lacking_in(tokenizer)
-        segments, self.segments = self.segments, []
         for segment in segments:
-            if self.is_exact:
-                prose = yield from protect(segment, is_lacking, self.terms)
-                segment = segment._replace(prose=prose)
             for run in _RUN.finditer(segment.prose.text):
                 for start, end in sentences(_masked(run[0]), language):
                     found.append((segment, (run.start() + start, run.start() + end)))

@@ -71,9 +71,7 @@ def _for_each(
 def _least_cost(documents: Sequence[Document]) -> Steps[list[Shape]]:
     """A cost that translating these segments cannot fall below."""
     shapes = []
-    # One that may have too many sentences should be told that, which waiting would not mend.
-    counted = (x for x in documents if x.translates and not x.may_be_too_long)
-    for segment in (x for document in counted for x in document.segments):
+    for segment in (x for document in documents if document.translates for x in document.segments):
         at = 0
         while found := _TEN_WORDS.match(segment.prose.text, at):
             at = found.end()

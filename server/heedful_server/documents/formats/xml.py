@@ -10,7 +10,6 @@ from heedful_server.documents.formats.xml_tokens import Token
 from heedful_server.documents.languages import Languages
 from heedful_server.documents.marks import GAP, KEPT, POINT
 from heedful_server.documents.segments import Reading, Rewrite, Segment
-from heedful_server.documents.steps import Steps
 from heedful_server.documents.traced import Traced
 
 # The names that XHTML, DITA and DocBook have for these.
@@ -32,7 +31,7 @@ def read(file: Traced, languages: Languages) -> Reading:
 
 
 def _read(file: Traced, labels: LanguageLabels) -> Reading:
-    mixed = yield from _mixed(file)
+    mixed = yield from xml_tokens.mixed_elements(file)
     elements, cdata = Elements(file, xml_tokens.SYNTAX), xml_tokens.cdata_syntax(file)
     is_among_text, last = [-1 in mixed], ""
     for token in xml_tokens.tokens(file):
@@ -80,17 +79,3 @@ def _start(
     if tag.text.endswith("/>") and role is Role.INLINE:  # A reference or a variable is a word.
         role = Role.OBJECT if name in ("img", "image", "anchor") or not values else Role.WORD
     elements.start(name, token.place, role, False if is_code and not is_prose else is_prose)
-
-
-def _mixed(file: Traced) -> Steps[set[int]]:
-    """Where each element starts that has text of its own. The file itself is -1."""
-    mixed, opened = set[int](), [-1]
-    for token in xml_tokens.tokens(file):
-        if token.kind == "start":
-            opened.append(token.place[0])
-        elif token.kind == "end":
-            opened.pop()
-        elif token.kind == "text" and token.text.text.strip():
-            mixed.add(opened[-1])
-        yield
-    return mixed

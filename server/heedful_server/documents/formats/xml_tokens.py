@@ -117,6 +117,21 @@ def tokens(file: Traced) -> Iterator[Token]:
                 depth += 1
 
 
+def mixed_elements(file: Traced) -> Steps[set[int]]:
+    """Where each element starts that has text of its own. The file itself is -1."""
+    mixed, opened = set[int](), [-1]
+    for found in _TOKEN.finditer(file.text):  # Making tokens would take five times as long.
+        text, _, closes, name, _ = found.groups()
+        if closes:
+            opened.pop()
+            yield
+        elif name and not found[0].endswith("/>"):
+            opened.append(file.starts[found.start()])
+        elif text and not text.isspace():
+            mixed.add(opened[-1])
+    return mixed
+
+
 def element(start: Token, rest: Iterator[Token]) -> Steps[Element]:
     """Takes all of one element from the tokens that follow its start."""
     opened = [(start, list[Element | Token]())]
