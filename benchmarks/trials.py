@@ -21,6 +21,9 @@ from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 Verdicts: TypeAlias = AsyncIterator[tuple[str, bool]]
 Work: TypeAlias = Callable[[AsyncClient], Awaitable[object]]
 
+# Under overload: the least share of the capacity to answer, and the slowest median refusal.
+LEAST_ANSWERED, REFUSAL_SECONDS = 0.75, 0.05
+
 _PREFIX = "translate English to German: "
 _SMALL = "I am a student."
 _SECONDS = 15  # of each offered load, and a deadline's worth before it for the queue to form
@@ -98,7 +101,7 @@ async def _deadlines(server: Server, texts: list[str]) -> Verdicts:
             f"twice the capacity of {before:.0f} calls/s ({capacity:.0f} afterwards), deadline"
             f" {deadline:g} s: {share:.0%} of it answered, {expired:.0%} expired, the median"
             f" refusal in {1000 * wait:.0f} ms",
-            share >= 0.75 and wait < 0.05,
+            share >= LEAST_ANSWERED and wait < REFUSAL_SECONDS,
         )
     rates = await load.offer(0.6 * capacity, deadline=2)
     refused = round(_SECONDS * rates["RESOURCE_EXHAUSTED"])

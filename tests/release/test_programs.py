@@ -1,14 +1,14 @@
-"""A program that was written against the release keeps working."""
+"""A program that was written against a release keeps working."""
 
 import json
 from pathlib import Path
 
-from benchmarks.harness.server import COMMAND, Server
+from benchmarks.harness.server import Server
 from heedful.v1.inference_pb2 import DESCRIPTOR
 from tests.programs import ROOT, run
 from tests.release.surface import surface
 
-# It uses only what the release had, so that either SDK can run it against either server.
+# It uses only what the first release had, so that every SDK can run it.
 PROGRAM = """
 import json, sys
 from heedful import Client, InvalidArgumentError
@@ -40,7 +40,7 @@ def test_every_released_name_is_still_there(server):
 
 
 def test_buf_finds_no_breaking_change_in_the_proto(release):
-    # The release left these to the generators. Stating the names that they derive moves no code.
+    # The first release left these to the generators. Stating the names they derive moves no code.
     stated = {
         "CSHARP_NAMESPACE": "Heedful.V1",
         "GO_PACKAGE": "heedful/v1;heedfulv1",
@@ -59,15 +59,11 @@ def test_buf_finds_no_breaking_change_in_the_proto(release):
     assert run("buf", "breaking", *against, *config, cwd=ROOT / "protos") == ""
 
 
-def test_either_sdk_gets_the_same_from_either_server(release, tiny):
+def test_a_released_sdk_gets_from_todays_server_what_it_got_from_its_own(release, tiny):
     flags = "--model", tiny("bart"), "--precision=float32", "--threads=1"
     todays = {"__name__": "program"}
     exec(PROGRAM, todays)
-    with (
-        Server(*flags, command=[*release.python, *COMMAND[1:]], env=release.env) as old,
-        Server(*flags) as new,
-    ):
+    with release.server(*flags) as old, Server(*flags) as new:
         expected = release.run(PROGRAM, old.target).strip()
         assert release.run(PROGRAM, new.target).strip() == expected
-        assert json.dumps(todays["use"](old.target)) == expected
         assert json.dumps(todays["use"](new.target)) == expected

@@ -17,7 +17,6 @@ _DECODER_ATTENTION, _ENCODER_ATTENTION = 25, 4
 _HOST_STEP = 15e6  # multiply-adds that take as long as the Python of one step
 _PAST_WEIGHT = 0.95  # in the running averages of speed and of output length
 _LONGEST_GUESS = 128  # tokens of an output, until one has been seen
-_STEP_SIZE = 12  # the work that fills a step, in multiples of its fixed cost
 
 
 class Cost(NamedTuple):
@@ -46,7 +45,6 @@ class CostModel:
         self._key = _DECODER_ATTENTION * attention(decoder) / row
         self._pair = _ENCODER_ATTENTION * attention(encoder) / row
         self.fixed = backend.pass_rows + _HOST_STEP / row  # of a step, however few rows it has
-        self.full_step = _STEP_SIZE * self.fixed
         self._encoder_layers, self._part_rows = encoder.layers, backend.part_rows
         self._seconds = self._units = self.unit_seconds = 0.0
         self._ratios: dict[int, float] = {}  # of output to source, for sources of like length

@@ -21,7 +21,7 @@ class Deadlines:
 
     def __init__(self, costs: CostModel, levels: Sequence[Level]) -> None:
         self._costs, self._levels = costs, levels
-        self._overloaded_until = -math.inf
+        self._overloaded_until = [-math.inf] * len(levels)  # by priority
 
     def refusal(
         self, origin: Origin, now: float, work: float, steps: float, ahead: float = 0
@@ -30,11 +30,12 @@ class Deadlines:
         costs, left = self._costs, origin.deadline - now
         step = costs.fixed + sum(level.load for level in self._levels[: origin.priority + 1])
         expected = costs.unit_seconds * (ahead + work + steps * step)
-        margin = _OVERLOAD_MARGIN if now < self._overloaded_until else _CALM_MARGIN
+        is_overloaded = now < max(self._overloaded_until[: origin.priority + 1])
+        margin = _OVERLOAD_MARGIN if is_overloaded else _CALM_MARGIN
         if (excess := margin * expected - left) <= 0:
             return None
         state = f"this call would take about {expected:.3g} s, and has {max(left, 0):.3g} s left"
         if _CALM_MARGIN * costs.unit_seconds * work > left > 0:  # even with the model to itself
             return Overloaded("QUEUE_TOO_SLOW", state, retry_after=None)
-        self._overloaded_until = now + _OVERLOAD_SECONDS
+        self._overloaded_until[origin.priority] = now + _OVERLOAD_SECONDS
         return Overloaded("QUEUE_TOO_SLOW", state, min(excess, _LONGEST_RETRY_SECONDS))

@@ -21,6 +21,9 @@ from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Request
 from heedful_server.messages import PRIORITY_RATIO, Priority
 
+# The work that fills a step, in multiples of its fixed cost. A lone flow wants throughput.
+# Flows that share want short steps, and keep them for some seconds, since callers tend to return.
+_LONE_STEP, _SHARED_STEP, _SHARED_SECONDS = 24, 10, 10
 # A request starts only if every row then has slots for this many steps, or it would soon be paused.
 HEADROOM = 8
 _PATIENCE = 2  # seconds with nothing running, after which a lower priority may hold up higher ones
@@ -48,7 +51,10 @@ class Scheduler:
         self.levels = [Level(priority) for priority in Priority]
         self.deadlines = Deadlines(costs, self.levels)
         self.headroom = HEADROOM
-        self.spent = 0.0  # the cost of this step's rows, backlogs and short sources
+        self.step_size = self.spent = (
+            0.0  # the work that this step may have, and has but for slices
+        )
+        self._shared_until = -math.inf
         self._decoder, self._costs, self._maps = decoder, costs, maps
         self._refuse, self._on_pause = on_refusal, on_pause
         self._with_maps: dict[Request, None] = {}  # of the running requests
@@ -97,10 +103,8 @@ class Scheduler:
         self._grow_maps()
         if not in_flight:  # Otherwise that pass may yet free the slots.
             self._secure_slots()
-        active, full = [level for level in self.levels if level.flows], self._costs.full_step
-        for level in active:
-            share = min(level.credit, 0) + full / PRIORITY_RATIO
-            level.credit = full if level is active[0] else share
+        active = [level for level in self.levels if level.flows]
+        self._give_credit(active, now)
         for level in sorted(active, key=self._has_its_rows):
             is_stuck = level.queued and not self._start_some(level, plan, now)
             if is_stuck and (level is active[0] or now > level.served_at + _PATIENCE):
@@ -120,13 +124,14 @@ class Scheduler:
         if len(rows) > decoder.pool.free:
             return rows[:0], {}
         running = [level for level in self.levels if level.running]
-        backlogs: dict[Request, int] = {}
+        ready, backlogs = rows, dict[Request, int]()
         for level in running:
             credit = level.credit
             behind = [
                 x for x in decoder.catching_up.values() if x.origin.priority == level.priority
             ]
-            if level is running[0]:
+            is_contested = len(level.flows) > 1 and level.load > self.step_size
+            if level is running[0] and not is_contested:
                 idle = [*behind, *level.long_sources.requests]
                 level.credit -= level.load - sum(request.cost.step for request in idle)
             else:
@@ -139,9 +144,18 @@ class Scheduler:
         for level in running:
             level.long_sources.repay(self._costs.fixed + self.spent)
         has_choice = plan.started or self._with_maps or any(x.queued for x in self.levels)
-        is_all = len(running) == 1 and len(rows) == len(table.ready) - table.free_rows
+        is_all = rows is ready and len(rows) == len(table.ready) - table.free_rows and bool(running)
         self._is_steady = is_all and not has_choice
         return rows, backlogs
+
+    def _give_credit(self, active: list[Level], now: float) -> None:
+        if sum(len(level.flows) for level in active) > 1:
+            self._shared_until = now + _SHARED_SECONDS
+        is_shared = now < self._shared_until
+        self.step_size = self._costs.fixed * (_SHARED_STEP if is_shared else _LONE_STEP)
+        for level in active:
+            share = min(level.credit, 0) + self.step_size / PRIORITY_RATIO
+            level.credit = self.step_size if level is active[0] else share
 
     def _start_some(self, level: Level, plan: Plan, now: float) -> bool:
         """False if a request whose turn it is must wait for rows or slots.
@@ -197,7 +211,7 @@ class Scheduler:
         plan.started.append(request)
         if request.recorder:
             self._with_maps[request] = None
-        if request.cost.encode > self._costs.full_step:
+        if request.cost.encode > self.step_size:
             level.long_sources.add(request)
         else:
             plan.short.append(request)
@@ -232,7 +246,7 @@ class Scheduler:
 
     def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
         """In the highest priority, a slice comes on top of the step, so that others still start."""
-        room = self._costs.full_step / min(2, len(level.flows)) if is_highest else 0
+        room = self.step_size / min(2, len(level.flows)) if is_highest else 0
         encoding = sum(len(other.long_sources.requests) for other in self.levels)
         is_alone = len(self._decoder.running) == encoding
         if found := level.long_sources.next_slice(room, is_alone=is_alone):

@@ -15,6 +15,7 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
 from heedful_model.segmentation import layout
 from heedful_server.documents import splitting
+from heedful_server.documents.steps import at_once
 from heedful_server.frontend.parser import Parser
 from heedful_server.frontend.request import Request
 from heedful_server.routes.document import translate
@@ -165,6 +166,33 @@ def test_a_document_and_its_reply_are_bounded(tiny, local, monkeypatch):
     monkeypatch.setattr(splitting, "MAX_SENTENCES", 7)
     with pytest.raises(InputError, match="more than 7 sentences; send it in parts"):
         read_document(served, request(NOTES))
+
+
+@pytest.mark.parametrize(
+    ("kind", "opening", "unit", "closing"),
+    [
+        ("html", "<title>Notes</title>", '<p class="x">It is <b>free</b>.</p>\n', ""),
+        ("xml", "<notes>", "<note>It is free.</note>", "</notes>"),
+        ("markdown", "# Notes\n\n", "- It is free.\n", ""),
+        ("json", "[", '"It is free.",', '""]'),
+    ],
+)
+def test_a_file_that_is_far_too_long_is_refused_from_its_beginning(
+    kind, opening, unit, closing, tiny, local, monkeypatch
+):
+    def read(text):
+        asked = Request(format=kind)
+        parser = Parser(local(tiny("bart")).served, asked)
+        documents.append(splitting.Document(opening + text, asked, "translate", parser, ()))
+        at_once(documents[-1].find_segments())
+
+    documents = []
+    monkeypatch.setattr(splitting, "MAX_SENTENCES", 500)
+    monkeypatch.setattr(splitting, "_SAMPLE", 40)
+    read(unit * 499 + closing + " " * 1_000_000)  # Its length alone does not count.
+    with pytest.raises(InputError, match=r"has about \d{4} sentences, and the limit is 500"):
+        read(unit * 2000 + closing)
+    assert len(documents[-1].segments) == 40
 
 
 def test_sentences_share_a_seed_only_if_it_was_given(tiny, local):

@@ -22,7 +22,7 @@ def with_slots(folder, slots, precision="int8", short_steps=False):
     model.pool.capacity = slots
     model.served = replace(model.served, info=model.served.info._replace(cache_slots=slots))
     if short_steps:
-        model.runner.costs.fixed, model.runner.costs.full_step = 2, 48
+        model.runner.costs.fixed = 2
     return model
 
 

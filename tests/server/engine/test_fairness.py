@@ -54,6 +54,19 @@ def test_low_work_alone_is_as_fast_as_any():
     assert low == normal
 
 
+def test_steps_stay_short_for_a_while_after_a_second_caller():
+    engine = copying(capacity=5000)
+    flood(engine, "file", 5000, priority=LOW)
+    engine.step(5)
+    scheduler = engine.runner.scheduler
+    alone = scheduler.step_size
+    engine.send(copy(sentence(5)), "person").outcome()
+    run_until(engine, engine.clock() + 5)
+    assert scheduler.step_size < alone / 2
+    run_until(engine, engine.clock() + 6)
+    assert scheduler.step_size == alone
+
+
 @pytest.mark.parametrize("rows", [256, 16])
 def test_low_work_goes_on_beside_a_backlog_but_gives_way_to_it(rows):
     engine = copying(capacity=5000, max_rows=rows)
@@ -63,11 +76,22 @@ def test_low_work_goes_on_beside_a_backlog_but_gives_way_to_it(rows):
     assert done(normal) < len(normal)
 
 
+def test_a_low_request_that_needs_many_rows_gets_them_beside_a_backlog():
+    engine = copying(capacity=5000, max_rows=16)
+    normal, wide = flood(engine, "b", 3000), copy(sentence(9))
+    engine.step(5)
+    wide = wide._replace(decoding=wide.decoding._replace(beams=8))
+    low = engine.send(wide, "a", priority=LOW, streams=False)
+    run_until(engine, 5)
+    assert low.ending
+    assert done(normal) < len(normal)
+
+
 def test_callers_get_equal_work_however_much_they_send():
     engine = copying(capacity=5000)
-    floods = [flood(engine, "large", 2000), flood(engine, "small", 400, seed=1)]
+    floods = [flood(engine, "large", 2000), flood(engine, "small", 600, seed=1)]
     long = [engine.send(copy(sentence(120)), "long", streams=False) for _ in range(100)]
-    run_until(engine, 8)
+    run_until(engine, 12)  # The long ones end in waves, so it takes several to count them.
     assert done(floods[1]) == pytest.approx(done(floods[0]), rel=0.15)
     assert done(long) * 120 == pytest.approx(done(floods[0]) * 30, rel=0.4)
 

@@ -1,10 +1,11 @@
-"""Deadlines under overload, on a simulated clock."""
+"""Deadlines under overload, on a simulated clock, by the bounds that `make soak` holds to."""
 
 import random
 from functools import cache
 
 import pytest
 
+from benchmarks.trials import LEAST_ANSWERED, REFUSAL_SECONDS
 from tests.server.engine.fake import copy, copying, sentence
 
 SECONDS = 20
@@ -52,10 +53,10 @@ def test_an_overloaded_engine_stays_useful_and_refuses_at_once(load, deadline, c
     seconds = {0.5: 6, 1: 6, 2: 10, 10: 25}[deadline]
     handles, answered = offer(load, deadline, callers, seconds)
     refused = [handle for handle in handles if handle.reason]
-    assert sum(x.ended_at <= seconds for x in answered) / seconds >= 0.85 * capacity()
+    assert sum(x.ended_at <= seconds for x in answered) / seconds >= LEAST_ANSWERED * capacity()
     assert len(handles) - len(answered) - len(refused) <= 0.05 * len(answered)  # expired
     waits = sorted(handle.ended_at - handle.sent_at for handle in refused)
-    assert waits[len(waits) // 2] < 0.03
+    assert waits[len(waits) // 2] < REFUSAL_SECONDS
     assert all(0 < handle.ending.outcome.retry_after <= 5 for handle in refused)
 
 

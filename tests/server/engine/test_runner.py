@@ -28,7 +28,6 @@ def test_a_long_source_does_not_freeze_running_requests():
 @pytest.mark.parametrize("culprits", [{2}, {17}, {33}, {5, 6, 30}])
 def test_halving_finds_the_culprits_and_the_others_keep_their_batch(where, culprits):
     engine, passes = copying(), []
-    engine.runner.costs.full_step *= 2  # so that few of the passes are spent on starting again
 
     def fail(sources):
         if culprits & set(sources):

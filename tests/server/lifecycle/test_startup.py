@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.harness.server import COMMAND, Server, eventually
 from heedful import Client
+from heedful_model import _native
 from tests.hub import COMMIT, Hub
 from tests.local import DE
 from tests.tiny import ENGLISH
@@ -105,3 +106,11 @@ def test_several_models_a_tiny_cache_and_a_clean_stop(tiny, client):
         list(stream)
         assert len(stream.result.token_ids) == 150
         assert server.wait() == 0
+
+
+def test_an_instruction_set_can_be_chosen_for_float32(tiny):
+    isa = _native.supported_isas()[-1]
+    flags = "--model", tiny("t5"), "--isa", isa, "--precision=float32"
+    with Server(*flags) as server, Client(server.target) as client:
+        assert [(model.isa, model.precision) for model in client.models()] == [(isa, "float32")]
+        assert client.generate("x", max_new_tokens=2).token_ids
