@@ -108,7 +108,7 @@ def results(client):
     ]
 
 def contents(result):
-    links, maps = [tuple(x) for x in result.alignment or ()], result.attention
+    links, maps = [(x.source, x.target) for x in result.alignment or ()], result.attention
     about = result.text, result.token_ids, result.source_spans, result.logprobs, result.risk
     kinds = [x.kind for x in result.warnings]
     return repr([*about, links, kinds, result.timings, maps and maps.cross.tolist()])

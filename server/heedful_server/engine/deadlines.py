@@ -12,7 +12,7 @@ from heedful_server.messages import Origin
 # hoping for a short output. In an overload, later calls will slow this one down, and the time can
 # go to others that are sure to fit.
 _CALM_MARGIN, _OVERLOAD_MARGIN = 0.7, 2
-_OVERLOAD_SECONDS = 1  # for which a model counts as overloaded after its load has cost a refusal
+_OVERLOAD_SECONDS = 1  # after a refusal, for that priority and the lower ones
 _LONGEST_RETRY_SECONDS = 5
 
 

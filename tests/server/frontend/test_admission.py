@@ -105,10 +105,17 @@ def test_low_documents_keep_to_the_queue_and_give_way(server):
     assert most["waiting"] == QUEUE
 
 
+@pytest.fixture(scope="module")
+def fresh():
+    """It serves t5-small, and never runs a request."""
+    with Server("--threads=1") as server:
+        yield server
+
+
 @pytest.mark.parametrize("kind", ["document", "batch", "rank"])
-def test_a_call_that_cannot_meet_its_deadline_is_refused_before_any_of_it_runs(kind):
+def test_a_call_that_cannot_meet_its_deadline_is_refused_before_any_of_it_runs(kind, fresh):
     long = {"min_new_tokens": 1000, "max_new_tokens": 1000, "num_beams": 8}
-    with Server("--threads=1") as fresh, Client(fresh.target, timeout=20) as client:
+    with Client(fresh.target, timeout=20) as client:
         call = {
             "document": lambda: client.generate_document(DOCUMENT, **long),
             "batch": lambda: list(client.generate_many(SENTENCES, concurrency=200, **long)),

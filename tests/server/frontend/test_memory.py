@@ -43,7 +43,8 @@ def server(tiny, tmp_path_factory):
     (folder / "sitecustomize.py").write_text(SPY)
     (folder / "models").write_text(f"a={tiny('t5')}")
     env = {"PYTHONPATH": str(folder), "REPORT": str(folder / "report")}
-    with Server("--models-file", folder / "models", "--http-port=0", env=env) as running:
+    flags = "--models-file", folder / "models", "--http-port=0", "--max-attention-mib=8"
+    with Server(*flags, env=env) as running:
         running.folder = folder
         yield running
 
@@ -63,7 +64,7 @@ def test_calls_that_fail_or_are_cut_short_leave_nothing_behind(server):
             lambda: client.generate(LONG, num_beams=16, timeout=0.3, **endless),
             lambda: client.generate_document(LONG, timeout=0.2, **endless),
             lambda: client.generate_document(f"<a>{LONG}", format="xml"),
-            lambda: client.generate_document(LONG, attention="all", min_new_tokens=300),
+            lambda: client.generate_document(LONG, attention="all", min_new_tokens=30),
             lambda: next(client.generate_many([LONG, "x", LONG], **SHORT)),
             lambda: client.rank("x", ["y", LONG]),
             lambda: send(server, "/v1/completions", {"prompt": ["x", LONG]}),
