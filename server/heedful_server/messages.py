@@ -41,6 +41,7 @@ class Origin(NamedTuple):
     caller: str  # its key or, without keys, its connection
     priority: Priority = Priority.NORMAL
     deadline: float = math.inf
+    arrived: float = 0
     limit: int | None = None  # the most requests that the caller may have in progress on one model
 
 
@@ -103,6 +104,7 @@ class Decision(NamedTuple):
 
 class Progress(NamedTuple):
     id: int
+    start: int  # how many tokens of the output come before these
     tokens: list[int]  # that have just become certain
 
 

@@ -30,7 +30,7 @@ from heedful_server.messages import (
 
 # One call may have this many places, and no more than this part of the queue. That is enough to
 # fill a step, and it keeps the caller's next call from waiting behind all of a long one.
-_PLACES_A_CALL, _QUEUE_SHARE = 32, 1 / 4
+_MAX_PLACES_PER_CALL, _QUEUE_SHARE = 32, 1 / 4
 
 
 class Admission:
@@ -44,10 +44,10 @@ class Admission:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.ledger = Ledger()
-        self._model, self._costs = runner.key, runner.costs
+        self._model, self._costs, self._maps = runner.key, runner.costs, runner.maps
         self._deadlines, self._clock = runner.scheduler.deadlines, clock
         self._max_places, self._max_bytes = max_places, max_bytes
-        self._places_a_call = max(1, min(_PLACES_A_CALL, int(max_places * _QUEUE_SHARE)))
+        self._places_per_call = max(1, min(_MAX_PLACES_PER_CALL, int(max_places * _QUEUE_SHARE)))
         self._to_engine, self._to_front_end = to_engine, to_front_end
         self._owners: dict[int, AdmittedCall] = {}  # by a request's id
         self._holding: dict[AdmittedCall, None] = {}  # the calls whose requests need more places
@@ -71,17 +71,18 @@ class Admission:
         for number in report.started:
             # One that has lost its place meanwhile will be cancelled, and must start again.
             if (call := self._owners.get(number)) and number in call.waiting:
-                work = call.waiting.pop(number).cost.total
-                call.running.add(number)
-                call.has_begun = True
+                call.running[number] = enqueue = call.waiting.pop(number)
+                call.has_begun, work = True, enqueue.cost.total
                 self.ledger.count(call, places=-1, running=1, work=-work, queued_work=-work)
         for news in report.news:
             if call := self._owners.get(news.id):
                 self._to_front_end(call.origin.front_end, news)
                 if isinstance(news, Ending):
+                    if news.id in call.waiting and not call.open[news.id]:
+                        self._to_engine(Forget(self._model, news.id))  # It may be queued again.
                     self._take_out(call, news.id)
-                    if not call.has_maps[news.id]:
-                        del call.has_maps[news.id], self._owners[news.id]
+                    if not call.open[news.id]:
+                        del call.open[news.id], self._owners[news.id]
 
     def drop(self, front_end: int) -> None:
         """Ends the calls of a front end that has died."""
@@ -90,6 +91,8 @@ class Admission:
 
     def fill_queue(self) -> None:
         """Gives the free places to held requests. Call it after any messages or reports."""
+        if self._holding:
+            self._make_way_for_overdrawn()
         if not self._holding or self.ledger.places >= self._max_places:
             return
         wanting = dict(self._holding)
@@ -119,7 +122,8 @@ class Admission:
 
         work, steps, requests = 0.0, 0.0, sum(message.shapes.values())
         for shape, count in message.shapes.items():
-            cost = self._costs.of(shape)
+            # A call of many is not refused on a mere guess, which it would never get to correct.
+            cost = self._costs.of(shape, unseen_ratio=requests == 1)
             work, steps = work + count * cost.total, max(steps, cost.steps)
         if call:
             ledger.count(call, work=-call.work)
@@ -143,7 +147,9 @@ class Admission:
         *higher, level = ledger.levels[: origin.priority + 1]
         others = sum(x.running + x.places for x in (*higher, level)) - (origin.call in ledger.calls)
         if requests == 1 and not others:
-            return None  # Trying it delays nobody, and keeps the estimate of time up to date.
+            return None  # Trying it delays nobody.
+        if not any(totals.running for totals in ledger.levels):
+            self._costs.forget_slow_steps()
         # It waits behind its flow's queue, and then takes turns with the flow's other calls.
         ahead = min(flow.work, flow.queued_work + work * len(flow.calls))
         own = ahead + work
@@ -153,14 +159,33 @@ class Admission:
 
     def _displace(self, call: AdmittedCall) -> None:
         """Takes a place from a call. It is refused only if that loses no work and was its last."""
-        if not (call.waiting and (call.has_begun or call.places > 1)):
+        if call.waiting and (call.has_begun or call.places > 1):
+            self._recall(call, next(reversed(call.waiting)))
+        else:
             self._decide(call.origin, self._queue_full())
+
+    def _make_way_for_overdrawn(self) -> None:
+        """Requests that lack memory for maps wait for one call, so they must not keep it out."""
+        ledger, origin = self.ledger, self._maps.overdrawn
+        call = origin and ledger.calls.get(origin.call)
+        if not (call and call.held) or call.waiting or call.running:
             return
-        enqueue = call.waiting[number := next(reversed(call.waiting))]
+        for other in reversed(ledger.calls.values()):
+            is_limited = ledger.is_at_its_limit(call.origin)
+            if other.origin.caller == call.origin.caller or not is_limited:
+                numbers = [*other.waiting, *(other.running if is_limited else ())]
+                with_maps = [number for number in numbers if other.open[number]]
+                if with_maps and not self._has_room_for(call):
+                    self._recall(other, with_maps[0])
+        if self._has_room_for(call):
+            self._enqueue(call)
+
+    def _recall(self, call: AdmittedCall, number: int) -> None:
+        """Takes a request back from the engine, and holds it until there is room again."""
+        call.held.appendleft(call.waiting.get(number) or call.running[number])
+        self._holding[call] = None
         self._take_out(call, number)
         self._to_engine(Forget(self._model, number))
-        call.held.appendleft(enqueue)
-        self._holding[call] = None
 
     def _decide(self, origin: Origin, refusal: Overloaded | None) -> None:
         if refusal and (call := self.ledger.calls.get(origin.call)):
@@ -170,18 +195,15 @@ class Admission:
     def _hold(self, call: AdmittedCall, submit: Submit) -> None:
         is_first, cost = call.is_being_read, self._costs.of(Shape.of(submit.task))
         call.held.append(Enqueue(submit, call.origin, cost, is_first and call.requests == 1))
-        call.has_maps[submit.id] = bool(submit.task.maps or submit.task.align)
+        call.open[submit.id] = bool(submit.task.maps or submit.task.align)
         self._owners[submit.id], self._holding[call] = call, None
         if is_first:  # It takes the place that the call has had.
             call.is_being_read = False
             self._enqueue(call, new_places=0)
 
     def _has_room_for(self, call: AdmittedCall) -> bool:
-        if not call.held or call.places >= self._places_a_call:
-            return False
-        return self.ledger.places < self._max_places and not self.ledger.is_at_its_limit(
-            call.origin
-        )
+        has_place = call.places < self._places_per_call and self.ledger.places < self._max_places
+        return bool(call.held) and has_place and not self.ledger.is_at_its_limit(call.origin)
 
     def _enqueue(self, call: AdmittedCall, new_places: int = 1) -> None:
         enqueue = call.held.popleft()
@@ -193,8 +215,7 @@ class Admission:
 
     def _take_out(self, call: AdmittedCall, number: int) -> None:
         """Stops counting a request, wherever it is."""
-        if number in call.running:
-            call.running.remove(number)
+        if call.running.pop(number, None):
             self.ledger.count(call, running=-1)
         elif enqueue := call.waiting.pop(number, None):
             self.ledger.count(call, places=-1, queued_work=-enqueue.cost.total)
@@ -205,14 +226,14 @@ class Admission:
 
     def _forget(self, number: int) -> None:
         call = self._owners.pop(number)
-        del call.has_maps[number]
+        del call.open[number]
         self._take_out(call, number)
         self._to_engine(Forget(self._model, number))
 
     def _close(self, call: AdmittedCall) -> None:
         call.held.clear()
         self._holding.pop(call, None)
-        for number in list(call.has_maps):
+        for number in list(call.open):
             self._forget(number)
         self.ledger.close(call)
 

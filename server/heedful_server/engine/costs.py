@@ -16,7 +16,6 @@ from heedful_server.messages import Shape
 _DECODER_ATTENTION, _ENCODER_ATTENTION = 25, 4
 _HOST_STEP = 15e6  # multiply-adds that take as long as the Python of one step
 _PAST_WEIGHT = 0.95  # in the running averages of speed and of output length
-_LONGEST_GUESS = 128  # tokens of an output, until one has been seen
 
 
 class Cost(NamedTuple):
@@ -46,13 +45,13 @@ class CostModel:
         self._pair = _ENCODER_ATTENTION * attention(encoder) / row
         self.fixed = backend.pass_rows + _HOST_STEP / row  # of a step, however few rows it has
         self._encoder_layers, self._part_rows = encoder.layers, backend.part_rows
-        self._seconds = self._units = self.unit_seconds = 0.0
+        self._seconds = self._units = self.unit_seconds = self._fastest = 0.0
         self._ratios: dict[int, float] = {}  # of output to source, for sources of like length
 
-    def of(self, shape: Shape) -> Cost:
+    def of(self, shape: Shape, unseen_ratio: float = 1) -> Cost:
+        """`unseen_ratio` is of output to source, until a source of this length has been seen."""
         source, prompt, min_length, max_length, rows = shape
-        ratio = self._ratios.get(_size_class(source))
-        guess = ratio * source if ratio else min(source, _LONGEST_GUESS)
+        guess = self._ratios.get(_size_class(source), unseen_ratio) * source
         steps = min(max(guess, min_length - prompt, 1), max_length - prompt)
         row = 1 + self._key * (source + prompt + steps / 2)
         encode, step = source * (self._token + source * self._pair), row * rows
@@ -63,15 +62,20 @@ class CostModel:
         self._units = _PAST_WEIGHT * self._units + units
         self._seconds = _PAST_WEIGHT * self._seconds + seconds
         self.unit_seconds = self._seconds / self._units if self._units else 0
+        self._fastest = min(self._fastest or math.inf, self.unit_seconds)
+
+    def forget_slow_steps(self) -> None:
+        """For an idle model, which would otherwise never take the steps that correct them."""
+        self.unit_seconds = self._fastest
 
     def observe_output(self, task: Task, tokens: int) -> None:
-        """Learns how long outputs are, from one that its options did not cut short or stretch."""
+        """Learns how long outputs are. One that a limit cut shows only that they are no shorter."""
         source, rules = len(task.source), task.decoding.rules
-        if not rules.min_length < tokens + 1 < rules.max_length:
+        if task.decoding.is_given or tokens + 1 <= rules.min_length:
             return
-        size = _size_class(source)
-        before = self._ratios.get(size, min(1, _LONGEST_GUESS / source))
-        self._ratios[size] = _PAST_WEIGHT * before + (1 - _PAST_WEIGHT) * tokens / source
+        before = self._ratios.get(size := _size_class(source), ratio := tokens / source)
+        if tokens + 1 < rules.max_length or ratio >= before:
+            self._ratios[size] = _PAST_WEIGHT * before + (1 - _PAST_WEIGHT) * ratio
 
 
 def _size_class(source: int) -> int:

@@ -8,12 +8,10 @@ from heedful_server.engine.flows import Level
 from heedful_server.errors import Overloaded
 from heedful_server.messages import Origin
 
-# The expected time is multiplied by one of these. A model with room to spare loses nothing by
-# hoping for a short output. In an overload, later calls will slow this one down, and the time can
-# go to others that are sure to fit.
-_CALM_MARGIN, _OVERLOAD_MARGIN = 0.7, 2
+# In an overload, a call must have this many times its expected time. Later calls will slow it down,
+# and the model's time can go to others that are sure to fit.
+_OVERLOAD_MARGIN = 2
 _OVERLOAD_SECONDS = 1  # after a refusal, for that priority and the lower ones
-_LONGEST_RETRY_SECONDS = 5
 
 
 class Deadlines:
@@ -28,14 +26,15 @@ class Deadlines:
     ) -> Overloaded | None:
         """Refuses `work` that takes this many `steps`, if the work `ahead` of it makes it late."""
         costs, left = self._costs, origin.deadline - now
-        step = costs.fixed + sum(level.load for level in self._levels[: origin.priority + 1])
-        expected = costs.unit_seconds * (ahead + work + steps * step)
+        running = sum(level.load for level in self._levels[: origin.priority + 1])
+        alone = costs.unit_seconds * (work + steps * costs.fixed)
+        expected = alone + costs.unit_seconds * (ahead + steps * running)
         is_overloaded = now < max(self._overloaded_until[: origin.priority + 1])
-        margin = _OVERLOAD_MARGIN if is_overloaded else _CALM_MARGIN
+        margin = _OVERLOAD_MARGIN if is_overloaded else 1
         if (excess := margin * expected - left) <= 0:
             return None
         state = f"this call would take about {expected:.3g} s, and has {max(left, 0):.3g} s left"
-        if _CALM_MARGIN * costs.unit_seconds * work > left > 0:  # even with the model to itself
-            return Overloaded("QUEUE_TOO_SLOW", state, retry_after=None)
+        if alone > origin.deadline - origin.arrived or not (ahead or running or is_overloaded):
+            return Overloaded("QUEUE_TOO_SLOW", state, retry_after=None)  # Load is not the cause.
         self._overloaded_until[origin.priority] = now + _OVERLOAD_SECONDS
-        return Overloaded("QUEUE_TOO_SLOW", state, min(excess, _LONGEST_RETRY_SECONDS))
+        return Overloaded("QUEUE_TOO_SLOW", state, min(excess, _OVERLOAD_SECONDS))

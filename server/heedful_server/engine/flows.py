@@ -1,6 +1,7 @@
 """The requests in one model's engine, by priority and by caller."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 
 from heedful_server.engine.long_sources import LongSources
 from heedful_server.engine.request import Request
@@ -57,20 +58,14 @@ class Level:
         """The flow with the most load. Some request must be running."""
         return max((flow for flow in self.flows.values() if flow.running), key=lambda x: x.load)
 
-    def spend_on_some(self) -> list[Request]:
-        """The running requests whose step its credit pays for. Each flow's oldest go first."""
+    def running_in_turn(self) -> Iterator[Request]:
+        """The requests that can take a step, as `steps` orders their flows, and oldest first."""
         left = {flow: iter(flow.running) for flow in self.flows.values() if flow.running}
-        chosen = []
         for flow in self.steps.turns(left):
-            if self.credit <= 0:
-                break
             if not (request := next(left[flow], None)):
                 del left[flow]
             elif not (request.backlog or request in self.long_sources.requests):
-                chosen.append(request)
-                self.steps.charge(flow, request.cost.step)
-                self.credit -= request.cost.step
-        return chosen
+                yield request
 
     def _dequeue(self, flow: Flow, request: Request) -> None:
         del flow.waiting[request]

@@ -10,7 +10,7 @@ from heedful_server.messages import Origin, Priority
 
 @dataclass(eq=False)
 class Totals:
-    """Of some calls. Work is in the unit of `CostModel`."""
+    """What the calls of one flow, or of one priority, hold together. Work is as in `CostModel`."""
 
     places: int = 0  # in the queue
     running: int = 0  # requests
@@ -30,9 +30,9 @@ class AdmittedCall:
         self.has_begun = False
         self.held: deque[Enqueue] = deque()
         self.waiting: dict[int, Enqueue] = {}  # by id
-        self.running: set[int] = set()
-        # For all of those, whether it has maps. One that has stays here until they have been sent.
-        self.has_maps: dict[int, bool] = {}
+        self.running: dict[int, Enqueue] = {}
+        # All of those, and ended ones whose maps have not been sent. True for those with maps.
+        self.open: dict[int, bool] = {}
 
     @property
     def places(self) -> int:
@@ -47,6 +47,7 @@ class Ledger:
         self.queued_flows: list[dict[Totals, None]] = [{} for _ in Priority]  # those with a place
         self.places = self.bytes = 0
         self.bytes_of = Counter[str]()  # by caller
+        self._limited = Counter[str]()  # by a key that has a limit: its places and running requests
 
     def open(self, call: AdmittedCall, work: float) -> None:
         origin = call.origin
@@ -82,6 +83,8 @@ class Ledger:
         flow = self.flows[priority][call.origin.caller]
         call.work += work
         self.places += places
+        if call.origin.limit:
+            self._limited[call.origin.caller] += places + running
         for totals in (flow, self.levels[priority]):
             totals.places += places
             totals.running += running
@@ -97,8 +100,7 @@ class Ledger:
 
     def is_at_its_limit(self, origin: Origin) -> bool:
         """Whether the caller has as many requests waiting and running as its key allows."""
-        own = filter(None, (flows.get(origin.caller) for flows in self.flows))
-        return origin.limit is not None and sum(x.places + x.running for x in own) >= origin.limit
+        return origin.limit is not None and self._limited[origin.caller] >= origin.limit
 
     def giving_way_to(self, origin: Origin) -> Iterator[AdmittedCall]:
         """The calls that a newcomer may take a place from, in the order in which they lose one.

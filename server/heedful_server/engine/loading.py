@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
+from statistics import median
 
 import torch
 
@@ -34,7 +35,6 @@ from heedful_server.monitoring.metrics import EngineMetrics, Metrics
 log = logging.getLogger(__name__)
 
 _VERSIONS = count(1)
-_FREEING_SECONDS = 10  # to wait for the engine to end its step
 
 
 class Loader:
@@ -68,11 +68,13 @@ class Loader:
         """Returns when their memory is back. The engine must have been told to drop them."""
         gone = [weakref.ref(self.runners.pop(key)) for key in keys]
         self._shares = {key: self._shares[key] for key in self.runners}
-        deadline = time.monotonic() + _FREEING_SECONDS
+        deadline = time.monotonic() + self._config.stall_seconds  # The engine ends its step first.
         gc.collect()
         while any(runner() for runner in gone):
             if time.monotonic() > deadline:
-                log.warning("an old model is still in memory after %d s", _FREEING_SECONDS)
+                log.warning(
+                    "an old model is still in memory after %g s", self._config.stall_seconds
+                )
                 break
             time.sleep(TICK_SECONDS)
             gc.collect()
@@ -156,7 +158,7 @@ def _measure_speed(runner: ModelRunner) -> None:
         began = time.monotonic()
         trial.step()
         seconds.append(time.monotonic() - began)
-    costs.observe_step(costs.fixed + cost.step, min(seconds))
+    costs.observe_step(costs.fixed + cost.step, median(seconds))
 
 
 def _calibration(

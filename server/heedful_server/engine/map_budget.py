@@ -6,7 +6,6 @@ from heedful_server.engine.request import Request
 from heedful_server.messages import Origin
 
 _COPIES = 3  # of a map that exist at once, between the steps that make it and the socket
-_STEPS_AHEAD = 16  # Memory is taken for so many steps at a time.
 
 
 class MapBudget:
@@ -19,38 +18,35 @@ class MapBudget:
     def __init__(self, capacity: int) -> None:
         self.capacity, self.used = capacity, 0
         self.releases = 0  # When this changes, a request that was turned down may ask again.
-        # By a request's id: whose it is, its bytes, and the length that they are enough for.
-        self._held: dict[int, tuple[Origin, int, int]] = {}
+        self._held: dict[int, tuple[Origin, int]] = {}  # by a request's id: whose, and its bytes
         self._callers, self._calls = Counter[object](), Counter[object]()
-        self._overdrawn: Origin | None = None
+        self.overdrawn: Origin | None = None
 
     def grow(self, request: Request, length: int) -> bool:
         """Whether the request has memory for hypotheses of this length, or can take it now."""
-        origin, held, covered = self._held.get(request.id, (request.origin, 0, -1))
-        if length <= covered:
+        origin, held = self._held.get(request.id, (request.origin, 0))
+        size = _COPIES * request.task.map_bytes([length - 1] * request.task.decoding.width)
+        if size <= held:
             return True
-        decoding = request.task.decoding
-        covered = min(length + _STEPS_AHEAD, decoding.rules.max_length)
-        size = _COPIES * request.task.map_bytes([covered - 1] * decoding.width)
         if not self._has_room(origin, size - held):
-            if self._overdrawn and self._overdrawn.call != origin.call:
+            if self.overdrawn and self.overdrawn.call != origin.call:
                 return False
-            self._overdrawn = origin
-        self._held[request.id] = origin, size, covered
+            self.overdrawn = origin
+        self._held[request.id] = origin, size
         self._count(origin, size - held)
         return True
 
     def release(self, number: int) -> None:
         if number in self._held:
-            origin, size, _ = self._held.pop(number)
+            origin, size = self._held.pop(number)
             self._count(origin, -size)
             self.releases += 1
-            if self._overdrawn and self._overdrawn.call not in self._calls:
-                self._overdrawn = None
+            if self.overdrawn and self.overdrawn.call not in self._calls:
+                self.overdrawn = None
 
     def _has_room(self, origin: Origin, more: int) -> bool:
         used, own = self.used, self._callers[origin.caller]
-        if overdrawn := self._overdrawn:
+        if overdrawn := self.overdrawn:
             used -= max(0, self._calls[overdrawn.call] - self.capacity // 2)
             own -= self._calls[overdrawn.call] * (overdrawn.caller == origin.caller)
         return own + more <= self.capacity - used - more

@@ -69,6 +69,6 @@ class Reporter:
             if not request.streams:  # The time is that of the row's last owner.
                 self._due[request.rows] = math.inf
             elif tokens := decoder.certain(request, request.reported):
-                self._report.news.append(Progress(request.id, tokens))
+                self._report.news.append(Progress(request.id, request.reported - 1, tokens))
                 request.reported += len(tokens)
                 self._due[request.rows] = now + pause

@@ -30,7 +30,7 @@ class ModelRunner:
         metrics: EngineMetrics,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.key, self.model, self._maps, self._clock = key, model, maps, clock
+        self.key, self.model, self.maps, self._clock = key, model, maps, clock
         backend, vocab_size = model.backend, model.architecture.vocab_size
         self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
         self.costs = CostModel(model.architecture, backend)
@@ -135,7 +135,7 @@ class ModelRunner:
         self.cancel(request.id)
         self.reporter.ended(request, outcome, self._clock())
         if isinstance(outcome, Exception):
-            self._maps.release(request.id)
+            self.maps.release(request.id)
         else:
             self.costs.observe_output(request.task, len(outcome.outputs[0].token_ids))
 

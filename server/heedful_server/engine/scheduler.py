@@ -51,9 +51,8 @@ class Scheduler:
         self.levels = [Level(priority) for priority in Priority]
         self.deadlines = Deadlines(costs, self.levels)
         self.headroom = HEADROOM
-        self.step_size = self.spent = (
-            0.0  # the work that this step may have, and has but for slices
-        )
+        self.step_size = 0.0  # the work that fills this step
+        self.spent = 0.0  # the work that it has, apart from slices
         self._shared_until = -math.inf
         self._decoder, self._costs, self._maps = decoder, costs, maps
         self._refuse, self._on_pause = on_refusal, on_pause
@@ -70,7 +69,7 @@ class Scheduler:
 
     def add(self, request: Request, now: float) -> None:
         self._is_steady = False
-        if not (level := self.levels[request.origin.priority]).flows:
+        if not (level := self._level_of(request)).flows:
             level.served_at = now
         level.enqueue(request)
 
@@ -81,19 +80,19 @@ class Scheduler:
         if request in self._blocked:
             del self._blocked[request]
         else:
-            self.levels[request.origin.priority].remove(request)
+            self._level_of(request).remove(request)
         self._with_maps.pop(request, None)
 
     def pause(self, request: Request) -> None:
         """Puts a running request back at the head of its flow's queue."""
         self._decoder.pause(request)
         self.remove(request)
-        self.levels[request.origin.priority].enqueue(request, first=True)
+        self._level_of(request).enqueue(request, first=True)
         self._on_pause()
 
     def encoded(self, request: Request) -> None:
         """Notes that a long source has had its last slice."""
-        self.levels[request.origin.priority].long_sources.remove(request)
+        self._level_of(request).long_sources.remove(request)
 
     def plan(self, now: float, *, in_flight: bool) -> Plan:
         """Makes room for the running requests' next step, and starts others in what is left."""
@@ -126,19 +125,13 @@ class Scheduler:
         running = [level for level in self.levels if level.running]
         ready, backlogs = rows, dict[Request, int]()
         for level in running:
-            credit = level.credit
-            behind = [
-                x for x in decoder.catching_up.values() if x.origin.priority == level.priority
-            ]
+            behind = [x for x in decoder.catching_up.values() if self._level_of(x) is level]
             is_contested = len(level.flows) > 1 and level.load > self.step_size
             if level is running[0] and not is_contested:
                 idle = [*behind, *level.long_sources.requests]
-                level.credit -= level.load - sum(request.cost.step for request in idle)
+                self._spend(level, level.load - sum(request.cost.step for request in idle))
             else:
-                resting = {x for flow in level.flows.values() for x in flow.running}
-                resting.difference_update(level.spend_on_some())
-                rows = rows[~np.isin(table.owner[rows], [request.owner for request in resting])]
-            self.spent += credit - level.credit
+                rows = self._rationed(rows, level)
             if behind and (level is running[0] or level.credit > 0):
                 backlogs |= self._spend_on_backlogs(level, behind)
         for level in running:
@@ -253,6 +246,18 @@ class Scheduler:
             plan.slices.append(found)
             level.credit -= 0 if is_highest else found.units
 
+    def _rationed(self, rows: Ints, level: Level) -> Ints:
+        """Leaves out the level's rows that its credit does not pay for. They keep their slots."""
+        resting = {request for flow in level.flows.values() for request in flow.running}
+        for request in level.running_in_turn():
+            if level.credit <= 0:
+                break
+            level.steps.charge(level.flows[request.origin.caller], request.cost.step)
+            self._spend(level, request.cost.step)
+            resting.remove(request)
+        owners = self._decoder.table.owner[rows]
+        return rows[~np.isin(owners, [request.owner for request in resting])]
+
     def _spend_on_backlogs(self, level: Level, behind: list[Request]) -> dict[Request, int]:
         """How many of its known tokens each of these may feed. The first always feeds some."""
         fed: dict[Request, int] = {}
@@ -264,6 +269,9 @@ class Scheduler:
                 break
         return fed
 
+    def _level_of(self, request: Request) -> Level:
+        return self.levels[request.origin.priority]
+
     def _spend(self, level: Level, units: float) -> None:
         level.credit -= units
         self.spent += units
@@ -273,7 +281,7 @@ class Scheduler:
             self._releases_seen = self._maps.releases
             while self._blocked:
                 request, _ = self._blocked.popitem()
-                self.levels[request.origin.priority].enqueue(request, first=True)
+                self._level_of(request).enqueue(request, first=True)
         for request in list(self._with_maps):
             if not self._maps.grow(request, self._decoder.table.length.item(request.live[0]) + 1):
                 self.pause(request)

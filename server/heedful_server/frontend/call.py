@@ -184,7 +184,7 @@ class Call:
         try:
             tokens: list[int] = []
             while not isinstance(ending := await news.get(), Ending):
-                tokens += ending.tokens
+                tokens[ending.start :] = ending.tokens  # One that lost its place starts again.
                 if on_progress and news.empty():  # A slow reader gets fewer, longer pieces.
                     await on_progress(tokens)
         except BaseException:

@@ -26,16 +26,17 @@ class EngineClient:
         self._timer: asyncio.TimerHandle | None = None
 
     def send(self, message: ToAdmission) -> None:
-        """It is a rush while the wait would gather a quarter of a group. High calls never wait."""
+        """A rush is over 250 calls a second, with many in progress."""
         now = time.monotonic()
         if isinstance(message, Admit):
             self._arrivals.append(now)
-            is_urgent = message.origin.priority == Priority.HIGH
+            # A call with no shapes does nothing until it has been answered.
+            is_urgent = message.origin.priority == Priority.HIGH or not message.shapes
             self._held_calls += _GROUP if is_urgent else 1
             if self._held_calls >= _GROUP:  # Its first request follows in this turn of the loop.
                 asyncio.get_running_loop().call_soon(self._send_held)
         self._held.append(message)
-        if now - self._arrivals[0] > 4 * _HOLD_SECONDS:
+        if now - self._arrivals[0] > 4 * _HOLD_SECONDS or len(self.listeners) < _GROUP:
             self._send_held()
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._send_held)

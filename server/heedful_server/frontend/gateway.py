@@ -23,6 +23,8 @@ from heedful_server.monitoring.tracing import Tracing
 # A stream sends its replies through the call, and returns None.
 Route: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
 
+_UNLIMITED = "Tokenize", "Detokenize"  # A key's limit is on what it has in the engine.
+
 
 class Gateway:
     """Answers UNAVAILABLE until `open` and after `close`."""
@@ -92,7 +94,8 @@ class Gateway:
             key.caller if key else exchange.connection(),
             entry.priority,
             math.inf if left is None else time.monotonic() + left,
-            key.limit if key else None,
+            entry.arrived,
+            key.limit if key and exchange.method not in _UNLIMITED else None,
         )
         seconds = self._max_send_seconds
         return Call(request, served, origin, entry, exchange, engine, self.workers, seconds)

@@ -47,7 +47,7 @@ class FrontEnds:
         """Returns the ports. The first front end chooses those that are 0."""
         self._keepers.append(asyncio.create_task(self._keep_one()))
         while not (ports := next((x.ports for x in self._children.values()), None)):
-            await self._any_news(link.Listening)
+            await asyncio.sleep(TICK_SECONDS / 10)
         self._config = replace(self._config, **ports._asdict(), joins_port=True)
         for _ in range(self._config.front_ends - 1):
             self._keepers.append(asyncio.create_task(self._keep_one()))
@@ -72,7 +72,7 @@ class FrontEnds:
     async def until_all_serve(self) -> None:
         """If one cannot start, this never returns, and `failure` says why."""
         while sum(x.is_serving for x in self._children.values()) < self._config.front_ends:
-            await self._any_news(link.Serving)
+            await asyncio.sleep(TICK_SECONDS / 10)
         self._has_served = True
 
     def models_in_use(self) -> set[str]:
@@ -105,12 +105,6 @@ class FrontEnds:
             async with asyncio.timeout(_SCRAPE_SECONDS):
                 await asyncio.gather(*(child.answer(link.Samples) for child in children))
         return [*self._retired, *(one for x in self._children.values() for one in x.samples)]
-
-    async def _any_news(self, kind: type) -> None:
-        """Waits for a message of this type, or else a moment, in which a front end may be new."""
-        answers = [asyncio.create_task(child.answer(kind)) for child in self._children.values()]
-        tick = asyncio.create_task(asyncio.sleep(TICK_SECONDS))
-        await asyncio.wait([tick, *answers], return_when=asyncio.FIRST_COMPLETED)
 
     async def _keep_one(self) -> None:
         """Replaces a front end whenever it ends, unless the server has yet to start and cannot."""

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-_TICK = 0.2  # seconds
+from heedful_server.config import TICK_SECONDS
 
 
 def exit_with_parent(socket: Path) -> None:
@@ -17,7 +17,7 @@ def exit_with_parent(socket: Path) -> None:
     parent = os.getppid()
 
     def watch() -> None:
-        while os.getppid() == parent and not select.select([0], [], [], _TICK)[0]:
+        while os.getppid() == parent and not select.select([0], [], [], TICK_SECONDS)[0]:
             pass
         with suppress(OSError):
             socket.unlink(missing_ok=True)

@@ -53,6 +53,8 @@ async def answer_all(call: Call, *, streams: bool) -> Items | None:
         raise call.request.about_source(index, error)
     call.admit(Shape.of(job.task) for job in jobs.values())
 
+    sending = asyncio.Lock()  # A slow reader's time must count only once.
+
     async def answer(index: int) -> Result:
         try:
             result = reviewer.counted(await reviewer.run(jobs[index]))
@@ -61,7 +63,8 @@ async def answer_all(call: Call, *, streams: bool) -> Items | None:
         if len(jobs) > 1:
             call.entry.item_ended()
         if streams:
-            await call.send(Items({index: result}))
+            async with sending:
+                await call.send(Items({index: result}))
         return result
 
     results = await call.each(list(jobs), answer)

@@ -18,7 +18,7 @@ from heedful_server.review.task import infer_task
 
 # A sentence of ten words, each of a single token. Real ones cost more for each word.
 _TEN_WORDS = re.compile(r"(?:[\W\d_]*+[^\W\d_]++){10}")
-_CHEAPEST_TEN = Shape(source=10, prompt=1, min_length=0, max_length=11, rows=1)
+_CHEAPEST_TEN = Shape(source=10, prompt=1, min_length=11, max_length=11, rows=1)
 
 
 async def translate(call: Call) -> Translations:
@@ -31,7 +31,7 @@ async def translate(call: Call) -> Translations:
         call.admit(await call.in_slices(size, _least_cost(documents)))
     await call.in_slices(size, _for_each(call, documents, Document.find_sentences))
     work = [(index, x) for index, document in enumerate(documents) for x in document.sentences]
-    call.admit(Shape.of(sentence.job.task) for _, sentence in work)
+    call.admit(_shape(documents[index], sentence) for index, sentence in work)
 
     outputs, reply_bytes = [list[Output]() for _ in documents], 0
 
@@ -66,6 +66,12 @@ def _for_each(
             yield from read(document)
         except InputError as error:
             raise call.request.about_source(index, error) from None
+
+
+def _shape(document: Document, sentence: Sentence) -> Shape:
+    """A translation is about as long as its source, whatever else the model has been asked."""
+    shape, words = Shape.of(sentence.job.task), sum(map(bool, sentence.job.source.spans))
+    return shape._replace(min_length=max(shape.min_length, words * document.translates))
 
 
 def _least_cost(documents: Sequence[Document]) -> Steps[list[Shape]]:

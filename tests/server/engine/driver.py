@@ -74,7 +74,9 @@ class Driver:
     def send_call(self, tasks, caller="test", *, streams=True, size=100, **origin):
         """One call of these requests. Gives a handle for each."""
         key, call = self.runner.key, next(self._numbers)
-        origin = Origin(**{"front_end": 0, "call": call, "caller": caller} | origin)
+        origin = Origin(
+            **{"front_end": 0, "call": call, "caller": caller, "arrived": self.clock()} | origin
+        )
         handles = self._calls[call] = [Handle(self, next(self._numbers), call) for _ in tasks]
         self._handles |= {handle.id: handle for handle in handles}
         submits = [
@@ -83,6 +85,13 @@ class Driver:
         ]
         self.tell(Admit(key, origin, size, Counter(map(Shape.of, tasks))), *submits)
         return handles
+
+    def send_more(self, first, task):
+        """Another request of the same call, as repair sends."""
+        self._calls[first.call].append(handle := Handle(self, next(self._numbers), first.call))
+        self._handles[handle.id] = handle
+        self.tell(Submit(self.runner.key, first.call, handle.id, task, self.clock()))
+        return handle
 
     def tell(self, *messages):
         for message in through_a_pipe(messages):
@@ -108,9 +117,9 @@ class Driver:
         news, self._news = through_a_pipe(self._news), []
         for message in news:
             match message:
-                case Progress(number, tokens):
+                case Progress(number, start, tokens):
                     progress = self._handles[number].progress
-                    progress.append([*(progress[-1] if progress else ()), *tokens])
+                    progress.append([*(progress[-1][:start] if progress else ()), *tokens])
                 case Decision(call, refusal):
                     for handle in self._calls[call]:
                         self._end(Ending(handle.id, refusal))

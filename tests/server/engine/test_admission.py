@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
+from heedful_server.engine.map_budget import MapBudget
 from heedful_server.messages import Priority
 from tests.server.engine.fake import copy, copying, sentence
-from tests.server.engine.test_fairness import CROSS
+from tests.server.engine.test_fairness import CROSS, with_maps
 
 LIMITS = {"a": 1, "b": 3, "c": None}
 
@@ -87,6 +88,43 @@ def test_a_long_call_keeps_out_another_long_one_but_no_short_one(caller):
     assert len(document(engine, 1, needed / 2, caller)[0].tokens()) == 30
     assert document(engine, 500, needed, caller)[0].reason == "QUEUE_TOO_SLOW"
     assert not document(engine, 500, 1.5 * needed, caller, priority=Priority.HIGH)[0].reason
+
+
+def test_one_slow_step_does_not_make_an_idle_model_refuse_for_ever():
+    engine, needed = warm(), seconds_for(50)
+    engine.backend.on_decode = lambda _: setattr(engine.backend, "now", engine.clock() + 30)
+    engine.send(copy(sentence(1))).outcome()
+    engine.backend.on_decode = lambda _: None
+    assert all(handle.tokens() for handle in document(engine, 50, 2 * needed))
+
+
+def test_a_call_that_is_too_much_even_for_an_idle_model_is_no_sign_of_overload():
+    engine, needed = warm(), seconds_for(50)
+    for share in (0.1, 0.5, 0.7):
+        assert document(engine, 50, share * needed)[0].ending.outcome.retry_after is None
+    assert all(handle.tokens() for handle in document(engine, 50, 1.3 * needed))
+
+
+def test_long_sources_are_not_refused_on_a_guess_of_their_outputs():
+    engine, label = warm(), copy([1, *[7] * 99])  # Its output is one token.
+    handles = engine.send_call([label] * 32, deadline=engine.clock() + 0.6)
+    assert max(handle.latency() for handle in handles) < 0.6
+
+
+@pytest.mark.parametrize(("capacity", "limit"), [(2, None), (1024, 2), (1024, 20), (1, 1)])
+def test_requests_that_wait_for_maps_never_keep_out_the_call_that_they_wait_for(capacity, limit):
+    engine = copying(capacity=capacity, maps=MapBudget(100_000))
+    engine.keeps_maps = True  # as a document does, until its end
+    first = engine.send(with_maps(200), limit=limit)
+    first.outcome()
+    others = [engine.send_call([with_maps(100)] * 30, limit=limit) for _ in range(2)]
+    while engine.runner.busy:
+        engine.step()
+    assert len(engine.send_more(first, with_maps(20)).tokens()) == 20
+    engine.keeps_maps = False
+    first.cancel()
+    admitted = [handle for call in others for handle in call if not handle.reason]
+    assert [len(handle.tokens()) for handle in admitted] == [100] * max(30, len(admitted))
 
 
 def test_the_calls_of_a_front_end_that_died_are_forgotten():
