@@ -117,6 +117,6 @@ def test_a_beam_keeps_no_other_beams_rows_alive(tiny, local):
     model.submit(ENGLISH[1], attention="cross", num_beams=4)
     while model.runner.busy:
         model.runner.step()
-    [output] = model.runner.reporter.take()[0].endings[0].outcome.outputs
+    [output] = model.runner.reporter.take().news[-1].outcome.outputs
     assert output.cross
     assert all(step.base is None for step in output.cross)
