@@ -118,10 +118,11 @@ class Call:
     async def score_together(self, jobs: Sequence[Job]) -> list[Result]:
         """As `run` for each target of one source, in a single request."""
         ending, outcome = await self._submit(scored_together(jobs), None)
-        return [
-            await self._read(job, ending, outcome._replace(outputs=[output]))
-            for job, output in zip(jobs, outcome.outputs, strict=True)
-        ]
+        results = []
+        for job, output in zip(jobs, outcome.outputs, strict=True):
+            results.append(await self._read(job, ending, outcome._replace(outputs=[output])))
+            await asyncio.sleep(0)  # Each is quick, but hundreds would hold up other calls.
+        return results
 
     def release(self, result: Result) -> None:
         """Says that a result has been sent or discarded, so that its maps take no more memory."""
@@ -201,12 +202,8 @@ class Call:
 
     async def _read(self, job: Job, ending: Ending, outcome: Outcome) -> Result:
         lengths, now = [len(output.token_ids) for output in outcome.outputs], time.monotonic()
-        started, first, at = (
-            ending.started_at or now,
-            ending.first_token_at or now,
-            self.entry.arrived,
-        )
-        timings = Timings(started - at, first - at, now - at)
+        moments = ending.started_at or now, ending.first_token_at or now, now
+        timings = Timings(*[moment - self.entry.arrived for moment in moments])
         size = len(job.task.source) + sum(lengths) + (job.task.map_bytes(lengths) >> 10)
         read = partial(result_of, self.served.tokenizer, job, outcome, timings, ending.id)
         result = await self.compute(size, read)
