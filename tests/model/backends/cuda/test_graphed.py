@@ -65,7 +65,7 @@ def test_a_pass_too_large_for_the_graphs_runs_between_their_replays(graphed, tin
     model, plain = graphed("flan-t5"), local(tiny("flan-t5"))
     sources = [[9, 20, 1], [5 + index % 90 for index in range(LONG)]]
     with pytest.MonkeyPatch.context() as patches:
-        patches.setattr(model.runner.scheduler.budget, "fixed", 0.5)
+        patches.setattr(model.runner.costs, "fixed", 0.5)
         results = model.run_together(sources, **EVERYTHING | {"max_new_tokens": 2})
     for source, result in zip(sources, results, strict=True):
         assert_same(result, plain.run(source, **EVERYTHING | {"max_new_tokens": 2}), 1e-3)
