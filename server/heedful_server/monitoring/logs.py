@@ -3,15 +3,15 @@
 import json
 import logging
 import os
-import queue
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from logging.handlers import QueueHandler, QueueListener
-from typing import Any, Literal
+from select import PIPE_BUF
+from typing import Literal
 
 from heedful_server.errors import Fault
 
@@ -75,43 +75,45 @@ class _Formatter(logging.Formatter):
         return " ".join((when, level.upper(), message, *pairs))
 
 
-class _BoundedHandler(QueueHandler):
+class _BoundedHandler(logging.Handler):
     """If nobody reads standard error, lines are dropped, and later counted."""
 
     def __init__(self) -> None:
-        self._lines, self._dropped = queue.Queue[logging.LogRecord](), 0
-        super().__init__(self._lines)
-        _Writer(self._lines).start()
+        super().__init__()
+        self._lines, self._dropped = deque[bytes](), 0  # A line stays until it has been written.
+        self._has_lines = threading.Event()
+        threading.Thread(target=self._write, name="log", daemon=True).start()
 
-    def prepare(self, record: logging.LogRecord) -> logging.LogRecord:
-        """This is the only handler, so the record need not be copied."""
-        record.message, record.exc_info = self.format(record), None
-        return record
-
-    def enqueue(self, record: logging.LogRecord) -> None:
-        if (backlog := self._lines.qsize()) >= _BACKLOG:
+    def emit(self, record: logging.LogRecord) -> None:
+        if (backlog := len(self._lines)) >= _BACKLOG:
             self._dropped += 1
             return
         if self._dropped and backlog < _BACKLOG // 2:
             note = {"levelname": "WARNING", "msg": "log lines were dropped"}
-            self._lines.put(
-                self.prepare(logging.makeLogRecord(note | {"fields": {"lines": self._dropped}}))
-            )
-            self._dropped = 0
-        self._lines.put(record)
+            dropped, self._dropped = self._dropped, 0
+            self.emit(logging.makeLogRecord(note | {"fields": {"lines": dropped}}))
+        try:
+            self._lines.append(f"{self.format(record)}\n".encode(errors="backslashreplace"))
+        except Exception:
+            self.handleError(record)
+        if not self._has_lines.is_set():
+            self._has_lines.set()
 
     def flush(self) -> None:
-        (written := threading.Thread(target=self._lines.join, daemon=True)).start()
-        written.join(1)
+        until = time.monotonic() + 1
+        while self._lines and time.monotonic() < until:
+            time.sleep(_REST)
 
-
-class _Writer(QueueListener):
-    def dequeue(self, block: bool) -> Any:
-        with suppress(queue.Empty):
-            return super().dequeue(block=False)
-        time.sleep(_REST)
-        return super().dequeue(block)
-
-    def handle(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):  # a closed pipe or a full disk is no reason to stop serving
-            os.write(2, f"{record.message}\n".encode(errors="backslashreplace"))
+    def _write(self) -> None:
+        """All processes share one pipe, which keeps a write whole only up to PIPE_BUF bytes."""
+        while self._has_lines.wait():
+            self._has_lines.clear()
+            while self._lines:
+                data, count = self._lines[0], 1
+                while count < len(self._lines) and len(data + self._lines[count]) <= PIPE_BUF:
+                    data, count = data + self._lines[count], count + 1
+                with suppress(OSError):  # A closed pipe or a full disk must not stop the server.
+                    os.write(2, data)
+                for _ in range(count):
+                    self._lines.popleft()
+            time.sleep(_REST)
