@@ -44,16 +44,22 @@ class Child:
                 *command, str(theirs.fileno()), pass_fds=[theirs.fileno()], start_new_session=True
             )
         self.link = await link.Link.over(ours, self._receive)
+        self.link.closed.add_done_callback(lambda _: self._give_up())
 
-    def open(self, ready: Ready) -> None:
+    def open(self, ready: Ready) -> asyncio.Future[Any]:
         self.models.update(info.key for info in ready.models)
-        self.link.send(ready)
+        return self.ask(ready, link.Serving)
 
-    async def answer(self, kind: type[T]) -> T | None:
-        """Its next message of this type, or None if it dies first."""
+    def ask(self, question: object, kind: type[T]) -> asyncio.Future[T | None]:
+        """Its next message of this type, or None if it dies first.
+
+        It is no coroutine, since the answer could then come before anything waited for it.
+        """
         answer = self._answers.setdefault(kind, asyncio.get_running_loop().create_future())
-        await asyncio.wait([answer, self.link.closed], return_when=asyncio.FIRST_COMPLETED)
-        return answer.result() if answer.done() else None
+        self.link.send(question)
+        if self.link.closed.done():
+            self._give_up()
+        return asyncio.shield(answer)
 
     async def watch(self, stall_seconds: float) -> int:
         """Kills it if it freezes, and returns its exit status.
@@ -75,6 +81,10 @@ class Child:
         with suppress(ProcessLookupError):
             self.process.kill()
         return await self.process.wait()
+
+    def _give_up(self) -> None:
+        while self._answers:
+            self._answers.popitem()[1].set_result(None)
 
     def _receive(self, messages: list[Any]) -> None:
         self._silent_ticks = 0

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
@@ -55,19 +54,15 @@ class FrontEnds:
 
     async def prepare(self, models: list[ModelInfo]) -> None:
         """Raises LoadError unless all are ready to switch to these."""
-        children = list(self._children.values())
-        for child in children:
-            child.link.send(link.Prepare(models))
-        for answer in await asyncio.gather(*(child.answer(link.Prepared) for child in children)):
+        asked = [x.ask(link.Prepare(models), link.Prepared) for x in self._children.values()]
+        for answer in await asyncio.gather(*asked):
             if answer and answer.failure:
                 raise LoadError(answer.failure)
 
     async def open(self, ready: Ready) -> None:
         """Returns when all offer these models, or have died."""
-        self._ready, children = ready, list(self._children.values())
-        for child in children:
-            child.open(ready)
-        await asyncio.gather(*(child.answer(link.Serving) for child in children))
+        self._ready = ready
+        await asyncio.gather(*(child.open(ready) for child in self._children.values()))
 
     async def until_all_serve(self) -> None:
         """If one cannot start, this never returns, and `failure` says why."""
@@ -98,12 +93,10 @@ class FrontEnds:
         await asyncio.gather(*(child.stop() for child in list(self._children.values())))
 
     async def samples(self) -> list[Metric]:
-        children = [child for child in self._children.values() if child.ports]
-        for child in children:
-            child.link.send(link.Scrape())
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_SCRAPE_SECONDS):
-                await asyncio.gather(*(child.answer(link.Samples) for child in children))
+        if asked := [
+            x.ask(link.Scrape(), link.Samples) for x in self._children.values() if x.ports
+        ]:
+            await asyncio.wait(asked, timeout=_SCRAPE_SECONDS)
         return [*self._retired, *(one for x in self._children.values() for one in x.samples)]
 
     async def _keep_one(self) -> None:

@@ -90,6 +90,15 @@ def test_of_sixteen_documents_on_a_key_with_a_limit_of_one_only_one_costs_anythi
     assert most["normal"] == 1
 
 
+def test_a_key_at_its_limit_can_still_tokenize(server):
+    with connected(server) as stub, Client(server.target, api_key="one", retry=False) as client:
+        ids = client.tokenize("The room is free.")
+        calls = documents(stub, "one", 2)
+        assert eventually(lambda: any(call.done() for call in calls))
+        assert client.tokenize("The room is free.") == ids
+        assert [explained(x.exception())[1] for x in calls if x.done()] == ["KEY_LIMIT"]
+
+
 def test_low_documents_keep_to_the_queue_and_give_way(server):
     with (
         connected(server) as stub,
