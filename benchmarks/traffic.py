@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import grpc
@@ -42,14 +43,12 @@ class Kind(NamedTuple):
 class Traffic:
     """A stock client that never retries. The int8 path repeats to the bit, so answers must too."""
 
-    def __init__(self, target: str, texts: list[str]) -> None:
+    def __init__(self, target: str, texts: list[str], connections: int = 1) -> None:
         self._texts, self._rng = texts, random.Random(0)
         self._answers: dict[tuple[str, str], object] = {}
-        unlimited = [("grpc.max_receive_message_length", -1)]
-        self._stub: Any = InferenceServiceStub(grpc.aio.insecure_channel(target, unlimited))
+        self._stubs = _stubs(target, connections, ("grpc.max_receive_message_length", -1))
         # Without BDP probing the flow-control window stays small, so a stall shows at once.
-        narrow = [("grpc.http2.bdp_probe", 0)]
-        self._narrow: Any = InferenceServiceStub(grpc.aio.insecure_channel(target, narrow))
+        self._narrow_stubs = _stubs(target, connections, ("grpc.http2.bdp_probe", 0))
         refused = {"EMPTY_INPUT", "UNKNOWN_MODEL", "INVALID_OPTION", "INVALID_ATTENTION"}
         refused |= {"UNKNOWN_TOKEN", "SOURCE_TOO_LONG"}
         self.kinds = [
@@ -75,6 +74,10 @@ class Traffic:
             for name in ("cancelled", "short deadline"):
                 self._answers[name, text] = self._answers["greedy", text]
             self._answers["stalled reader", text] = await self._stalled(text, seconds=0)
+
+    @property
+    def _stub(self) -> Any:
+        return next(self._stubs)
 
     def draw(self) -> Kind:
         return self._rng.choices(self.kinds, [kind.share for kind in self.kinds])[0]
@@ -117,7 +120,7 @@ class Traffic:
     async def _stalled(self, text: str, seconds: float = 2 * SEND_SECONDS) -> object:
         maps = pb.OutputOptions(attention=pb.AttentionSpec(encoder=True))
         request = pb.StreamScoreRequest(text=text * 4, target_text="Ja.", output=maps)
-        stream = self._narrow.StreamScore(request, timeout=_TIMEOUT)
+        stream = next(self._narrow_stubs).StreamScore(request, timeout=_TIMEOUT)
         await stream.read()
         await asyncio.sleep(seconds)
         chunks = []
@@ -131,3 +134,10 @@ class Traffic:
 
     async def _huge(self, _: str) -> object:
         return await self._stub.Generate(_HUGE_TEXT, timeout=_TIMEOUT)
+
+
+def _stubs(target: str, connections: int, option: tuple[str, int]) -> Iterator[Any]:
+    """They take turns, and each has a connection of its own."""
+    options = [option, ("grpc.use_local_subchannel_pool", 1)]
+    channels = [grpc.aio.insecure_channel(target, options) for _ in range(connections)]
+    return cycle(map(InferenceServiceStub, channels))
