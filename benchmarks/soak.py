@@ -145,7 +145,7 @@ class Monitor(threading.Thread):
 
 
 async def _soak(server: Server, texts: list[str], seconds: float) -> dict[str, bool]:
-    # A connection reaches one front end, by chance. With this many, all of them carry load.
+    # A connection reaches one front end, by chance. This many will rarely leave one out.
     front_ends = len(server.processes()) - 1
     traffic = Traffic(server.target, texts, connections=1 + 6 * (front_ends - 1))
     await traffic.learn_answers()

@@ -43,7 +43,7 @@ class Kind(NamedTuple):
 class Traffic:
     """A stock client that never retries. The int8 path repeats to the bit, so answers must too."""
 
-    def __init__(self, target: str, texts: list[str], connections: int = 1) -> None:
+    def __init__(self, target: str, texts: list[str], connections: int) -> None:
         self._texts, self._rng = texts, random.Random(0)
         self._answers: dict[tuple[str, str], object] = {}
         self._stubs = _stubs(target, connections, ("grpc.max_receive_message_length", -1))
@@ -75,10 +75,6 @@ class Traffic:
                 self._answers[name, text] = self._answers["greedy", text]
             self._answers["stalled reader", text] = await self._stalled(text, seconds=0)
 
-    @property
-    def _stub(self) -> Any:
-        return next(self._stubs)
-
     def draw(self) -> Kind:
         return self._rng.choices(self.kinds, [kind.share for kind in self.kinds])[0]
 
@@ -95,20 +91,24 @@ class Traffic:
         return RIGHT if answer == self._answers.get((kind.name, text)) else WRONG
 
     async def _generate(self, text: str, timeout: float = _TIMEOUT, **fields: Any) -> object:
-        reply = await self._stub.Generate(pb.GenerateRequest(text=text, **fields), timeout=timeout)
+        reply = await next(self._stubs).Generate(
+            pb.GenerateRequest(text=text, **fields), timeout=timeout
+        )
         return list(reply.result.hypotheses)
 
     async def _streamed(self, text: str) -> object:
-        events = self._stub.StreamGenerate(pb.StreamGenerateRequest(text=text), timeout=_TIMEOUT)
+        events = next(self._stubs).StreamGenerate(
+            pb.StreamGenerateRequest(text=text), timeout=_TIMEOUT
+        )
         return "".join([event.piece.text async for event in events])
 
     async def _scored(self, text: str) -> object:
         request = pb.ScoreRequest(text=text, target_text=text, output=pb.OutputOptions(align=True))
-        return list((await self._stub.Score(request, timeout=_TIMEOUT)).result.hypotheses)
+        return list((await next(self._stubs).Score(request, timeout=_TIMEOUT)).result.hypotheses)
 
     async def _document(self, text: str) -> object:
         request = pb.GenerateDocumentRequest(text="\n\n".join([text] * 4))
-        return (await self._stub.GenerateDocument(request, timeout=_TIMEOUT)).text
+        return (await next(self._stubs).GenerateDocument(request, timeout=_TIMEOUT)).text
 
     async def _cancelled(self, text: str) -> object:
         """Cancels calls: some while they are queued, and some while they run."""
@@ -130,10 +130,10 @@ class Traffic:
 
     async def _bad(self, _: str) -> object:
         request = pb.GenerateRequest(**self._rng.choice(_BAD_INPUT))
-        return await self._stub.Generate(request, timeout=_TIMEOUT)
+        return await next(self._stubs).Generate(request, timeout=_TIMEOUT)
 
     async def _huge(self, _: str) -> object:
-        return await self._stub.Generate(_HUGE_TEXT, timeout=_TIMEOUT)
+        return await next(self._stubs).Generate(_HUGE_TEXT, timeout=_TIMEOUT)
 
 
 def _stubs(target: str, connections: int, option: tuple[str, int]) -> Iterator[Any]:

@@ -18,7 +18,7 @@ from heedful_server.errors import Fault
 log = logging.getLogger(__name__)
 
 _BACKLOG = 10_000  # lines that may wait for whoever reads the log
-_REST = 0.02  # seconds after a line, since waking the writer for each would cost more than it
+_REST = 0.02  # seconds that the writer lets lines gather, since waking it for each is costly
 _WORD = re.compile(r"\w+")
 _LITERAL = re.compile(r"""(?<!\w)(['"]).*?(\1(?!\w)|$)|\[[-\d, ]{8,}\]?""", re.DOTALL)
 _QUOTE_NAMES = ("AttributeError", "ImportError", "ModuleNotFoundError", "NameError", "TypeError")
@@ -110,7 +110,7 @@ class _BoundedHandler(logging.Handler):
             self._has_lines.clear()
             while self._lines:
                 data, count = self._lines[0], 1
-                while count < len(self._lines) and len(data + self._lines[count]) <= PIPE_BUF:
+                while count < len(self._lines) and len(data) + len(self._lines[count]) <= PIPE_BUF:
                     data, count = data + self._lines[count], count + 1
                 with suppress(OSError):  # A closed pipe or a full disk must not stop the server.
                     os.write(2, data)
