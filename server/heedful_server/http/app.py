@@ -51,7 +51,7 @@ _ENDPOINTS = {
 
 
 class App:
-    def __init__(self, config: Config, gateway: Gateway) -> None:
+    def __init__(self, config: Config, gateway: Gateway, grpc_port: int) -> None:
         self._gateway, self._seconds = gateway, config.max_send_seconds
         self._uploads = Uploads(config.max_queue_mib * MIB // config.front_ends)
         self._origins = pattern_of(config.allow_origin)
@@ -65,7 +65,9 @@ class App:
         )
         schema = cache(lambda: to_json(openapi.description(needs_key=bool(gateway.keys))))
         self._pages = dict.fromkeys(["/openapi.json", "/api/openapi.json"], _Page(schema, {}))
-        self._pages["/"] = _Page(cache(lambda: playground().encode()), _HTML)
+        # The playground's "Copy as Python" reads the port from this header.
+        headers = _HTML | {"x-grpc-port": str(grpc_port)}
+        self._pages["/"] = _Page(cache(lambda: playground().encode()), headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["path"] = scope["path"].rstrip("/") or "/"

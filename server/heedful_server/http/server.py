@@ -27,11 +27,13 @@ _MAX_HEAD_BYTES = 64 * 1024
 class HttpServer:
     """Binds its port at once, or raises ServerError."""
 
-    def __init__(self, config: Config, port: int, gateway: Gateway, tls: TlsFiles | None) -> None:
+    def __init__(
+        self, config: Config, port: int, gateway: Gateway, tls: TlsFiles | None, *, grpc_port: int
+    ) -> None:
         logging.getLogger("uvicorn").setLevel(logging.ERROR)  # Its warnings are clients' faults.
         self._state = ServerState()
         self._settings = uvicorn.Config(
-            App(config, gateway),
+            App(config, gateway, grpc_port),
             http=Connection,
             ws="none",
             lifespan="off",

@@ -130,11 +130,12 @@ async def _failure_to_prepare(catalog: Catalog, models: list[ModelInfo]) -> str:
 
 
 def _transports(config: Config, gateway: Gateway, tls: TlsFiles | None) -> list[Transport]:
+    rpc = RpcServer(config, gateway, tls)
     if config.http_port is None:
-        return [RpcServer(config, gateway, tls)]
+        return [rpc]
     from heedful_server.http.server import HttpServer  # Its libraries take time and memory.
 
-    return [RpcServer(config, gateway, tls), HttpServer(config, config.http_port, gateway, tls)]
+    return [rpc, HttpServer(config, config.http_port, gateway, tls, grpc_port=rpc.port)]
 
 
 def main() -> NoReturn:
