@@ -15,7 +15,7 @@ class IntegerArray(Protocol):
 Ids: TypeAlias = Sequence[int] | IntegerArray
 TextOrIds: TypeAlias = str | Ids
 Pair: TypeAlias = tuple[TextOrIds, TextOrIds]  # (source, target)
-Task: TypeAlias = Literal["translate", "summarize", "other"]
+Task: TypeAlias = Literal["translate", "summarize", "answer", "other"]
 Format: TypeAlias = Literal[
     "text", "html", "xml", "markdown", "srt", "vtt", "po", "json", "xliff", "android"
 ]

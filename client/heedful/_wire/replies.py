@@ -65,7 +65,7 @@ _RESULT: Readers = {
     "warnings": lambda m: list(map(_warning, m.warnings)),
     "risk": lambda m: m.risk if m.HasField("risk") else None,
     "repair": lambda m: Repair(**_same_fields(Repair, m.repair)) if m.HasField("repair") else None,
-    "citations": lambda m: list(map(_citation, m.citations)) or None,
+    "citations": lambda m: list(map(_citation, m.citations)) or ([] if m.cited else None),
     "task": lambda m: _TASKS.get(m.task),
     "caveat": lambda m: m.caveat or None,
 }

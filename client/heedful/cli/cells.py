@@ -62,7 +62,7 @@ def run_table(
     # This also finds a bad option, which would fail every row. Not every format may be empty.
     task = client.generate_document("", **(options | document_options | {"format": None})).task
     send: Send[str, Any] = partial(_documents, generate_document, concurrency)
-    if not as_documents and task in ("summarize", "other"):
+    if not as_documents and task != "translate":
         send = partial(client.generate_many, concurrency=concurrency, return_errors=True, **options)
     rest = iter(records())
     bursts = iter(lambda: list(islice(rest, _BURST)), [])

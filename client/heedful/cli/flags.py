@@ -129,7 +129,7 @@ review_flags = _together(
     _switch("--cite", "Find the source's sentences behind each of the output's."),
     click.option(
         "--task",
-        type=click.Choice(["translate", "summarize", "other"]),
+        type=click.Choice(["translate", "summarize", "answer", "other"]),
         help="What an output is held to. By default it is inferred.",
     ),
 )

@@ -137,7 +137,9 @@ class _TaskEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     TASK_SUMMARIZE: _Task.ValueType  # 2
     """It may leave things out, but may add nothing."""
     TASK_OTHER: _Task.ValueType  # 3
-    """Such as a label or an answer, whose words need not come from the source."""
+    """Such as a label, whose words need not come from the source."""
+    TASK_ANSWER: _Task.ValueType  # 4
+    """It answers a question about the source, in the source's words or with yes or no."""
 
 class Task(_Task, metaclass=_TaskEnumTypeWrapper):
     """What an output is meant to be."""
@@ -148,7 +150,9 @@ TASK_TRANSLATE: Task.ValueType  # 1
 TASK_SUMMARIZE: Task.ValueType  # 2
 """It may leave things out, but may add nothing."""
 TASK_OTHER: Task.ValueType  # 3
-"""Such as a label or an answer, whose words need not come from the source."""
+"""Such as a label, whose words need not come from the source."""
+TASK_ANSWER: Task.ValueType  # 4
+"""It answers a question about the source, in the source's words or with yes or no."""
 global___Task = Task
 
 class _EarlyStopping:
@@ -253,7 +257,7 @@ class _WarningKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     WARNING_KIND_TRUNCATED: _WarningKind.ValueType  # 3
     """Some of the source was cut off."""
     WARNING_KIND_LENGTH: _WarningKind.ValueType  # 4
-    """The length limit ended the output."""
+    """The length limit ended the output, or a minimum length made the model go on."""
     WARNING_KIND_OMISSION: _WarningKind.ValueType  # 5
     """With `check`: nothing in the output comes from this part of the source."""
     WARNING_KIND_ADDITION: _WarningKind.ValueType  # 6
@@ -270,6 +274,8 @@ class _WarningKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """A glossary's term was not used."""
     WARNING_KIND_KEPT: _WarningKind.ValueType  # 12
     """A part of a document stayed as it was, since no safe translation was found."""
+    WARNING_KIND_LANGUAGE: _WarningKind.ValueType  # 13
+    """With `check`: the output is not in the language that was asked for."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """What may be wrong with an output."""
@@ -282,7 +288,7 @@ WARNING_KIND_UNKNOWN_OUTPUT: WarningKind.ValueType  # 2
 WARNING_KIND_TRUNCATED: WarningKind.ValueType  # 3
 """Some of the source was cut off."""
 WARNING_KIND_LENGTH: WarningKind.ValueType  # 4
-"""The length limit ended the output."""
+"""The length limit ended the output, or a minimum length made the model go on."""
 WARNING_KIND_OMISSION: WarningKind.ValueType  # 5
 """With `check`: nothing in the output comes from this part of the source."""
 WARNING_KIND_ADDITION: WarningKind.ValueType  # 6
@@ -299,6 +305,8 @@ WARNING_KIND_GLOSSARY: WarningKind.ValueType  # 11
 """A glossary's term was not used."""
 WARNING_KIND_KEPT: WarningKind.ValueType  # 12
 """A part of a document stayed as it was, since no safe translation was found."""
+WARNING_KIND_LANGUAGE: WarningKind.ValueType  # 13
+"""With `check`: the output is not in the language that was asked for."""
 global___WarningKind = WarningKind
 
 @typing.final
@@ -1975,6 +1983,7 @@ class Result(google.protobuf.message.Message):
     CITATIONS_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
     CAVEAT_FIELD_NUMBER: builtins.int
+    CITED_FIELD_NUMBER: builtins.int
     truncated: builtins.bool
     """Whether the end of the source was cut off."""
     model: builtins.str
@@ -1986,11 +1995,13 @@ class Result(google.protobuf.message.Message):
     request_id: builtins.str
     """Names this call in the server's log."""
     risk: builtins.float
-    """If checked: from 0 to 1, higher when the output is likelier to be invented or incomplete."""
+    """If checked: from 0 to 1, and higher is worse. It is 0.5 or more if the output has a warning."""
     task: global___Task.ValueType
     """If checked: what the output was held to."""
     caveat: builtins.str
     """If the check or the citations deserve less trust than usual: why, and how far."""
+    cited: builtins.bool
+    """Whether `citations` was asked for. An empty output has none even so."""
     @property
     def hypotheses(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Hypothesis]:
         """Best first."""
@@ -2052,9 +2063,10 @@ class Result(google.protobuf.message.Message):
         citations: collections.abc.Iterable[global___Citation] | None = ...,
         task: global___Task.ValueType = ...,
         caveat: builtins.str = ...,
+        cited: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_risk", b"_risk", "encoder_attention", b"encoder_attention", "repair", b"repair", "risk", b"risk", "timings", b"timings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_risk", b"_risk", "caveat", b"caveat", "citations", b"citations", "encoder_attention", b"encoder_attention", "hypotheses", b"hypotheses", "model", b"model", "precision", b"precision", "repair", b"repair", "request_id", b"request_id", "revision", b"revision", "risk", b"risk", "source_spans", b"source_spans", "source_token_ids", b"source_token_ids", "source_tokens", b"source_tokens", "task", b"task", "timings", b"timings", "truncated", b"truncated", "unknown_spans", b"unknown_spans", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_risk", b"_risk", "caveat", b"caveat", "citations", b"citations", "cited", b"cited", "encoder_attention", b"encoder_attention", "hypotheses", b"hypotheses", "model", b"model", "precision", b"precision", "repair", b"repair", "request_id", b"request_id", "revision", b"revision", "risk", b"risk", "source_spans", b"source_spans", "source_token_ids", b"source_token_ids", "source_tokens", b"source_tokens", "task", b"task", "timings", b"timings", "truncated", b"truncated", "unknown_spans", b"unknown_spans", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_risk", b"_risk"]) -> typing.Literal["risk"] | None: ...
 
 global___Result = Result

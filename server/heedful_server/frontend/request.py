@@ -11,7 +11,7 @@ MAX_ITEMS = 1024  # sources, pairs or candidates in one call
 MAX_TERMS = 50_000  # in a glossary
 
 Tokens: TypeAlias = str | Sequence[int] | None  # a text, ids, or nothing where one is needed
-TaskKind: TypeAlias = Literal["translate", "summarize", "other"]
+TaskKind: TypeAlias = Literal["translate", "summarize", "answer", "other"]
 
 
 class AttentionSpec(NamedTuple):

@@ -30,7 +30,7 @@ _PRIORITIES = ("high", "normal", "low")
 WarningKind: TypeAlias = (
     Literal["unknown_source", "unknown_output", "truncated", "length"]  # for every result
     | Literal["omission", "addition", "number", "repetition", "untranslated"]  # with `check`
-    | Literal["markup", "glossary", "kept"]
+    | Literal["markup", "glossary", "kept", "language"]
 )
 WARNING_KINDS = [kind for group in get_args(WarningKind) for kind in get_args(group)]
 REPAIR_METHODS = ("case", "beams", "dash", "quotes", "pieces", "letters")

@@ -13,6 +13,7 @@ from heedful_server.review.wording import copied_capitals, copies, repetitions
 _CHECKS: dict[str, list[Callable[[Evidence], Iterator[Finding]]]] = {
     "translate": [omissions, additions, changed_numbers, repetitions, copies],
     "summarize": [additions, changed_numbers, repetitions],
+    "answer": [repetitions],
     "other": [repetitions],
 }
 # The three signals fail in different places. Each weight is one over its signal's standard

@@ -91,6 +91,7 @@ def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
         ],
         "task": result.task and f"TASK_{result.task.upper()}",
         "caveat": result.caveat,
+        "cited": call.request.cite,
     }
 
 
