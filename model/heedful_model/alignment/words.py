@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from heedful_model.segmentation.scripts import is_unspaced
@@ -19,10 +20,25 @@ class Words(NamedTuple):
     firsts: list[int]  # where in `tokens` each word begins
 
 
+class _Hole(NamedTuple):
+    at: int
+    is_spaced: bool  # whether the model wrote a space before it
+
+
 def find_words(text: str, spans: Sequence[Span | None]) -> Words:
-    """A token is never cut. In scripts without spaces, each token is a word."""
-    words = Words([], [], [])
+    """A token is never cut. In scripts without spaces, each token is a word.
+
+    A hole that touches no word, such as an emoji leaves, is a word of no length.
+    """
+    words, holes = Words([], [], []), _holes(spans)
     for position, span in enumerate(spans):
+        if (hole := holes.get(position)) and not _is_in_word(text, hole.at):
+            is_attached = not hole.is_spaced and _is_in_word(text, hole.at - 1)
+            if not (words.spans and (is_attached or words.spans[-1] == (hole.at, hole.at))):
+                words.spans.append((hole.at, hole.at))
+                words.firsts.append(len(words.tokens))
+            words.tokens.append(position)
+            continue
         if not span:
             continue
         part = text[span[0] : span[1]]
@@ -40,6 +56,24 @@ def find_words(text: str, spans: Sequence[Span | None]) -> Words:
     return words
 
 
+def _holes(spans: Sequence[Span | None]) -> dict[int, _Hole]:
+    """By position, the tokens that decoding dropped from the text, and the space before each.
+
+    The last token ends the text. Others with no span after the last word may be special tokens
+    too, so they count only after a space.
+    """
+    holes: dict[int, _Hole] = {}
+    last = max((position for position, span in enumerate(spans) if span), default=0)
+    for position, (span, following) in enumerate(pairwise(spans[:-1])):
+        if not span or following:
+            continue
+        if span[0] == span[1]:
+            holes[position] = holes[position + 1] = _Hole(span[1], is_spaced=True)
+        elif position < last:
+            holes[position + 1] = _Hole(span[1], is_spaced=False)
+    return holes
+
+
 def _continues(text: str, word: Span, at: int) -> bool:
     if at != word[1]:
         return at < word[1]
@@ -49,6 +83,8 @@ def _continues(text: str, word: Span, at: int) -> bool:
 
 
 def _is_in_word(text: str, at: int) -> bool:
+    if not 0 <= at < len(text):
+        return False
     character, before, after = text[at], text[max(at - 1, 0) : at], text[at + 1 : at + 2]
     if character in _INSIDE_WORDS:
         return before.isalnum() and after.isalnum()

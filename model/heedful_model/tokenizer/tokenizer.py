@@ -170,7 +170,7 @@ class Tokenizer:
         """
         visible = [at for at, character in enumerate(text) if not character.isspace()]
         spans: list[Span | None] = []
-        seen = 0
+        seen, reached = 0, -1
         for stop in range(1, len(ids) + 1):
             group = ids[len(spans) : stop]
             piece = self._join(group, skip_special_tokens)
@@ -179,8 +179,13 @@ class Tokenizer:
                 continue  # the bytes of a character share its span
             places = visible[seen : seen + len("".join(piece.split()))]
             span = (places[0], places[-1] + 1) if places else None
-            if not span and seen < len(visible) and (piece or self.tokens(group) == ["▁"]):
-                span = (visible[seen], visible[seen])  # the space before a word
+            if not span and (piece or self.tokens(group) == ["▁"]):  # the space before a word
+                word = visible[seen] if seen < len(visible) else len(text)
+                if self.unknown_id in ids[stop : stop + 1]:  # Its hole may be between two spaces.
+                    span = (min(reached + 1, word),) * 2
+                elif word < len(text):
+                    span = (word, word)
+            reached = span[1] if span else reached
             spans += [span] * len(group)
             seen += len(places)
         return spans

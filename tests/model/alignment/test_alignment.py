@@ -104,6 +104,32 @@ def test_words_that_change_places_are_linked(is_cut_off, client):
     assert all(0 < link.weight <= 1 for link in result.alignment)
 
 
+@pytest.mark.parametrize(
+    ("source", "unknown", "around"),
+    [
+        ("I love 😀 pizza.", "😀", "liebe [] Pizza"),
+        ("The word 출구 means exit.", "출구", "Wort [] bedeutet"),
+        ("😀 Good morning.", "😀", "[] Guten"),
+        ("Good night 😀", "😀", "Nacht []"),
+        ("Thanks 👍🏽, see you soon!", "👍🏽", "Dank[],"),
+        ("(😀) is a smile.", "😀", "([])"),
+        ("He met Dvořák.", "Dvořák", " [Dvoák]."),
+    ],
+)
+def test_what_the_vocabulary_lacks_is_linked_to_its_hole_alone(source, unknown, around, client):
+    result = client.generate(source, target_language="de", align=True)
+    ((start, end),) = [x.target for x in result.alignment if source[slice(*x.source)] == unknown]
+    assert around in f"{result.text[:start]}[{result.text[start:end]}]{result.text[end:]}"
+    (hole,) = [x.target for x in result.warnings if x.kind == "unknown_output"]
+    assert start <= hole[0] == hole[1] <= end
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "marian", "mbart"])
+def test_the_special_tokens_after_a_final_space_are_no_hole(family, tiny, local):
+    source = local(tiny(family)).tokenizer.encode_source("Go ")
+    assert find_words("Go ", source.spans).spans == [(0, 2)]
+
+
 def test_ids_have_no_words_to_align(tiny, local):
     with pytest.raises(InputError, match="align needs a text"):
         local(tiny("bart")).submit([0, 9, 2], align=True)
