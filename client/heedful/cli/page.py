@@ -40,6 +40,10 @@ class Page:
         self._rows.append({"index": len(self._rows), "line": line, **fields})
 
 
-def _urgency(row: dict[str, Any]) -> tuple[bool, bool, float, int]:
-    """Failures, then the warnings of no sentence, then outputs by risk and by their warnings."""
-    return "error" in row, "output" not in row, row.get("risk", 0), len(row.get("warnings", ()))
+def _urgency(row: dict[str, Any]) -> tuple[bool, bool, bool, float, int]:
+    """Failures, then the warnings of no sentence, then outputs with warnings, then the rest.
+
+    That is the order of `risk`, and it also places the outputs that have none.
+    """
+    warnings = len(row.get("warnings", ()))
+    return "error" in row, "output" not in row, warnings > 0, row.get("risk", 0), warnings

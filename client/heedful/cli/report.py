@@ -19,13 +19,14 @@ from heedful.heatmap import Heatmap
 from heedful.results import Document, Result, ResultWarning
 
 _MOST_SHOWN = 5  # for one output
-_ADVICE = {"length": "; see --max-new-tokens"}
+# For a `length` warning, by the output's finish_reason.
+_LENGTH_FLAGS = {"length": "--max-new-tokens", "eos": "--min-new-tokens"}
 
 
 class Report:
     """Takes each source's outcome in turn. `line` is None for a text given as an argument.
 
-    The page shows the citations of summaries, and with `cite` those of all outputs.
+    The page shows the citations of summaries and answers, and with `cite` those of all outputs.
     """
 
     def __init__(
@@ -118,7 +119,7 @@ class Report:
         self._warned += bool(result.warnings)
         self._repaired += bool(result.repair)
         if self._page:
-            is_cited = self._cite or result.task == "summarize"
+            is_cited = self._cite or result.task in ("summarize", "answer")
             self._page.add(result if is_cited else replace(result, citations=None), line)
         if result.attention and not self.as_json:
             # Among lines, standard output is kept line for line with the input.
@@ -144,8 +145,10 @@ def warn(result: Result, line: int | None = None) -> None:
         )
         if warning.kind.startswith("unknown_") and text and span and span[0] < span[1] <= len(text):
             unknown[repr(text[span[0] : span[1]])] = None
+        elif warning.kind == "length":
+            others.append(f"{warning.message}; see {_LENGTH_FLAGS[result.finish_reason]}")
         else:
-            others.append(warning.message + _ADVICE.get(warning.kind, ""))
+            others.append(warning.message)
     if unknown:
         more = f" and {len(unknown) - _MOST_SHOWN} more" * (len(unknown) > _MOST_SHOWN)
         _warn(f"the model's vocabulary lacks {', '.join([*unknown][:_MOST_SHOWN])}{more}", line)

@@ -11,7 +11,7 @@ from heedful.cli import flags, reading
 from heedful.cli.report import warn
 from heedful.cli.writing import note, open_output
 from heedful.client import Client
-from heedful.options import AttentionSpec, TokenizeOptions
+from heedful.options import AttentionSpec
 from heedful.results import Result
 from heedful.viewer.maps import averaging
 
@@ -21,6 +21,8 @@ from heedful.viewer.maps import averaging
 @flags.source_flags
 @flags.input_file("All of it is TEXT.")
 @flags.file_flags
+@click.option("--check", is_flag=True, default=None, help="Mark what looks wrong, and give a risk.")
+@flags.review_flags
 @flags.decoding_flags
 @click.pass_obj
 def view(
@@ -50,7 +52,10 @@ def view(
 
 
 def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:
-    """The encoder's maps are fetched in a second call, once it is known whether to average them."""
+    """The encoder's maps are fetched in a second call, once it is known whether to average them.
+
+    That call sends the result's own source ids, since repair may have reworded the text.
+    """
     spec = AttentionSpec(decoder=True, dtype="float16")
     result = client.generate(text, **options, attention=spec, align=True, logprobs=True)
 
@@ -62,9 +67,16 @@ def _examine(client: Client, text: str, options: dict[str, Any]) -> Result:
     spec = AttentionSpec(
         encoder=True, cross=False, mean_layers=layers, mean_heads=heads, dtype="float16"
     )
-    names = [*TokenizeOptions.__annotations__, "priority"]
-    same: dict[str, Any] = {name: options.get(name) for name in names}
-    encoded = client.score(text, result.token_ids[:1], **same, attention=spec).attention
+    encoded = client.score(
+        result.source_token_ids,
+        result.token_ids[:1],
+        model=model.name,
+        # Some multilingual decoders start from their language's token.
+        target_language=None if model.language_pairs else options["target_language"],
+        request_id=options["request_id"],
+        priority=options["priority"],
+        attention=spec,
+    ).attention
 
     assert result.attention is not None
     assert encoded is not None

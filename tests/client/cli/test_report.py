@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from heedful import Client, Document, NotFoundError, ResultWarning, viewer
-from heedful.cli.report import Report
+from heedful.cli.report import Report, warn
 from tests.client.cli.support import TOO_LONG, files
+from tests.client.made import made_result
 from tests.client.support import GERMAN, STUDENT
 
 TRAM, DOOR = "The tram was empty.", "Open the door."
@@ -53,6 +54,20 @@ def test_a_summary_is_cited_unasked(heedful):
     heedful("generate", "--report=page", "--max-new-tokens=12", lines=[f"summarize: {NEWS}"])
     (row,) = rows()
     assert row["source"][slice(*row["citations"][0]["sources"][0])] in NEWS
+
+
+def test_an_answer_is_cited_unasked(heedful):
+    question = "--prefix=question: When was the bridge closed? context: "
+    heedful("generate", "--report=page", "--task=answer", question, lines=[NEWS])
+    (row,) = rows()
+    assert row["source"][slice(*row["citations"][0]["sources"][0])] == NEWS[:32]
+
+
+@pytest.mark.parametrize(("reason", "flag"), [("length", "--max-"), ("eos", "--min-")])
+def test_a_warning_of_length_names_the_flag_that_caused_it(capsys, reason, flag):
+    warning = ResultWarning("length", "odd", None, (0, 1))
+    warn(made_result("a", "b", finish_reason=reason, warnings=[warning]))
+    assert capsys.readouterr().err == f"Warning: odd; see {flag}new-tokens\n"
 
 
 def test_check_has_a_page_too(heedful):

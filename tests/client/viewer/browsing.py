@@ -23,6 +23,29 @@ def shown(box):
     }""")
 
 
+def least_contrast(page):
+    """WCAG's ratio for the faintest text, against all the backgrounds that lie under it."""
+    return page.evaluate("""() => {
+        const pixel = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+        const luminanceWith = (colour) => {
+            pixel.fillStyle = colour;
+            pixel.fillRect(0, 0, 1, 1);
+            const [r, g, b] = [...pixel.getImageData(0, 0, 1, 1).data].map((x) => x / 255)
+                .map((x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4));
+            return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+        };
+        const under = (x) => (x ? [...under(x.parentElement), x] : []);
+        const hasText = (x) => [...x.childNodes].some((node) => node.data?.trim());
+        const ratio = (x) => {
+            const back = under(x).map((y) => luminanceWith(getComputedStyle(y).backgroundColor));
+            const [a, b] = [back.at(-1), luminanceWith(getComputedStyle(x).color)];
+            return Math.max(a / b, b / a);
+        };
+        const all = [...document.body.querySelectorAll("*")];
+        return Math.min(...all.filter((x) => x.checkVisibility() && hasText(x)).map(ratio));
+    }""")
+
+
 def with_script(page, parts, function, argument):
     """Calls a function that can use these common scripts, whose names a page keeps to itself."""
     common = files("heedful.viewer") / "web" / "common"

@@ -1,7 +1,8 @@
+import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.client.viewer.browsing import DESKTOP
 from tests.programs import program
@@ -48,3 +49,31 @@ def show(tab, tmp_path):
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert (set(requests), complaints) == ({path.as_uri()}, [])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's playground. It must call nothing but that server, and raise nothing."""
+    context = browser.new_context(viewport=DESKTOP, permissions=["clipboard-read"])
+    page, strangers, errors = context.new_page(), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("console", lambda x: "Content Security Policy" in x.text and errors.append(x.text))
+
+    def open_page(server):
+        own = re.compile(rf"{re.escape(server.url)}/(api/[a-z-]+)?$")
+        page.on("request", lambda request: own.match(request.url) or strangers.append(request.url))
+        response = page.goto(server.url)
+        assert response.headers["content-security-policy"] == "frame-ancestors 'none'"
+        return page
+
+    yield open_page
+    context.close()
+    assert (strangers, errors) == ([], [])
+
+
+@pytest.fixture
+def page(visit, server):
+    """The playground of the shared server."""
+    page = visit(server)
+    expect(page.get_by_label("Model")).to_have_value("google-t5/t5-small")
+    return page

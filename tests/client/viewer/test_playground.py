@@ -1,9 +1,7 @@
 """The playground, in real Chromium, against a real server."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 
 import pytest
@@ -12,39 +10,11 @@ from playwright.sync_api import expect
 from benchmarks.harness.server import Server, eventually
 from heedful import Client
 from tests.client.support import DE, GERMAN, SENTENCES, STUDENT, is_busy
-from tests.client.viewer.browsing import DESKTOP, STRANGE, press, shown
+from tests.client.viewer.browsing import STRANGE, press, shown, with_script
+from tests.client.viewer.playing import KEY, PATIENCE, answered, copied, drop, output_of, run, saved
 from tests.programs import program
 
 BRIDGE = SENTENCES[1]
-KEY = "key-of-the-playground"
-PATIENCE = 30_000  # milliseconds. It only keeps a failing test from hanging.
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a server's playground. It must call nothing but that server, and raise nothing."""
-    context = browser.new_context(viewport=DESKTOP, permissions=["clipboard-read"])
-    page, strangers, errors = context.new_page(), [], []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda x: "Content Security Policy" in x.text and errors.append(x.text))
-
-    def open_page(server):
-        own = re.compile(rf"{re.escape(server.url)}/(api/[a-z-]+)?$")
-        page.on("request", lambda request: own.match(request.url) or strangers.append(request.url))
-        response = page.goto(server.url)
-        assert response.headers["content-security-policy"] == "frame-ancestors 'none'"
-        return page
-
-    yield open_page
-    context.close()
-    assert (strangers, errors) == ([], [])
-
-
-@pytest.fixture
-def page(visit, server):
-    page = visit(server)
-    expect(page.get_by_label("Model")).to_have_value("google-t5/t5-small")
-    return page
 
 
 @pytest.fixture(scope="module")
@@ -56,48 +26,6 @@ def locked(tiny, tmp_path_factory):
     flags = ["--http-port=0", "--max-source-tokens=48", f"--api-key-file={keys}"]
     with Server(*models, *flags) as server:
         yield server
-
-
-def answered(page):
-    expect(page.get_by_role("status")).to_contain_text(re.compile(r"in [\d.]+ s"), timeout=PATIENCE)
-    expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
-    return page.locator("#output")
-
-
-def run(page, text):
-    page.get_by_label("Text", exact=True).fill(text)
-    press(page, "Control+Enter")
-    return answered(page)
-
-
-def saved(page):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Save").press("Enter")
-    return download.value.suggested_filename, download.value.path().read_bytes().decode()
-
-
-def copied(page, language):
-    page.get_by_role("button", name=f"Copy as {language}").click()
-    expect(page.get_by_role("status")).to_have_text("Copied.")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def drop(page, name, data):
-    files = page.evaluate_handle(
-        """([name, bytes]) => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([Uint8Array.from(bytes)], name));
-            return transfer;
-        }""",
-        [name, list(data)],
-    )
-    page.get_by_role("status").evaluate("node => node.replaceChildren()")
-    page.dispatch_event("#text", "drop", {"dataTransfer": files})
-
-
-def output_of(*command):
-    env = os.environ | {"HEEDFUL_API_KEY": KEY, "no_proxy": "*", "PYTHONUTF8": "1"}
-    return subprocess.run(command, env=env, check=True, capture_output=True).stdout.decode()
 
 
 def test_the_keyboard_alone_translates_and_reaches_links_maps_and_saving(page):
@@ -139,7 +67,7 @@ def test_the_output_streams_and_stopping_ends_the_work(page, server):
     expect(page.locator("[aria-busy=true] #output")).to_contain_text("Ich bin")
     press(page, "Escape")
     expect(page.get_by_role("status")).to_have_text("Stopped.")
-    expect(page.locator("#answer")).to_be_hidden()
+    expect(page.locator("#output")).to_have_text(f"{GERMAN} Gute Nacht.")
     assert eventually(lambda: not is_busy(server))
     assert server.metric("heedful_generated_tokens_total") - before < 1000
 
@@ -153,6 +81,7 @@ def test_warnings_are_marked_and_repairs_are_told(page):
     page.get_by_role("checkbox", name="Repair").check()
     expect(run(page, text)).to_contain_text(re.compile("leer"))
     expect(page.locator("#findings")).to_contain_text("The first output was")
+    expect(page.locator("#findings")).not_to_contain_text(re.compile("method|dash|beams", re.I))
 
 
 def test_the_maps_are_those_of_the_clicked_sentence_and_agree_with_the_viewers(page, client, show):
@@ -184,6 +113,62 @@ def test_a_summary_streams_and_cites_its_sources(page):
     assert "stream-generate" in copied(page, "curl")
 
 
+def test_a_question_is_answered_with_the_sentence_that_holds_the_answer(page):
+    page.get_by_text("Answer a question").click()
+    page.get_by_label("Text", exact=True).fill(
+        "The bridge is old. It was built in 1887 by Ada Moor."
+    )
+    press(page, "Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("there is no question")
+    page.get_by_label("Question", exact=True).fill("Who built the bridge?")
+    press(page, "Enter")
+    expect(answered(page)).to_have_text("Ada Moor")
+    page.locator(".citation").first.click()
+    expect(page.locator("#source .lit")).to_have_text(["It was built in 1887 by Ada Moor."])
+    expect(page.locator("#caption")).to_have_text("Question: Who built the bridge?")
+    assert 'task="answer"' in copied(page, "Python")
+
+
+def test_errors_warnings_and_caveats_name_no_option(page):
+    def run_with(decoding):
+        def change(route):
+            route.continue_(post_data=route.request.post_data_json | {"decoding": decoding})
+
+        page.route("**/api/stream-generate", change, times=1)
+        page.get_by_label("Text", exact=True).fill(f"cola sentence: {STUDENT}")
+        press(page, "Control+Enter")
+
+    alert = page.get_by_role("alert")
+    page.get_by_label("Text", exact=True).fill(f"summarize: {STUDENT}")
+    press(page, "Control+Enter")
+    expect(alert).to_contain_text("take that out, or choose Generate")
+    drop(page, "a.po", b'msgid ""\nmsgstr "Language: fr\\n"\n\nmsgid "Hi"\nmsgstr ""\n')
+    expect(alert).to_have_text(
+        re.compile("line 2 .* 'fr'.*; choose the file's languages above[^_]*$")
+    )
+
+    page.get_by_text("Generate", exact=True).click()
+    run_with({"num_beams": 999})  # The page has no words of its own for this one.
+    expect(alert).to_have_text(re.compile(r"^Error: the server could not [^_]* \(request \w+\)$"))
+    run_with({"max_new_tokens": 1})
+    expect(page.locator("#findings")).to_contain_text("the output was cut off")
+    expect(page.locator("#word-notes")).to_have_text(re.compile("^Only repetition [^`]*$"))
+
+
+def test_a_warning_keeps_what_it_quotes_and_loses_the_options_that_it_names(page):
+    cases = {
+        ("omission", "the model's output lacks 'max_size; a=b'", None): "lacks 'max_size; a=b'",
+        ("new_kind", "the output is odd; raise num_beams", None): "the output is odd",
+        ("new_kind", "top_k made it odd", None): "compare it with the source",
+        ("length", "min_new_tokens forced 'more'", (3, 7)): "so it may be invented",
+    }
+    say = "(all) => all.map(([kind, message, target]) => warningInWords({kind, message, target}))"
+    said = with_script(page, ("shared.js", "../playground/wording.js"), say, list(map(list, cases)))
+    assert [x[-len(end) :] for x, end in zip(said, cases.values(), strict=True)] == [
+        *cases.values()
+    ]
+
+
 def test_strange_text_stays_text_and_the_copied_calls_repeat_the_answer(page, server):
     text = f"{STRANGE} `id` $(id) \\ \x1b[2J\x9b\u202e\nEND\n\n{STUDENT}"
     run(page, text)
@@ -195,7 +180,7 @@ def test_strange_text_stays_text_and_the_copied_calls_repeat_the_answer(page, se
 
     program("curl", "install it with apt")
     assert json.loads(output_of("sh", "-c", curl))["text"] == answer
-    python = python.replace("127.0.0.1:50051", server.target)
+    assert server.target in python
     assert output_of(sys.executable, "-c", python) == answer + "\n"
 
 
@@ -245,21 +230,20 @@ def test_a_saved_file_declares_no_encoding_that_it_has_left(page, name, layout, 
     assert saved(page)[1] == mark + layout.format("UTF-8", "Das Haus ist grün.")
 
 
-def test_a_template_is_saved_as_a_catalogue_and_the_copied_call_names_its_format(page, server):
+def test_a_template_is_saved_as_a_catalogue_and_the_copied_call_names_its_format(page):
     drop(page, "app.pot", f'msgid "{STUDENT}"\nmsgstr ""\n'.encode())
     answered(page)
     name, catalogue = saved(page)
     assert (name, f'msgstr "{GERMAN}"' in catalogue) == ("app.de.po", True)
-    python = copied(page, "Python").replace("127.0.0.1:50051", server.target)
-    assert output_of(sys.executable, "-c", python) == catalogue + "\n"
+    assert output_of(sys.executable, "-c", copied(page, "Python")) == catalogue + "\n"
 
     page.get_by_label("Format").select_option("html")
     page.get_by_role("status").evaluate("node => node.replaceChildren()")
     run(page, f"<p>{STUDENT}</p>")
-    assert saved(page) == ("app.de.html", f"<p>{GERMAN}</p>")
+    assert saved(page) == ("output.de.html", f"<p>{GERMAN}</p>")
 
 
-@pytest.mark.parametrize(("name", "advice"), [("en.YAML", "yaml2po"), ("shop.csv", "--field")])
+@pytest.mark.parametrize(("name", "advice"), [("en.YAML", "yaml2po"), ("shop.csv", "a column")])
 def test_a_format_that_we_lack_is_refused_and_the_text_stays(page, name, advice):
     text = page.get_by_label("Text", exact=True)
     text.fill(STUDENT)
@@ -295,7 +279,8 @@ def test_a_failure_says_why_and_keeps_the_text(page, tmp_path):
     page.get_by_text("Generate", exact=True).click()
     text.fill("word " * 5000)
     press(page, "Control+Enter")
-    expect(alert).to_contain_text("tokens")
+    expect(alert).to_contain_text("this model reads 4,096 tokens at most")
+    expect(alert).not_to_contain_text("truncate")
     expect(text).to_have_value("word " * 5000)
     expect(run(page, DE + STUDENT)).to_have_text(GERMAN)
     expect(alert).to_be_hidden()
@@ -308,6 +293,37 @@ def test_it_all_fits_a_phone(page):
     page.get_by_role("button", name="Attention maps").click()
     expect(page.locator("#head-title")).not_to_be_empty()
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_paragraphs_output_arrives_in_sight_on_a_phone(page):
+    page.set_viewport_size({"width": 400, "height": 640})
+    expect(run(page, " ".join(SENTENCES * 4))).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("status")).to_be_in_viewport()
+
+
+def test_a_long_file_shows_its_progress_and_goes_on_from_where_it_was_cut_short(page, client):
+    # Lines of figures make the text long, and give the model nothing to do.
+    figures = "1234567890 " * 1000
+    text = "".join(f"Room {n} 😀 is in Austria.\n\n{figures}\n\n" for n in range(4))
+    held = []
+    page.route("**/api/generate-document", lambda route: held.append(route))
+    page.get_by_role("checkbox", name="Repair").uncheck()
+    drop(page, "long.txt", text.encode())
+    expect(page.locator("#progress")).to_have_text(re.compile(r"^\s*\d+ s$"))
+    held[0].continue_()
+    expect(page.locator("#progress")).to_have_text(re.compile(r"2[45]% · about \d+ s left"))
+    expect(page.locator("#output")).to_contain_text("sterreich")
+    press(page, "Escape")
+    expect(page.get_by_role("status")).to_have_text("Stopped.")
+
+    sent = []
+    page.unroute("**/api/generate-document")
+    page.on("request", lambda x: x.url.endswith("document") and sent.append(x))
+    press(page, "Control+Enter")
+    assert shown(answered(page)).count("[]sterreich") == 4
+    whole = client.generate_document(text, target_language="de", repair=False)
+    assert (len(sent), saved(page)[1]) == (3, whole.text)
+    expect(page.locator("#progress")).to_be_hidden()
 
 
 def test_it_asks_for_a_key_and_offers_a_multilingual_models_languages(visit, locked):
@@ -323,7 +339,9 @@ def test_it_asks_for_a_key_and_offers_a_multilingual_models_languages(visit, loc
     page.get_by_role("checkbox", name="Repair").uncheck()
     run(page, STUDENT)
     answer, curl = saved(page)[1], copied(page, "curl")
-    assert KEY not in curl + copied(page, "Python")
+    python = copied(page, "Python")
+    assert KEY not in curl + python
+    assert output_of(sys.executable, "-c", python) == answer + "\n"
     assert json.loads(output_of("sh", "-c", curl))["text"] == answer
 
     page.get_by_role("button", name="Attention maps").click()
@@ -342,6 +360,8 @@ def test_a_summarisers_long_text_goes_in_parts(visit, locked):
     page.get_by_label("Model").select_option("bart")
     expect(page.get_by_role("button", name="Summarise")).to_be_visible()
     expect(page.locator("#to")).to_be_hidden()
+    expect(page.get_by_text("Answer a question")).to_be_hidden()
     run(page, " ".join(SENTENCES * 4))
     assert 'split="parts"' in copied(page, "Python")
     assert page.locator("#sentence option").count() > 1
+    expect(page.locator("#word-notes")).to_have_text(re.compile("^The links .* are rough [^`]*$"))

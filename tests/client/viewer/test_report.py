@@ -4,6 +4,7 @@ import gc
 import re
 import weakref
 
+import pytest
 from playwright.sync_api import expect
 
 from heedful import InvalidArgumentError
@@ -11,7 +12,7 @@ from heedful.cli.page import Page
 from heedful.results import Citation, Repair, ResultWarning
 from tests.client.made import made_result
 from tests.client.support import DE
-from tests.client.viewer.browsing import DESKTOP, STRANGE, press, shown
+from tests.client.viewer.browsing import DESKTOP, STRANGE, least_contrast, press, shown
 
 
 def made(source, output, **more):
@@ -133,6 +134,103 @@ def test_of_many_lines_few_are_drawn_and_all_can_be_reached(show):
     expect(page.locator("article")).to_have_count(100)
     page.get_by_role("searchbox").fill("in0")
     expect_lines(page, 1)
+
+
+def thousand():
+    number = ResultWarning("number", "a number changed", (0, 2), (0, 3))
+    results = (
+        made(f"in{i}", f"out{i}", risk=0.9 - i / 2000, warnings=[number] * (i <= 800))
+        for i in range(1000)
+    )
+    return report_on(*results).html()
+
+
+def test_tab_skips_no_row(show):
+    page, line = show(thousand()), "document.activeElement.closest('article').firstChild.innerText"
+    page.locator("#more").evaluate("node => { node.focus({preventScroll: true}); node.click(); }")
+    press(page, "Tab")
+    assert page.evaluate(line).startswith("Line 51\n")
+    page.locator("article li").last.evaluate("node => node.focus({preventScroll: true})")
+    press(page, "Tab")
+    assert page.evaluate(line).startswith("Line 101\n")
+
+    page.get_by_role("searchbox").fill("out99")  # All but the first have nothing to point at.
+    press(page, "Tab", "Tab", "Tab")
+    assert page.evaluate(line).startswith("Line 992\n")
+
+
+def test_a_line_is_found_as_the_page_names_it_and_by_the_browser(show):
+    page = show(thousand())
+    for wanted, line in [("Line 101", 101), (" line  7 ", 7), ("#1,000", 1000), ("LINE900", 900)]:
+        page.get_by_role("searchbox").fill(wanted)
+        expect_lines(page, line)
+    page.locator("#filters").get_by_text("number").click()
+    expect(page.locator("#matches")).to_have_text("0 rows found, and 1 more under “all”")
+    page.get_by_role("searchbox").fill("number changed")
+    expect(page.locator("#matches")).to_have_text("801 rows found")
+    press(page, "Control+f")
+    expect(page.locator("article")).to_have_count(801)
+
+
+def test_back_and_reload_return_to_the_filter_order_search_and_row(show):
+    page = show(thousand())
+    page.locator("#filters").get_by_text("number").click()
+    page.get_by_text("File order").click()
+    page.get_by_role("searchbox").fill("out3")
+    page.locator("article").last.scroll_into_view_if_needed()
+    row = page.locator("article").nth(70)
+    row.scroll_into_view_if_needed()
+    page.goto("about:blank")
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("input:checked")).to_have_count(2)
+        for name in ("number", "File order"):
+            expect(page.get_by_role("radio", name=name)).to_be_checked()
+        expect(page.get_by_role("searchbox")).to_have_value("out3")
+        expect(page.locator("#matches")).to_have_text("111 rows found")
+        expect(row).to_be_in_viewport()
+
+
+def test_rows_with_warnings_lead_and_those_without_say_why_they_come_next(show):
+    omission = ResultWarning("omission", "this is lost", (2, 3), (1, 1))
+    unknown = ResultWarning("unknown_source", "it lacks this", (0, 1), (0, 0))
+    hole = ResultWarning("unknown_output", "a hole", (0, 1), (0, 0))
+    rows = [(0.01, []), (None, []), (0.4999, []), (None, [omission]), (0.5, [unknown, hole])]
+    page = show(report_on(*(made("a b", "c", risk=x, warnings=all) for x, all in rows)).html())
+    expect_lines(page, 5, 4, 3, 1, 2)
+    expect(page.locator(".risk")).to_have_text(["0.50", "0.49", "0.01"])
+    expect(page.locator("#unwarned + article")).to_contain_text("no fault was found, but")
+    expect(page.locator("article").nth(3).locator("li")).to_have_count(0)
+    assert [shown(text) for text in page.locator(".text").all()[2:4]] == ["a [b]", "c[]"]
+    signs = "all => all.map(x => getComputedStyle(x, '::before').content)"
+    assert page.locator("mark:empty").evaluate_all(signs) == ['"?"', '"…"']
+
+
+def test_a_phone_labels_the_two_texts_and_has_citations_large_enough_to_tap(show):
+    page = show(report_on(made("One.", "Eins.", citations=[Citation((0, 5), [(0, 4)])])).html())
+    labels = "all => all.map(x => getComputedStyle(x, '::before').content)"
+    try:
+        page.set_viewport_size({"width": 400, "height": 700})
+        assert page.locator(".text").evaluate_all(labels) == ['"source"', '"output"']
+        button = page.locator(".citation").bounding_box()
+        assert min(button["width"], button["height"]) >= 24
+    finally:
+        page.set_viewport_size(DESKTOP)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_every_text_has_the_contrast_that_wcag_asks_for(show, scheme):
+    kinds = ["omission", "addition", "number", "language", "length"]
+    warnings = [ResultWarning(x, x, (i, i + 1), (i, i + 1)) for i, x in enumerate(kinds)]
+    around = ResultWarning("language", "all of it", None, (0, 5))
+    result = made("abcde", "fghij", warnings=[*warnings, around], repair=Repair("beams", "k"))
+    page = show(report_on(result, made("a", "b", risk=0.4)).html())
+    try:
+        page.emulate_media(color_scheme=scheme)
+        page.locator(".findings li").first.focus()
+        assert least_contrast(page) >= 4.5
+    finally:
+        page.emulate_media(color_scheme="light")
 
 
 def test_the_results_are_not_kept():

@@ -4,12 +4,14 @@ import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from heedful import Client
 from heedful._display import spelling
 from heedful.cli import main
+from heedful.cli.view import _examine
 from heedful.results import Citation, Repair, ResultWarning
 from heedful.viewer import bundle, maps, texts
 from tests.client.made import made_result
@@ -52,6 +54,27 @@ def test_the_command_shows_a_real_result(show, server, tmp_path):
         page.get_by_text(kind, exact=True).click()
         expect(page.locator("#grid button")).to_have_count(6 * (8 + 1))
         expect(page.locator("#map-note")).to_be_empty()
+
+
+def test_the_command_checks_and_cites(show, server, tmp_path):
+    text = "The total is 6,433,721.43 euros."
+    flags = ["--check", "--cite", "--task=translate", f"--output={tmp_path}/page.html"]
+    main(["--target", server.target, "view", "--prefix", DE, text, *flags], standalone_mode=False)
+    page = show()
+    expect(page.locator("#risk")).to_contain_text("Risk")
+    expect(page.locator("#source [data-kind=number]")).to_have_text("6,433,721.43")
+    page.locator(".citation").last.hover()
+    expect(page.locator("#source .cited.lit")).to_contain_text("The total is")
+
+
+@pytest.mark.parametrize("text", ["The tram was empty.", "THE OLD BRIDGE IS CLOSED FOR REPAIRS."])
+def test_the_encoders_map_is_of_the_attempt_that_repair_kept(client, text):
+    options = dict.fromkeys(["request_id", "priority"]) | {"target_language": "de", "repair": True}
+    kept = client.generate(text, **options, attention="all")
+    assert kept.source_token_ids != client.tokenize(text, target_language="de")
+    attention = _examine(client, text, options).attention
+    assert attention.encoder_axes.keys == attention.cross_axes.keys == kept.source_tokens
+    np.testing.assert_allclose(attention.encoder, kept.attention.encoder, atol=1e-3)
 
 
 def test_the_command_warns_of_an_uncalibrated_model(server, tmp_path, monkeypatch, capsys):
@@ -255,6 +278,32 @@ def test_a_laptop_shows_the_readout_with_the_whole_map(show, length):
         expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
+@pytest.mark.parametrize("zoomed", [False, True])
+@pytest.mark.parametrize("height", [640, 300])
+def test_the_keys_never_take_the_cursor_off_the_screen(show, zoomed, height):
+    text = " ".join("abcdefgh"[i % 8] for i in range(110))
+    page = show(made_result(text, text, layers=1, heads=1, kinds=["cross"]))
+    expect(page.locator("#head-title")).not_to_be_empty()
+    # Only the cursor's frame is near white.
+    frame = """() => {
+        const canvas = document.getElementById("heatmap");
+        const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const {data} = copy.getImageData(0, 0, canvas.width, canvas.height);
+        const at = data.findIndex((blue, i) => i % 4 == 2 && blue > 185 && data[i - 1] > 185);
+        return at < 0 ? null : canvas.getBoundingClientRect().top + at / 4 / canvas.width;
+    }"""
+    try:
+        page.set_viewport_size({"width": 700, "height": height})
+        page.locator("#viewport").evaluate("node => node.focus({preventScroll: true})")
+        press(page, "ArrowDown", "ArrowRight", *["Enter"] * zoomed)
+        for key, times in [("PageDown", 6), ("PageUp", 5)]:
+            press(page, *[key] * times)
+            assert 0 <= page.evaluate(frame) < height
+    finally:
+        page.set_viewport_size(DESKTOP)
+
+
 def test_the_axes_the_special_tokens_and_a_links_number_are_explained(show):
     page = show(made_result("a b c", "u v"))
     expect(page.locator("#word-readout")).to_contain_text("A link's strength, from 0 to 1")
@@ -275,6 +324,25 @@ def test_an_unknown_token_in_the_output_shows_as_a_hole(show, client):
     expect(page.locator("#findings b")).to_contain_text(["unknown output"])
 
 
+def test_a_word_that_the_model_cannot_write_leads_to_its_hole(show, client):
+    page = show(
+        client.generate("I love 😀 and the word 출구.", prefix=DE, align=True, logprobs=True)
+    )
+    for index, word in enumerate(["😀", "출구"]):
+        hole = page.locator("#output .word:has(> mark:empty)").nth(index)
+        page.locator("#source .word", has_text=word).hover()
+        expect(page.locator("#output .linked")).to_have_text([""])
+        expect(hole).to_have_class("word linked")
+        hole.focus()
+        expect(page.locator("#word-readout")).to_contain_text(f"[?] came from {word}")
+
+
+def test_a_repair_is_told_in_words_even_if_its_method_is_new(show):
+    page = show(made_result("a", "b", repair=Repair("dash+sorcery+letters", "c")))
+    told = "line of dialogue. The model tried again in another way. Letters that"
+    expect(page.locator("#findings")).to_contain_text(told)
+
+
 def test_warnings_and_citations_lead_to_their_text(show):
     result = made_result(
         "😀 One is 12. Two.",
@@ -290,7 +358,7 @@ def test_warnings_and_citations_lead_to_their_text(show):
     expect(page.locator(".lit")).to_have_text(["12", "13"])
     page.get_by_role("button", name="Source 2").hover()
     expect(page.locator(".lit")).to_have_text(["Two."])
-    for text in ("Risk0.63", "“beams”. The first output was: Nein.", "Trust this less."):
+    for text in ("Risk0.63", "best was kept. The first output was: Nein.", "Trust this less."):
         expect(page.locator("#words")).to_contain_text(text)
 
 

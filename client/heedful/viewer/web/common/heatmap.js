@@ -134,9 +134,18 @@ class Heatmap {
       this.viewport.focus({ preventScroll: true });
       this.viewport.scrollTo(this.columns.revealing(cell[1]), this.rows.revealing(cell[0]));
       this.point(cell);
-    } else if (event.key === "Enter" && event.target === this.viewport) {
+      this.bringOnScreen();
+    } else if (event.key === "Enter" && event.target === this.viewport && this.cursor) {
       this.zoom(this.cursor);
+      this.bringOnScreen();
     }
+  }
+
+  /** Scrolls the page to the map and its readout or, if the window is too low for them, to the cursor. */
+  bringOnScreen() {
+    byId("detail").scrollIntoView({ block: "nearest" });
+    const top = this.canvas.getBoundingClientRect().top + this.rows.start(this.cursor[0]);
+    scrollBy(0, top - clamp(top, LABEL_GAP, innerHeight - this.rows.cell - LABEL_GAP));
   }
 
   /** Goes from the whole map to the cells around one, or back. */

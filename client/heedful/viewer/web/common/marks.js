@@ -3,7 +3,7 @@
 /**
  * Writes a text, wrapping the `span` of each mark in an element that its `make()` gives. Where marks
  * overlap, the earlier in the list is the outer, and may cut the later into several `nodes`. A span
- * of no length gets an empty element.
+ * of no length gets an empty element, and those that stand for the same hole go one inside another.
  */
 function write(box, text, marks) {
   const characters = [...text];
@@ -30,7 +30,9 @@ function write(box, text, marks) {
   let active = [];
   cuts.forEach((at, i) => {
     active = active.filter((mark) => mark.end > at);
-    for (const mark of starting.get(at)) if (mark.end <= at) enter([...active, mark]);
+    const empty = starting.get(at).filter((mark) => mark.end <= at);
+    enter([...active, ...empty.filter((mark) => mark.isHole)]);
+    for (const mark of empty) if (!mark.isHole) enter([...active, mark]);
     active = [...active, ...starting.get(at).filter((mark) => mark.end > at)].sort((a, b) => a.depth - b.depth);
     let piece = characters.slice(at, cuts[i + 1]).join("");
     if (characters[at - 1] === "\r") piece = piece.replace(/^\n/, ""); // The line has ended already.
@@ -69,6 +71,20 @@ function connect(trigger, marks) {
 
 const kindName = (kind) => kind.replaceAll("_", " ");
 
+const REPAIRS = {
+  case: "The model was given the text in ordinary case, and not in capitals.",
+  beams: "The model tried several wordings, and the best was kept.",
+  dash: "The model was given the text as a line of dialogue.",
+  quotes: "The model was given the text as a quotation.",
+  pieces: "The model was given the text in shorter pieces.",
+  letters: "Letters that the model cannot write were filled in.",
+};
+
+function repairInWords(methods) {
+  const said = (method) => (Object.hasOwn(REPAIRS, method) ? REPAIRS[method] : "The model tried again in another way.");
+  return [...new Set(methods.split("+").map(said))].join(" ");
+}
+
 function ofKind(kind, ...rest) {
   const node = element(...rest);
   node.dataset.kind = kind;
@@ -79,7 +95,8 @@ function ofKind(kind, ...rest) {
 function finding(alike, ...more) {
   const { kind, message } = alike[0];
   const make = () => ofKind(kind, "mark", { title: printable(message) });
-  const marks = (end) => alike.filter((each) => each[end]).map((each) => ({ span: each[end], make }));
+  const isHole = kind.startsWith("unknown");
+  const marks = (end) => alike.filter((each) => each[end]).map((each) => ({ span: each[end], make, isHole }));
   const label = element("b", {}, kindName(kind), alike.length > 1 ? ` × ${alike.length}` : "");
   const item = ofKind(kind, "li", {}, label, element("span", {}, printable(message), ...more));
   return { item, source: marks("source"), output: marks("target") };
@@ -120,12 +137,13 @@ function showTexts(boxes, texts, words = { source: [], output: [] }) {
   const findings = [
     ...[...Map.groupBy(warnings, (x) => x.kind + x.message).values()].map((alike) => finding(alike)),
     ...repairs.map(({ method, first_text: first, target }) =>
-      finding([{ kind: "repaired", message: `Method “${method}”. The first output was: `, target }], quoted(first)),
+      finding([{ kind: "repaired", message: `${repairInWords(method)} The first output was: `, target }], quoted(first)),
     ),
   ];
   const cited = citationMarks(citations);
   for (const side of ["source", "output"]) {
-    const found = findings.flatMap((each) => each[side]);
+    // The shorter mark goes inside, so that a warning about a whole text hides no other's colour.
+    const found = findings.flatMap((each) => each[side]).sort(({ span: a }, { span: b }) => b[1] - b[0] - (a[1] - a[0]));
     write(boxes[side], texts[side], [...cited[side], ...words[side], ...found]);
   }
   const list = new DocumentFragment();
@@ -138,8 +156,9 @@ function showTexts(boxes, texts, words = { source: [], output: [] }) {
 }
 
 function riskMeter(risk) {
-  const title = "From 0 to 1: higher when the output is likelier to be invented or incomplete";
-  const meter = element("span", { className: "risk", title }, risk.toFixed(2));
+  const title = "From 0 to 1: higher when the output is likelier to be wrong. It is 0.5 or more if there is a warning.";
+  const shown = risk < 0.5 ? Math.min(risk, 0.49) : risk; // Rounding must not suggest a warning.
+  const meter = element("span", { className: "risk", title }, shown.toFixed(2));
   meter.style.setProperty("--risk", risk);
   return meter;
 }

@@ -2,19 +2,21 @@
 
 const LINK_HINT = "A link's strength, from 0 to 1, is how much the two words prefer each other.";
 
-/** The linked and special spans, and between them whatever blanks set apart. */
+/** The linked and special spans, and between them whatever blanks set apart. A hole has no length. */
 function wordSpans(characters, known) {
   const spans = [];
   let done = 0;
   const last = [characters.length, characters.length];
-  for (const [start, end] of [...known.toSorted((a, b) => a[0] - b[0]), last]) {
+  const distinct = new Map(known.map((span) => [span.join(), span])).values();
+  for (const span of [...[...distinct].sort((a, b) => a[0] - b[0] || a[1] - b[1]), last]) {
+    const [start, end] = span;
     if (start < done || end > characters.length) continue;
     for (let at = done; at < start; at++) {
       if (!characters[at].trim()) continue;
       if (at > done && spans.at(-1)?.[1] === at) spans.at(-1)[1]++;
       else spans.push([at, at + 1]);
     }
-    if (start < end) spans.push([start, end]);
+    if (span !== last) spans.push([start, end]);
     done = Math.max(start, end);
   }
   return spans;
@@ -22,14 +24,15 @@ function wordSpans(characters, known) {
 
 /**
  * From each token's [span, log-probability] to marks that do not overlap. A token with no text of
- * its own, such as a space or one byte of a character, counts with the next.
+ * its own, such as a space or one byte of a character, counts with the next, unless it is at a hole.
  */
-function tokenMarks(characters, tokens) {
+function tokenMarks(characters, tokens, holes) {
   const marks = [];
   let done = 0;
   for (const [span, logprob] of tokens) {
     let [start, end] = span ?? [done, done];
     done = end;
+    if (start === end && holes.has(start)) continue;
     while (start < characters.length && !characters[start].trim()) start++;
     if (start >= characters.length) continue;
     end = Math.max(end, start + 1);
@@ -60,12 +63,14 @@ class Words {
       return (hasWords ? wordSpans(characters, known) : specials[side]).map((span) => {
         const special = specials[side].some(([start]) => start === span[0]);
         const make = () => element("span", { className: special ? "word special" : "word" });
-        return { span, special, make, text: characters.slice(...span).join(""), tokens: [] };
+        const text = characters.slice(...span).join("");
+        return { span, special, make, isHole: !text, text: text || "[?]", tokens: [] };
       });
     };
     this.source = cut("source", "source");
     this.output = cut("output", "target");
-    const scored = tokenMarks([...texts.output], tokens);
+    const holes = new Set(this.output.filter((word) => word.isHole).map((word) => word.span[0]));
+    const scored = tokenMarks([...texts.output], tokens, holes);
     const boxes = { source: byId("source"), output: byId("output"), findings: byId("findings") };
     showTexts(boxes, texts, { source: this.source, output: [...this.output, ...scored] });
 

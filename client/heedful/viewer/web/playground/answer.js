@@ -1,8 +1,11 @@
 // Runs a call. Its answer is { call, text, results, warnings }, with a result for each sentence.
 
-/** `write(text)` is given the output as it comes. */
-async function answerTo(call, write, signal) {
-  if (call.rpc === "generate-document") return documentAnswer(call, write, signal);
+/** `write(text)` is given the output as it comes, and `advance(share)` how much is done, if that is known. */
+async function answerTo(call, { write, advance, signal }) {
+  if (call.rpc === "generate-document") {
+    const portions = call.options.format || call.options.align ? [] : portionsOf(call.text);
+    return portions.length > 1 ? answerInPortions(call, portions, { write, advance, signal }) : documentAnswer(call, write, signal);
+  }
   try {
     const result = await streamed(call, write, signal);
     return { call, text: result.hypotheses[0].text, results: [{ result }], warnings: result.warnings };
@@ -54,8 +57,13 @@ function linksOf(result) {
   return links.map(({ source, target, weight }) => ({ source: spanOf(source), target: spanOf(target), weight }));
 }
 
+function warningOf({ kind, message, source, target }) {
+  const warning = { kind: kind.replace("WARNING_KIND_", "").toLowerCase(), source: spanOf(source), target: spanOf(target) };
+  return { ...warning, message: warningInWords({ ...warning, message }) };
+}
+
 /** An answer in the shape that texts.py gives a result. */
-function textsOf({ call, text, results, warnings }) {
+function textsOf({ call, text, results, warnings }, model) {
   const ofAll = (read) => results.flatMap(({ result, target }) => read(result, spanOf(target)) ?? []);
   const risks = ofAll((result) => result.risk);
   return {
@@ -67,17 +75,12 @@ function textsOf({ call, text, results, warnings }) {
       // Special tokens at either end are not shown, and must not count with a neighbour.
       return tokens.slice(tokens.findIndex(([span]) => span), tokens.findLastIndex(([span]) => span) + 1);
     }),
-    warnings: warnings.map(({ kind, message, source, target }) => ({
-      kind: kind.replace("WARNING_KIND_", "").toLowerCase(),
-      message,
-      source: spanOf(source),
-      target: spanOf(target),
-    })),
+    warnings: warnings.map(warningOf),
     citations: ofAll(({ citations }) =>
       citations.map(({ target, sources }) => ({ target: spanOf(target), sources: sources.map(spanOf) })),
     ),
     repairs: ofAll(({ repair }, target) => repair && { ...repair, target }),
     risk: risks.length ? risks.reduce((a, b) => Math.max(a, b)) : undefined,
-    notes: [...new Set(ofAll(({ caveat }) => caveat || null))],
+    notes: [...new Set(ofAll((result) => (result.caveat ? caveatInWords(result, model) : null)))],
   };
 }

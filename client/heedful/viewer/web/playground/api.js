@@ -1,13 +1,14 @@
 // Calls to the server's /api, by paths relative to the page, so that a proxy may move them all.
 
 class CallError extends Error {
-  constructor({ message, code, reason, request_id: id }) {
-    super(id ? `${message} (request ${id})` : message);
-    Object.assign(this, { code, reason });
+  constructor({ message, code, reason, request_id: requestId }) {
+    super(message);
+    Object.assign(this, { code, reason, requestId });
   }
 }
 
-const urlOf = (rpc) => new URL(`api/${rpc}`, location.origin + location.pathname).href;
+const PAGE_URL = location.origin + location.pathname;
+const urlOf = (rpc) => new URL(`api/${rpc}`, PAGE_URL).href;
 const apiKey = () => byId("key").value.trim();
 
 async function post(rpc, body, signal) {
@@ -19,14 +20,20 @@ async function post(rpc, body, signal) {
   const response = await fetch(urlOf(rpc), { method: "POST", headers, body: JSON.stringify(body), signal }).catch(unreachable);
   if (response.ok) return response;
   const { error } = await response.json().catch(() => ({})); // A proxy's errors are not JSON.
-  throw new CallError(error?.message ? error : { message: `the server answered with HTTP ${response.status}` });
+  throw new CallError(error?.message ? error : { code: "UNAVAILABLE", message: `the server answered with HTTP ${response.status}` });
 }
 
 function unreachable(error) {
-  throw error.name === "AbortError" ? error : new CallError({ message: "the server cannot be reached" });
+  throw error.name === "AbortError" ? error : new CallError({ code: "UNAVAILABLE", message: "the server cannot be reached" });
 }
 
 const unary = async (...call) => (await post(...call)).json().catch(unreachable);
+
+/** The server names it in a header of this page. It is null if a proxy drops that. */
+async function fetchGrpcPort(signal) {
+  const response = await fetch(PAGE_URL, { method: "HEAD", signal }).catch(unreachable);
+  return Number(response.headers.get("x-grpc-port")) || null;
+}
 
 /** The messages of a streaming call, which come as server-sent events of one line of JSON each. */
 async function* stream(...call) {

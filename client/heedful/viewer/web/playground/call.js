@@ -32,16 +32,16 @@ function asCurl(call) {
   return `${lines.join(" \\\n  ")}\n${literal(bodyOf(call), 2)}\nEND\n`;
 }
 
-function asPython({ rpc, text, options }) {
+function asPython({ rpc, text, options }, grpcPort) {
   const python = (value) => (typeof value === "boolean" ? (value ? "True" : "False") : literal(value));
-  const connection = [literal(`${location.hostname}:50051`)];
+  const connection = [literal(`${location.hostname}:${grpcPort ?? 50051}`)];
   if (location.protocol === "https:") connection.push("tls=True");
   if (apiKey()) connection.push('api_key=os.environ["HEEDFUL_API_KEY"]');
   return [
     ...(apiKey() ? ["import os", ""] : []),
     "from heedful import Client",
     "",
-    `with Client(${connection.join(", ")}) as client:  # the server's gRPC port`,
+    `with Client(${connection.join(", ")}) as client:${grpcPort ? "" : "  # Check the server's gRPC port."}`,
     `    result = client.${rpc === "generate-document" ? "generate_document" : "generate"}(`,
     `        ${literal(text)},`,
     ...Object.entries(options).map(([name, value]) => `        ${name}=${python(value)},`),

@@ -17,8 +17,11 @@ async function fetchMap(kind, result, model, { target_language }) {
     input: model.language_pairs.length ? {} : { target_language },
     output: { attention },
   });
+  if (reply.result.revision !== result.revision) throw new Error("the server's model has changed; run the text again");
   const map = (kind === "encoder" ? reply.result : reply.result.hypotheses[0])[`${kind}_attention`];
-  return described(map, kind === "cross" ? linkedCells(result) : []);
+  const shown = described(map, kind === "cross" ? linkedCells(result) : []);
+  const isJoined = result.repair?.method.includes("pieces");
+  return isJoined ? { ...shown, note: `The model wrote this in pieces, and read them together for this map. ${shown.note}` } : shown;
 }
 
 /** Where in a head of cross-attention the tokens of linked words meet. */

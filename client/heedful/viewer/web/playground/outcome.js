@@ -3,18 +3,19 @@
 class Outcome {
   attention = new AttentionSection();
 
-  constructor() {
+  /** `grpcPort()` gives the port for the copied Python. */
+  constructor(grpcPort) {
     byId("show-maps").onclick = () => this.showMaps(byId("attention").hidden);
     byId("sentence").onchange = () => this.showMaps(true);
     byId("texts").onclick = (event) => this.follow(event.target.closest(".word"));
     byId("save").onclick = () => this.save();
     byId("copy-curl").onclick = () => this.copy(asCurl(this.answer.call));
-    byId("copy-python").onclick = () => this.copy(asPython(this.answer.call));
+    byId("copy-python").onclick = () => this.copy(asPython(this.answer.call, grpcPort()));
   }
 
   /** Shows the source, and gives a function that adds to the output. */
   begin(source) {
-    for (const id of ["actions", "code", "attention"]) byId(id).hidden = true;
+    for (const id of ["caption", "actions", "code", "attention"]) byId(id).hidden = true;
     Object.assign(byId("answer"), { hidden: false, ariaBusy: "true" });
     const words = new Words({ source, output: "" });
     return (piece) => {
@@ -23,20 +24,21 @@ class Outcome {
     };
   }
 
-  /** After a failure or a stop, what had come is not left to pass for an answer. */
-  abandon() {
-    Object.assign(byId("answer"), { hidden: true, ariaBusy: "false" });
-  }
-
-  show(answer, model, saving) {
+  /** Shows a work's result, or nothing if it has none. With `isOld`, it says that a later run gave none. */
+  show(work, isOld = false) {
+    Object.assign(byId("answer"), { hidden: !work?.result, ariaBusy: "false" });
+    if (!work?.result) return;
+    const { answer, model, saving } = work.result;
     Object.assign(this, { answer, model, saving });
-    const texts = textsOf(answer);
+    const question = answer.call.options.task === "answer" ? ["Question: ", quoted(work.draft.question)] : [];
+    byId("caption").replaceChildren(...(isOld ? ["This is your last finished result. "] : []), ...question);
+    byId("caption").hidden = false;
+    byId("code").hidden = byId("attention").hidden = true;
+    const texts = textsOf(answer, model);
     if (!answer.call.options.align) texts.notes.push("Words are not linked in a text this long.");
-    byId("answer").ariaBusy = "false";
     this.words = new Words(texts);
 
-    const sentences = answer.results.map(({ result }, i) => [`${i}`, `${i + 1}. ${result.hypotheses[0].text.slice(0, 60)}`]);
-    byId("sentence").replaceChildren();
+    const sentences = answer.results.map(({ result }, i) => [`${i}`, `${i + 1}. ${excerpt(result.hypotheses[0].text)}`]);
     offer(byId("sentence"), sentences.length > 1 ? sentences : []);
     byId("show-maps").hidden = !sentences.length;
     byId("actions").hidden = false;
@@ -65,7 +67,7 @@ class Outcome {
       try {
         return (maps[kind] ??= await fetchMap(kind, result, model, answer.call.options));
       } catch (error) {
-        return { note: `No map: ${printable(error.message)}` };
+        return { note: `No map: ${errorInWords(error, model)}` };
       }
     };
     await this.attention.show(Object.keys(KINDS), load, this.place, (place) => (this.place = { kind: place.kind }));

@@ -1,9 +1,9 @@
-// The report on a file. Rows are drawn as they are scrolled to, so that many cost no more than few.
-
-const ROWS_AT_A_TIME = 50;
+// The report on a file: its summary, and which rows are shown in what order.
 
 const { rows, models, caveats } = DATA; // The rows come riskiest first.
-const view = { filter: "all", order: "risk", matches: [], drawn: 0 };
+// The history keeps the view, for Back and for a reload.
+const view = { filter: "all", order: "risk", search: "", drawn: 0, ...history.state };
+const table = new Table((drawn) => history.replaceState(Object.assign(view, { drawn }), ""));
 
 /** The filters that let a row through. */
 function tagsOf({ error, warnings = [], repairs = [] }) {
@@ -14,37 +14,29 @@ function tagsOf({ error, warnings = [], repairs = [] }) {
   return tags;
 }
 
-function rowNode(row) {
-  const place = element("div", { className: "place" }, row.line === null ? "" : `Line ${row.line}`);
-  if (row.risk !== undefined) place.append(riskMeter(row.risk));
-  const [source, output] = ["source", "output"].map((side) =>
-    element("div", { className: `text ${side}`, role: "group", ariaLabel: side, dir: "auto" }),
-  );
-  const findings = element("ul", { className: "findings" });
-  const warnings = row.error === undefined ? row.warnings : [{ kind: "failed", message: row.error }];
-  showTexts({ source, output, findings }, { source: "", output: "", ...row, warnings });
-  return element("article", { className: "row" }, place, ...("output" in row ? [source, output] : []), findings);
-}
+/** A text as it is searched: in lower case, with accents composed and each run of blanks as one. */
+const folded = (text) => text.normalize().toLowerCase().replace(/\s+/g, " ").trim();
 
-function drawMore() {
-  byId("rows").append(...view.matches.slice(view.drawn, (view.drawn += ROWS_AT_A_TIME)).map(rowNode));
-  byId("more").hidden = view.drawn >= view.matches.length;
+/** The rows that the search finds. A line asked for by its number goes before the texts that hold it. */
+function found(candidates) {
+  const wanted = folded(view.search);
+  if (!wanted) return candidates;
+  const line = Number(wanted.match(/^(?:line)?[ :#]*(\d[\d,]*)[.:]?$/)?.[1].replaceAll(",", ""));
+  const textsOf = ({ source, output, error, warnings = [], repairs = [] }) =>
+    [source, output, error, ...warnings.map((x) => `${kindName(x.kind)} ${x.message}`), ...repairs.map((x) => x.first_text)];
+  const holdsIt = (row) => (row.searched ??= textsOf(row).map((text) => folded(text ?? "")).join("\n")).includes(wanted);
+  return [...candidates.filter((row) => row.line === line), ...candidates.filter((row) => row.line !== line && holdsIt(row))];
 }
 
 function update(change) {
-  Object.assign(view, change);
-  const wanted = byId("search").value.trim().toLowerCase();
-  const isWanted = (row) =>
-    String(row.line) === wanted || [row.source, row.output, row.error].some((text) => text?.toLowerCase().includes(wanted));
-  view.matches = rows.filter((row) => row.tags.has(view.filter) && (!wanted || isWanted(row)));
-  if (view.order === "file") view.matches.sort((a, b) => a.line - b.line || a.index - b.index);
-  // A line that was asked for by its number goes before the texts that hold that number.
-  if (wanted) view.matches.sort((a, b) => (String(b.line) === wanted) - (String(a.line) === wanted));
-  view.drawn = 0;
-  byId("matches").textContent = view.matches.length < rows.length ? `${count(view.matches.length, "row")} found` : "";
-  byId("table").hidden = !view.matches.length;
-  byId("rows").replaceChildren();
-  drawMore();
+  Object.assign(view, { drawn: 0 }, change);
+  const ordered = view.order === "file" ? rows.toSorted((a, b) => a.line - b.line || a.index - b.index) : rows;
+  const all = found(ordered);
+  const matches = all.filter((row) => row.tags.has(view.filter));
+  const hidden = all.length < rows.length ? all.length - matches.length : 0;
+  const more = hidden ? `, and ${hidden.toLocaleString("en")} more under “all”` : "";
+  byId("matches").textContent = matches.length < rows.length ? `${count(matches.length, "row")} found${more}` : "";
+  table.show(matches, view.drawn, view.order === "risk" && matches.length === rows.length);
 }
 
 function summarize() {
@@ -61,6 +53,7 @@ function summarize() {
   document.title = `${totals.slice(0, 2).join(", ")} · Heedful`;
 
   const tags = [...counts.keys()].filter((tag) => tag === "all" || counts.get(tag));
+  if (!tags.includes(view.filter)) view.filter = "all"; // The file may have been written anew.
   tags.sort((a, b) => counts.get(b) - counts.get(a));
   const options = tags.map((tag) => [tag, kindName(tag), " ", element("span", {}, number(tag))]);
   for (const [tag, button] of choices(byId("filters"), options, (filter) => update({ filter }))) {
@@ -77,7 +70,6 @@ byId("caveats").textContent = notes.map(printable).join(" ");
 summarize();
 const orders = [["risk", "Riskiest first"], ["file", "File order"]];
 choices(byId("order"), orders, (order) => update({ order })).get(view.order).checked = true;
-byId("search").oninput = () => update({});
-byId("more").onclick = drawMore;
-update({});
-new IntersectionObserver(([more]) => more.isIntersecting && drawMore(), { rootMargin: "600px" }).observe(byId("more"));
+byId("search").value = view.search;
+byId("search").oninput = ({ target }) => update({ search: target.value });
+update({ drawn: view.drawn });
