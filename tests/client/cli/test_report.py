@@ -32,7 +32,7 @@ def test_lines_are_checked_and_the_output_is_as_without_a_page(generate):
     assert (run.status, run.out) == (1, generate(lines=lines).out)
     failed, risky, sound = rows()
     assert (failed["line"], risky["line"], sound["line"]) == (4, 3, 1)
-    assert "addition" in [warning["kind"] for warning in risky["warnings"]]
+    assert "language" in [warning["kind"] for warning in risky["warnings"]]
     assert (sound["source"], sound["output"], sound.get("citations")) == (STUDENT, GERMAN, None)
 
 

@@ -63,6 +63,7 @@ def test_the_command_checks_and_cites(show, server, tmp_path):
     page = show()
     expect(page.locator("#risk")).to_contain_text("Risk")
     expect(page.locator("#source [data-kind=number]")).to_have_text("6,433,721.43")
+    expect(page.locator("mark:empty")).to_have_count(0)  # The number is marked token by token.
     page.locator(".citation").last.hover()
     expect(page.locator("#source .cited.lit")).to_contain_text("The total is")
 

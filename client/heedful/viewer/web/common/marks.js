@@ -31,7 +31,8 @@ function write(box, text, marks) {
   cuts.forEach((at, i) => {
     active = active.filter((mark) => mark.end > at);
     const empty = starting.get(at).filter((mark) => mark.end <= at);
-    enter([...active, ...empty.filter((mark) => mark.isHole)]);
+    const holes = empty.filter((mark) => mark.isHole);
+    if (holes.length) enter([...active, ...holes]);
     for (const mark of empty) if (!mark.isHole) enter([...active, mark]);
     active = [...active, ...starting.get(at).filter((mark) => mark.end > at)].sort((a, b) => a.depth - b.depth);
     let piece = characters.slice(at, cuts[i + 1]).join("");
