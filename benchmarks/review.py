@@ -16,7 +16,7 @@ import sacrebleu
 from benchmarks import corpora
 from benchmarks.harness.server import Server
 from heedful import Client, Result
-from heedful_server.review.citations import sentence_spans
+from heedful_server.review.evidence import sentence_spans
 
 Verdicts: TypeAlias = Iterator[tuple[str, bool]]
 

@@ -11,6 +11,7 @@ from heedful_model.checkpoint.settings import Settings
 from heedful_model.errors import LoadError
 
 SHIPPED = Path(__file__).with_name("calibrations")
+_USUAL_CONFIDENCE = 0.65  # that of t5-small
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Calibration:
     producing: tuple[Head, ...]
     reading: tuple[Head, ...]
     calibrated: bool = True
+    confidence: float = _USUAL_CONFIDENCE  # the mean probability of a word in its translations
 
 
 def read_calibration(path: Path, architecture: Architecture) -> Calibration:
@@ -51,4 +53,6 @@ def _parse(file: Settings, architecture: Architecture) -> Calibration:
     producing, reading = parse_heads(file.values, shape, file.refuse)
     if not (producing or reading):
         raise LoadError(f"{file.file} lists no heads")
-    return Calibration(stack, producing, reading)
+    if not 0 < (confidence := file.number("confidence", _USUAL_CONFIDENCE)) <= 1:
+        raise file.refuse("confidence", "it must be above 0, and at most 1")
+    return Calibration(stack, producing, reading, confidence=confidence)

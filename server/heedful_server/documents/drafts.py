@@ -12,7 +12,7 @@ from heedful_server.documents.placement import place
 from heedful_server.documents.proof import Change, lost_symbols, prove
 from heedful_server.documents.splitting import Document, Sentence
 from heedful_server.documents.traced import Traced
-from heedful_server.frontend.results import Finding, Hypothesis
+from heedful_server.frontend.results import Finding, Gravity, Hypothesis
 from heedful_server.review import numbers
 from heedful_server.review.edits import Move, shifted
 from heedful_server.review.evidence import Evidence, quote
@@ -84,7 +84,7 @@ def _check_copies(sentence: Sentence, output: Hypothesis, restored: Traced) -> N
     symbols = list(lost_symbols(bare.visible.text, restored.text))
     if not (lost or new or symbols):
         return
-    evidence = Evidence.of(sentence.job.source, output, "translate", is_own=True)
+    evidence = Evidence.of(sentence.job.source, output, is_own=True)
     places = [bare.visible.locate(*span) for span in lost]
     places = [x for x in places if not numbers.is_spelled_ordinal(evidence, bare.prose.find(*x))]
     own = set(_DIGITS.findall(bare.visible.text))
@@ -117,4 +117,6 @@ def _draft(file: str, sentence: Sentence, output: Hypothesis, restored: Restored
 def _findings(file: str, bare: Bare, doubts: list[tuple[str, Span]]) -> Iterator[Finding]:
     for doubt, (start, end) in dict.fromkeys(doubts):
         source = bare.marked.locate(max(0, start), min(end, len(bare.marked)))
-        yield Finding("markup", f"{quote(file[slice(*source)])} {doubt}", source)
+        yield Finding(
+            "markup", f"{quote(file[slice(*source)])} {doubt}", source, gravity=Gravity.DOUBT
+        )

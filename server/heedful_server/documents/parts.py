@@ -1,4 +1,4 @@
-"""Groups a document's sentences into parts that are as long as the model reads."""
+"""Groups a document's sentences into parts that are as long as the model was trained to read."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TypeAlias, TypeVar

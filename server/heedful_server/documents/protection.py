@@ -14,7 +14,7 @@ from heedful_server.documents.marks import FOREIGN, KEPT, ORDERED, POINT, SEEN, 
 from heedful_server.documents.segments import Segment
 from heedful_server.documents.steps import Steps, edited
 from heedful_server.documents.traced import Edit, Traced
-from heedful_server.frontend.results import Finding
+from heedful_server.frontend.results import Finding, Gravity
 from heedful_server.review.evidence import quote
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -67,7 +67,7 @@ def foreign_words(marked: Traced, file: str) -> Iterator[Finding]:
     for found in re.finditer(FOREIGN, marked.text):
         span = marked.locate(*found.span())
         message = f"the model's vocabulary lacks {quote(file[slice(*span)])}, which was copied"
-        yield Finding("unknown_source", message, span)
+        yield Finding("unknown_source", message, span, gravity=Gravity.NOTE)
 
 
 def lacking_in(tokenizer: Tokenizer) -> Callable[[str], bool]:

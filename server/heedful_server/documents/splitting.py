@@ -180,10 +180,12 @@ class _Splitter:
     def __init__(self, parser: Parser, request: Request, document: Document) -> None:
         self._parser, self._prefix, self._document = parser, request.prefix, document
         self._tag = ""  # an instruction in the text, such as >>fr<<. It holds until the next.
-        self._groups, self._limit = request.split == "parts", parser.served.max_source_tokens
-        frame = parser.tokenize("", request.prefix, truncate=request.truncate)
-        if not self._groups:
-            self._limit = min(self._limit, len(frame.ids) + _SENTENCE_TOKENS)
+        self._groups, served = request.split == "parts", parser.served
+        frame = len(parser.tokenize("", request.prefix, truncate=request.truncate).ids)
+        wanted = frame + _SENTENCE_TOKENS
+        if self._groups:  # A prefix that fills most of the trained length must not leave scraps.
+            wanted = max(served.trained_source_tokens, 2 * frame)
+        self._limit = min(served.max_source_tokens, wanted)
 
     def pieces(self, found: list[tuple[Segment, Span]]) -> Iterator[tuple[Segment, _Piece]]:
         pieces = ((x, piece) for x, span in found for piece in self._fit(x.prose, *span))

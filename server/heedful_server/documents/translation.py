@@ -1,5 +1,6 @@
 """Translates one sentence of a document, in one way after another until an output is safe."""
 
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from heedful_server.documents.marks import BREAK, CUE, KEPT, MARK, MNEMONIC
 from heedful_server.documents.splitting import Document, Sentence
 from heedful_server.documents.traced import Traced
 from heedful_server.frontend.call import Call
-from heedful_server.frontend.results import Finding, Result
+from heedful_server.frontend.results import Finding, Gravity, Result
 from heedful_server.review import edits
 from heedful_server.review.evidence import quote
 from heedful_server.review.reviewer import Reviewer
@@ -115,7 +116,7 @@ class Translator:
         place = sentence.bare.marked.span
         message = f"{quote(self.document.text[slice(*place)])} had to be translated in pieces"
         draft, *others = (first := attempts[0].output).drafts
-        findings = (Finding("markup", message, place), *draft.findings)
+        findings = (Finding("markup", message, place, gravity=Gravity.DOUBT), *draft.findings)
         first = first._replace(drafts=[draft._replace(findings=findings), *others])
         return [first, *(attempt.output for attempt in attempts[1:])]
 
@@ -123,8 +124,8 @@ class Translator:
 def kept(document: Document, output: Output, reason: str) -> Output:
     """The source in the output's place. The tokens stay, but nothing else speaks of them."""
     sentence, result, drafts = output
-    risk = None if result.risk is None else 1
-    result = result._replace(warnings=(), repair=None, citations=(), risk=risk)
+    doubt = None if result.doubt is None else math.inf
+    result = result._replace(warnings=(), repair=None, citations=(), doubt=doubt)
     place = sentence.bare.marked.span
     message = f"{quote(document.text[slice(*place)])} was kept, since its translation {reason}"
     finding = Finding("kept", message, place)

@@ -23,7 +23,7 @@ from heedful_server.monitoring.tracing import Tracing
 # A stream sends its replies through the call, and returns None.
 Route: TypeAlias = Callable[[Call], Awaitable[Reply | None]]
 
-_UNLIMITED = "Tokenize", "Detokenize"  # A key's limit is on what it has in the engine.
+_UNLIMITED = "Tokenize", "Detokenize", "Detect"  # A key's limit is on what it has in the engine.
 
 
 class Gateway:

@@ -1,12 +1,32 @@
 """Finds the model, and that model's own codes, for the languages that a caller names."""
 
+import re
 from collections.abc import Collection
-from functools import partial
+from functools import cache, partial
+
+from babel import Locale
 
 from heedful_model.errors import InputError
-from heedful_model.tokenizer.framing import listing
+from heedful_model.tokenizer.framing import leading_tag, listing
 from heedful_model.tokenizer.language_codes import nearest
 from heedful_server.frontend.models import ServedModel
+
+_INTO = re.compile(r"\b(?:to|into|in) (\w+)", re.IGNORECASE)
+
+
+def language_name(code: str) -> str:
+    """In English."""
+    return _names().get(code, code)
+
+
+def language_asked_for(served: ServedModel, instruction: str) -> str:
+    """The language that an instruction names, or else the model's only one. It may be empty."""
+    if tag := leading_tag(instruction):
+        return tag[2:-2]
+    if named := [_codes()[x] for x in _INTO.findall(instruction.lower()) if x in _codes()]:
+        return named[0]
+    targets = {target for _, target in served.tokenizer.pairs}
+    return targets.pop() if len(targets) == 1 else ""
 
 
 def own_code(served: ServedModel, code: str) -> str:
@@ -38,6 +58,18 @@ def model_for(models: Collection[ServedModel], source: str, target: str) -> Serv
     )
 
 
+def sources_for(models: Collection[ServedModel], target: str) -> set[str]:
+    """The languages that they translate into this one. An empty code stands for any."""
+    sources = set[str]()
+    for served in models:
+        tokenizer, own = served.tokenizer, own_code(served, target)
+        if tokenizer.pairs:
+            sources.update(source for source, _ in tokenizer.pairs_for("", own))
+        elif own in tokenizer.languages:
+            sources.update(tokenizer.languages)
+    return sources
+
+
 def _offers(served: ServedModel, source: str, target: str) -> bool:
     tokenizer = served.tokenizer
     if tokenizer.pairs:
@@ -50,3 +82,13 @@ def _offers_of(served: ServedModel) -> list[str]:
     if tokenizer.languages and not tokenizer.pairs:
         return [f"{len(tokenizer.languages)} languages ({name})"]
     return [f"{source or 'any'} to {target} ({name})" for source, target in tokenizer.pairs]
+
+
+@cache
+def _names() -> dict[str, str]:
+    return dict(Locale("en").languages)
+
+
+@cache
+def _codes() -> dict[str, str]:
+    return {name.lower(): code for code, name in _names().items()}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import chain
 
-from heedful_model.checkpoint.files import unpacked
+from heedful_model.checkpoint.files import Readable, read_json, unpacked
 from heedful_model.decoding.resolve import Limits
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import Tokenizer, load_tokenizer
@@ -12,6 +12,8 @@ from heedful_server.messages import ModelInfo
 
 # For models that have no position table to set a limit.
 _SOURCE_TOKENS, _NEW_TOKENS = 4096, 1024
+_TRAINED_TOKENS = 512  # T5's, for a checkpoint that names no length
+_NO_LIMIT = 1_000_000  # Transformers saves a huge number where a tokenizer has no length.
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class ServedModel:
     language_codes: tuple[str, ...]  # of sources and of targets
     limits: Limits
     max_source_tokens: int
+    trained_source_tokens: int  # A model reads a longer source, but does worse on it.
     max_attention_bytes: int
     max_queue: int
 
@@ -31,7 +34,9 @@ def serve_model(info: ModelInfo, config: Config) -> ServedModel:
         return min(asked or table, table) if table else asked or fallback
 
     try:
-        tokenizer = load_tokenizer(unpacked(info.tokenizer_files), info.architecture.family)
+        files = unpacked(info.tokenizer_files)
+        tokenizer = load_tokenizer(files, info.architecture.family)
+        trained = _named_length(files) or info.architecture.max_positions or _TRAINED_TOKENS
     except LoadError as error:
         raise LoadError(f"cannot load {info.source}: {error}") from error
     new_tokens = limit(config.max_new_tokens, _NEW_TOKENS)
@@ -41,6 +46,16 @@ def serve_model(info: ModelInfo, config: Config) -> ServedModel:
         language_codes=tuple(sorted(set(chain(tokenizer.languages, *tokenizer.pairs)) - {""})),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
+        trained_source_tokens=trained,
         max_attention_bytes=config.max_attention_mib * MIB,
         max_queue=config.max_queue,
     )
+
+
+def _named_length(files: Readable) -> int | None:
+    """The tokenizer's comes first, since people who train on longer sources change only that."""
+    named = (
+        read_json(files / "tokenizer_config.json", optional=True).get("model_max_length"),
+        read_json(files / "config.json", optional=True).get("n_positions"),
+    )
+    return next((x for x in named if isinstance(x, int) and 0 < x < _NO_LIMIT), None)

@@ -4,6 +4,7 @@ A result has all that was computed for it. A transport sends the parts that were
 """
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -38,6 +39,12 @@ class Hypothesis(NamedTuple):
     cross_attention: Map | None = None
 
 
+class Gravity(IntEnum):
+    NOTE = 0  # It says what the model could not read, and the output is none the worse for that.
+    DOUBT = 1  # Something may be wrong.
+    FAULT = 2
+
+
 class Finding(NamedTuple):
     """A warning."""
 
@@ -45,7 +52,7 @@ class Finding(NamedTuple):
     message: str
     source: Span | None = None
     target: Span | None = None
-    is_vague: bool = False  # a doubt of the whole output, and no fault that can be pointed at
+    gravity: Gravity = Gravity.FAULT
 
 
 class Citation(NamedTuple):
@@ -75,7 +82,7 @@ class Result(NamedTuple):
     is_ranked: bool = False  # whether the caller's own search was by beams, which have scores
     engine_id: int | None = None  # of the request whose share of the budget its maps take
     warnings: Sequence[Finding] = ()
-    risk: float | None = None
+    doubt: float | None = None  # if checked. With the warnings, it gives the risk.
     repair: Repair | None = None
     citations: Sequence[Citation] = ()
     task: TaskKind | None = None

@@ -46,6 +46,7 @@ _ENDPOINTS = {
     "/v1/completions": _Endpoint(_POST, openai.Completions),
     "/v1/models": _Endpoint(_READ, openai.Models),
     "/translate": _Endpoint(_POST, libretranslate.Translate),
+    "/detect": _Endpoint(_POST, libretranslate.Detect),
     "/languages": _Endpoint(_POST + _READ, libretranslate.Languages),
 }
 

@@ -1,32 +1,34 @@
-"""LibreTranslate's /translate and /languages."""
+"""LibreTranslate's /translate, /detect and /languages."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection, Iterator, Sequence
 from itertools import permutations
 from typing import Any
-
-from langcodes.registry_parser import parse_registry
 
 from heedful_model.errors import InputError
 from heedful_model.tokenizer.language_codes import short_code
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.gateway import Route
-from heedful_server.frontend.languages import own_code
-from heedful_server.frontend.models import ServedModel
+from heedful_server.frontend.languages import language_name, sources_for
 from heedful_server.frontend.request import Request, check_item_count
-from heedful_server.frontend.results import ModelList, Reply, Translations
+from heedful_server.frontend.results import ModelList, Reply, Translation, Translations
 from heedful_server.frontend.status import Status
 from heedful_server.http.errors import malformed
 from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.forms import read_fields
 from heedful_server.http.reading import text_of, unknown_field, whole_number
+from heedful_server.review import identifier
+from heedful_server.review.identifier import Guess, identified_as
 from heedful_server.routes import document
 from heedful_server.wire.serialization import to_json
 
 _FIELDS = "q", "source", "target", "format", "alternatives", "api_key", "secret"
 _FORMATS = "text", "html"
 _THEIR_NAMES = {"source_language": "source", "target_language": "target"}
+_READ = 1 << 16  # characters of a text, in which to look for words among its markup
+_NOT_WORDS = re.compile(r"<(script|style)\b.*?(?:</\1|\Z)|<[^<>]*>|&#?\w+;|\w+://\S+", re.DOTALL)
+_LEAST_CONFIDENCE = 0.01
 
 
 class _LibreTranslate(HttpExchange):
@@ -49,6 +51,11 @@ class _LibreTranslate(HttpExchange):
         self._key = text_of(fields.get("api_key") or "", "api_key")
         return {name: value for name, value in fields.items() if value is not None}
 
+    @property
+    def _served_languages(self) -> set[str]:
+        models = self._gateway.catalog.models.values()
+        return {identified_as(code) for served in models for code in served.language_codes}
+
 
 class Languages(_LibreTranslate):
     method = "ListModels"
@@ -69,13 +76,35 @@ class Languages(_LibreTranslate):
         from_any = targets.pop("", set())
         codes = sorted(from_any.union(targets, *targets.values()))
         offers = {code: sorted((targets[code] | from_any) - {code}) for code in codes}
-        yield to_json(
-            [{"code": x, "name": _names().get(x, x), "targets": offers[x]} for x in codes]
-        )
+        yield to_json([{"code": x, "name": language_name(x), "targets": offers[x]} for x in codes])
+
+
+class Detect(_LibreTranslate):
+    method = "Detect"
+
+    async def parse(self, body: bytes) -> Request:
+        if not (q := (await self._fields(body)).get("q")):
+            raise malformed("q is missing")
+        await identifier.load()
+        return Request([_sample(_texts(q))])
+
+    def route(self) -> Route:
+        return self._list_models
+
+    def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
+        [text], served = call.request.sources, self._served_languages
+        best, *others = _guesses(str(text), served | {"en"}, identifier.languages())
+        others = [guess for guess in others if guess.probability >= _LEAST_CONFIDENCE]
+        yield to_json([_detected(guess) for guess in (best, *others)])
+
+    async def _list_models(self, _: Call) -> ModelList:
+        return ModelList(list(self._gateway.catalog.models.values()))
 
 
 class Translate(_LibreTranslate):
     method = "GenerateDocument"
+    _guess: Guess | None = None  # with `auto`
+    _is_done = False  # whether the text is in the target language already
 
     async def parse(self, body: bytes) -> Request:
         self._given = given = await self._fields(body)
@@ -91,6 +120,8 @@ class Translate(_LibreTranslate):
         if kind not in _FORMATS:
             raise InputError("UNSUPPORTED_PARAMETER", f"format must be {' or '.join(_FORMATS)}")
         source, target = (text_of(given[name], name)[:40] for name in ("source", "target"))
+        if source == "auto":
+            await identifier.load()
         return Request(
             texts,
             size=len(body) + len(self.wire.scope["query_string"]),
@@ -100,8 +131,26 @@ class Translate(_LibreTranslate):
             list_name="q",
         )
 
+    def read(self) -> Request:
+        """Detects the language here, after the key was checked and before a model is chosen."""
+        request = super().read()
+        if request.source_language:
+            return request
+        readable = sources_for(self._gateway.catalog.models.values(), request.target_language)
+        expected = identifier.languages() if "" in readable else set(map(identified_as, readable))
+        sample = _sample([str(text) for text in request.sources])
+        self._guess = _guesses(sample, expected, self._served_languages)[0]
+        self._is_done = self._guess.language == identified_as(request.target_language)
+        return request._replace(source_language="" if self._is_done else self._guess.language)
+
     def route(self) -> Route:
         return self._translate
+
+    def error(self, status: Status) -> object:
+        if self._guess and status.reason == "UNKNOWN_LANGUAGE" and "target_" not in status.message:
+            reason = status.message.replace("source_language", "source")
+            return {"error": f"the text seems to be in {language_name(self._guess[0])}: {reason}"}
+        return super().error(status)
 
     def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
         def each(values: list[Any]) -> object:
@@ -110,16 +159,17 @@ class Translate(_LibreTranslate):
         assert isinstance(reply, Translations)
         texts = [translation.text for translation in reply.documents]
         answer, count = {"translatedText": each(texts)}, len(texts)
-        if self._given["source"] == "auto":  # It is the model's language, and was not detected.
-            answer["detectedLanguage"] = each([{"confidence": 0, "language": self._source}] * count)
+        if self._guess:
+            answer["detectedLanguage"] = each([_detected(self._guess)] * count)
         if self._given["alternatives"]:
             answer["alternatives"] = each([[]] * count)
         yield to_json(answer)
 
     async def _translate(self, call: Call) -> Translations:
-        request = call.request
-        self._source = request.source_language or _only_source(call.served, request.target_language)
-        return await document.translate(call)
+        if not self._is_done:
+            return await document.translate(call)
+        texts, kind = call.request.sources, call.request.format
+        return Translations([Translation(str(text), (), (), "translate", kind) for text in texts])
 
 
 def _texts(q: Any) -> list[str]:
@@ -129,19 +179,17 @@ def _texts(q: Any) -> list[str]:
     return [text_of(text, f"q[{index}]") for index, text in enumerate(q)]
 
 
-def _only_source(served: ServedModel, target: str) -> str:
-    """The language that the model reads, or "auto" if it need not be told."""
-    tokenizer = served.tokenizer
-    if tokenizer.languages and not tokenizer.pairs:
-        message = "source is auto, but this server detects no languages; name the text's"
-        raise InputError("UNKNOWN_LANGUAGE", message)
-    pairs = tokenizer.pairs_for("", own_code(served, target))
-    sources = {short_code(source) for source, _ in pairs}
-    return (sources.pop() if len(sources) == 1 else "") or "auto"
+def _sample(texts: Sequence[str]) -> str:
+    """A list is taken to be in one language, as LibreTranslate takes it."""
+    joined = "\n".join(text[:_READ] for text in texts)[:_READ]
+    return " ".join(_NOT_WORDS.sub(" ", joined).split())[: identifier.SAMPLE]
 
 
-@cache
-def _names() -> dict[str, str]:
-    """In English, from IANA's registry, without notes such as "(macrolanguage)"."""
-    languages = (entry for entry in parse_registry() if entry.get("Type") == "language")
-    return {x["Subtag"]: x["Description"][0].partition(" (")[0] for x in languages}
+def _guesses(sample: str, expected: Collection[str], likely: Collection[str]) -> list[Guess]:
+    if any(map(str.isalpha, sample)):
+        return identifier.guesses(sample, expected, likely)
+    return [Guess("en" if "en" in expected else min(expected, default="en"), 0)]
+
+
+def _detected(guess: Guess) -> dict[str, object]:
+    return {"confidence": round(100.0 * guess.probability, 1), "language": guess.language}

@@ -33,7 +33,7 @@ WarningKind: TypeAlias = (
     | Literal["markup", "glossary", "kept", "language"]
 )
 WARNING_KINDS = [kind for group in get_args(WarningKind) for kind in get_args(group)]
-REPAIR_METHODS = ("case", "beams", "dash", "quotes", "pieces", "letters")
+REPAIR_METHODS = ("case", "shorter", "beams", "dash", "quotes", "pieces", "letters")
 
 M = TypeVar("M", Counter, Histogram)
 

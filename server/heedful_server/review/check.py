@@ -1,61 +1,57 @@
 """Holds an output to its task."""
 
-import math
-from collections.abc import Callable, Iterator
-from statistics import fmean
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from heedful_server.frontend.results import Finding
-from heedful_server.review.coverage import additions, omissions
-from heedful_server.review.evidence import Evidence, Side
+from heedful_server.frontend.results import Finding, Gravity
+from heedful_server.review.answers import unfounded
+from heedful_server.review.coverage import additions, guesswork, invention, omissions
+from heedful_server.review.evidence import Evidence
+from heedful_server.review.language import wrong_language
 from heedful_server.review.numbers import changed_numbers
-from heedful_server.review.wording import copied_capitals, copies, repetitions
+from heedful_server.review.risk import Badness
+from heedful_server.review.task import Expectation
+from heedful_server.review.wording import copies, repetitions
 
-_CHECKS: dict[str, list[Callable[[Evidence], Iterator[Finding]]]] = {
-    "translate": [omissions, additions, changed_numbers, repetitions, copies],
-    "summarize": [additions, changed_numbers, repetitions],
-    "answer": [repetitions],
-    "other": [repetitions],
-}
-# The three signals fail in different places. Each weight is one over its signal's standard
-# deviation, on translations of mixed quality.
-_SUPPORT, _SURPRISE, _REPEATS = 5.5, 2.2, 16
-_CAPITALS = 5  # offsets the firm links and likely tokens of a text in capitals that was copied
-_USUAL_SUPPORT = 0.6
-_EVEN_ODDS, _STEEPNESS = 0.3, 1.5  # They place the risk on its scale, and change no order.
+# Nothing in the other text answers to what was left out or invented.
+_IN_BOTH_TEXTS = {"unknown_output", "repetition", "untranslated", "language"}
 
 
-def findings(evidence: Evidence) -> list[Finding]:
-    checks = _CHECKS[evidence.task]
-    return [
-        x
-        for check in checks
-        if not (check is omissions and evidence.is_cut)
-        for x in check(evidence)
-    ]
+class Verdict(NamedTuple):
+    evidence: Evidence
+    findings: list[Finding]
+    doubt: float
+
+    @property
+    def faults(self) -> set[str]:
+        """The kinds of those findings that point at something, and are not only a doubt."""
+        return {finding.kind for finding in self.findings if finding.gravity == Gravity.FAULT}
+
+    @property
+    def badness(self) -> Badness:
+        return Badness.of(self.doubt, self.findings)
 
 
-def doubt(evidence: Evidence) -> float:
-    """The log-odds of the risk."""
-    source, target = evidence.source, evidence.target
-    support, repeats = _USUAL_SUPPORT, max(0, _repeated(target) - _repeated(source))
-    if evidence.task == "translate":
-        support = (target.support + min(source.support, target.support)) / 2
-        repeats = abs(_repeated(target) - _repeated(source))
-    elif evidence.task == "summarize":
-        support = target.support
-    if not (source.words or target.words):
-        support = _USUAL_SUPPORT
-    signals = (
-        _SURPRISE * math.sqrt(fmean(evidence.surprise)) - _SUPPORT * support + _REPEATS * repeats
-    )
-    if evidence.task == "translate":
-        signals += _CAPITALS * copied_capitals(evidence)
-    return _STEEPNESS * (signals - _EVEN_ODDS)
+def findings(evidence: Evidence, expected: Expectation) -> Iterator[Finding]:
+    match expected.task:
+        case "translate":
+            yield from wrong_language(evidence, expected)
+            yield from copies(evidence, expected)
+            yield from changed_numbers(evidence, is_whole=not evidence.is_cut)
+            yield from () if evidence.is_cut else omissions(evidence, expected.tokenizer)
+            confidence = expected.parser.served.info.calibration.confidence
+            added = [*additions(evidence)] or [*invention(evidence)]
+            yield from added or guesswork(evidence, confidence)
+        case "summarize":
+            yield from changed_numbers(evidence, is_whole=False)
+            yield from additions(evidence)
+        case "answer":
+            yield from unfounded(evidence, expected.question)
+    yield from repetitions(evidence)
 
 
-def risk(doubt: float) -> float:
-    return 1 / (1 + math.exp(-doubt))
-
-
-def _repeated(side: Side) -> float:
-    return len(side.repeats) / max(1, len(side.words))
+def in_both_texts(finding: Finding, evidence: Evidence) -> Finding:
+    """Gives a finding that has a place in the output the place in the source that led to it."""
+    if finding.source or not finding.target or finding.kind not in _IN_BOTH_TEXTS:
+        return finding
+    return finding._replace(source=evidence.origin_of(finding.target))

@@ -1,15 +1,17 @@
 """What the checks read of a result, and what they make of it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from heedful_model.alignment.links import Link
+from heedful_model.segmentation.layout import passages
+from heedful_model.segmentation.sentences import sentences
 from heedful_model.tokenizer import Source
 from heedful_model.tokenizer.codec import Span
-from heedful_server.frontend.request import TaskKind
 from heedful_server.frontend.results import Hypothesis
 
 # A run with no spaces is cut, so that a loop inside one word, or in Chinese, shows as well.
@@ -57,6 +59,10 @@ class Side:
         pairs = enumerate(zip(self.words, self.words[1:], strict=False), 1)
         return [at for at, (a, b) in pairs if firsts.setdefault((a.text, b.text), at) != at]
 
+    def words_within(self, span: Span) -> list[Word]:
+        first, last = (bisect_left(self.words, at, key=lambda x: x.span[0]) for at in span)
+        return self.words[first:last]
+
     def quote(self, span: Span) -> str:
         return quote(self.text[span[0] : span[1]])
 
@@ -68,14 +74,11 @@ class Evidence:
     links: Sequence[Link]
     surprise: list[float]  # minus the log-probability, of the end token and those in the text
     token_spans: list[Span | None]
-    task: TaskKind
     is_own: bool  # whether this model chose the output, and did not only score it
     is_cut: bool  # by the length limit
-    may_be_copied: bool = False  # whether the source is only acronyms, codes or patterns
-    is_shouted: bool = False  # whether the source has ordinary words in capitals
 
     @classmethod
-    def of(cls, source: Source, output: Hypothesis, task: TaskKind, *, is_own: bool) -> Self:
+    def of(cls, source: Source, output: Hypothesis, *, is_own: bool) -> Self:
         """The output must have been aligned."""
         links, spans = output.links, output.spans
         read = source.start, len(source.text)
@@ -90,7 +93,6 @@ class Evidence:
             links,
             [max(0, -output.logprobs[i]) for i in kept],
             [spans[i] for i in kept],
-            task,
             is_own,
             is_own and output.finish_reason == "length",
         )
@@ -107,6 +109,32 @@ class Evidence:
         """Of the tokens that write this part of the output."""
         places = enumerate(self.token_spans)
         return [self.surprise[i] for i, at in places if at and span[0] <= at[0] < span[1]]
+
+    def origin_of(self, span: Span) -> Span | None:
+        """The stretch of the source that is linked to this part of the output."""
+        (start, end), is_hole = span, span[0] == span[1]
+        touching = (
+            link.source
+            for link in self.links
+            if link.target[0] - is_hole < end and start < link.target[1] + is_hole
+        )
+        origins = sorted(touching)
+        return (origins[0][0], origins[-1][1]) if origins else None
+
+
+def words_in(text: str) -> list[str]:
+    """In lower case."""
+    return [found[0].lower() for found in _WORD.finditer(text)]
+
+
+def sentence_spans(text: str, extent: Span, language: str) -> list[Span]:
+    first, last = extent
+    found = (
+        passage.locate(*span)
+        for passage in passages(text[first:last])
+        for span in sentences(passage.text, language)
+    )
+    return [(first + start, first + end) for start, end in found]
 
 
 def quote(text: str) -> str:

@@ -10,7 +10,7 @@ from heedful_model.errors import InputError
 from heedful_model.segmentation.scripts import space_between
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.parser import Job
-from heedful_server.frontend.results import Finding, Hypothesis
+from heedful_server.frontend.results import Finding, Gravity, Hypothesis
 from heedful_server.review import edits
 from heedful_server.review.attempts import Attempt, Trial
 from heedful_server.review.evidence import Evidence, quote
@@ -96,11 +96,14 @@ async def _with_term(trial: Trial, old: Attempt, term: Term, place: Span) -> Att
             return None
         result = await trial.call.run(job)
         restored = [_restored(trial, hypothesis, opening) for hypothesis in result.hypotheses]
-        result, verdict = await trial.judged(result._replace(hypotheses=restored))
+        result, verdict, _ = await trial.judged(result._replace(hypotheses=restored))
         uses = term.uses(verdict.evidence.target.text)
         is_used = any(start == len(before.replace(_HOLE, "")) for start, _ in uses)
         if is_used and (ending or not _DAMAGE & (verdict.faults - old.verdict.faults)):
-            return Attempt(result, verdict)
+            # That the model finds a forced term unlikely is no cause for doubt.
+            doubted = any(x.gravity == Gravity.DOUBT for x in old.verdict.findings)
+            kept = [x for x in verdict.findings if doubted or x.gravity != Gravity.DOUBT]
+            return Attempt(result, verdict._replace(findings=kept), old.methods)
         trial.call.release(result)
     return None
 

@@ -2,9 +2,8 @@
 
 import re
 
-from heedful_server.frontend.results import Hypothesis
 from heedful_server.review import edits
-from heedful_server.review.attempts import Trial
+from heedful_server.review.attempts import Attempt, Trial
 from heedful_server.review.plain import holes
 
 _MOST_HOLES, _MOST_CAPITALS = 8, 40
@@ -12,8 +11,9 @@ _MARGIN = 1  # nats, by which one letter must be likelier than every other
 _BEFORE, _AFTER = re.compile(r"\w*$"), re.compile(r"\w*")
 
 
-async def with_holes_filled(trial: Trial, output: Hypothesis) -> Hypothesis:
+async def with_holes_filled(trial: Trial, attempt: Attempt) -> Attempt:
     """A hole that it is unsure of stays, and keeps its warning."""
+    output, *others = attempt.result.hypotheses
     found = holes(trial.call.served.tokenizer, trial.job, output)[:_MOST_HOLES]
     for token, (start, end) in reversed(found):
         text = output.text
@@ -21,7 +21,12 @@ async def with_holes_filled(trial: Trial, output: Hypothesis) -> Hypothesis:
             missing := _copied(trial, text, start) or await _capital(trial, text, start)
         ):
             output = edits.with_inserted(output, start, missing, token)
-    return output
+    if output is attempt.result.best:
+        return attempt
+    result, verdict, _ = await trial.judged(attempt.result._replace(hypotheses=[output, *others]))
+    methods = tuple(dict.fromkeys([*attempt.methods, "letters"]))
+    # Its tokens are the same, and so is the doubt of them.
+    return Attempt(result, verdict._replace(doubt=attempt.verdict.doubt), methods)
 
 
 def _copied(trial: Trial, text: str, hole: int) -> str | None:

@@ -43,15 +43,15 @@ class _Figure(NamedTuple):
     is_scaled: bool = False  # by a word such as million
 
 
-def changed_numbers(evidence: Evidence) -> Iterator[Finding]:
+def changed_numbers(evidence: Evidence, *, is_whole: bool) -> Iterator[Finding]:
+    """`is_whole` says that the output must have all of the source's numbers."""
     source, target = evidence.source, evidence.target
     if not (_FIGURE.search(source.text, *source.extent) or _FIGURE.search(target.text)):
         return
     has_clock = any(_CLOCK.search(side.text, *side.extent) for side in (source, target))
     lost, new = (_figures(side.text, side.extent, has_clock) for side in (source, target))
-    is_whole = evidence.task == "translate"
     lost, new = _unmatched(lost, new)
-    lost = [x for x in lost if is_whole and not (evidence.is_cut or _is_spelled(evidence, x))]
+    lost = [x for x in lost if is_whole and not _is_spelled(evidence, x)]
     for figure in (x for x in new if not was_spelled(evidence, x.span)):
         origins = [link.source for link in evidence.links if _touch(link.target, figure.span)]
         linked = [x for x in lost if any(_touch(x.span, span) for span in origins)]

@@ -5,22 +5,29 @@ from collections.abc import Iterator
 from heedful_model.tokenizer import Source, Tokenizer
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.parser import Job
-from heedful_server.frontend.results import Finding, Hypothesis
+from heedful_server.frontend.results import Finding, Gravity, Hypothesis
 from heedful_server.review.evidence import quote
+from heedful_server.review.padding import padding
+from heedful_server.review.task import Expectation
 
 
-def plain_findings(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> Iterator[Finding]:
-    source = job.source
+def plain_findings(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[Finding]:
+    source, tokenizer = job.source, expected.tokenizer
     for start, end in source.unknown_spans:
-        message = f"the model's vocabulary lacks {quote(source.text[start:end])}"
-        yield Finding("unknown_source", message, source=(start, end))
+        unknown = source.text[start:end]
+        is_lost = job.generates and unknown not in output.text and expected.task == "translate"
+        message = f"the model's vocabulary lacks {quote(unknown)}"
+        gravity = Gravity.FAULT if is_lost else Gravity.NOTE
+        yield Finding("unknown_source", message, (start, end), gravity=gravity)
     if not source.text and tokenizer.unknown_id in source.ids:
         yield Finding("unknown_source", "the source has the unknown token")
     for _, (start, end) in holes(tokenizer, job, output):
+        if job.target and end > start:  # The text is the caller's, and is whole.
+            message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
+            yield Finding("unknown_output", message, None, (start, end), Gravity.NOTE)
+            continue
         before, after = output.text[max(0, start - 12) : start], output.text[end : end + 12]
         message = "the model cannot write what is missing in " + quote(f"{before}[?]{after}")
-        if job.target and end > start:
-            message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
         yield Finding("unknown_output", message, target=(start, end))
     if source.truncated:
         message = f"the source was cut to its first {len(source.ids)} tokens"
@@ -28,6 +35,7 @@ def plain_findings(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> Iterat
     if job.generates and output.finish_reason == "length":
         message = f"the output stopped at the limit of {len(output.token_ids)} tokens"
         yield Finding("length", message, target=(len(output.text),) * 2)
+    yield from padding(job, output, expected)
 
 
 def holes(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> list[tuple[int, Span]]:

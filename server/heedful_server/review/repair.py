@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import reduce
 
 from heedful_model.errors import InputError
@@ -11,63 +12,74 @@ from heedful_model.segmentation.scripts import space_between
 from heedful_model.segmentation.sentences import halves
 from heedful_server.frontend.results import Hypothesis, Result
 from heedful_server.review import edits
-from heedful_server.review.attempts import Attempt, Trial, Verdict
+from heedful_server.review.attempts import Attempt, Trial
 from heedful_server.review.capitals import with_acronyms
-from heedful_server.review.citations import sentence_spans
+from heedful_server.review.check import Verdict
+from heedful_server.review.evidence import sentence_spans
+from heedful_server.review.letters import with_holes_filled
 
 _BEAMS = 4
-_MARGIN = 0.3  # of doubt, by which a later attempt must be better
-_PLAIN_FAULTS = {"number", "untranslated"}
-_SHORT, _DOUBTFUL = 12, -1  # words; and doubt, which is a risk of 0.27
+_MARGIN = 0.3  # of cost, by which a later attempt must be better
+_NEVER_ADDED = {"number", "untranslated", "language"}
+_MENDABLE = {"omission", "addition", "repetition", *_NEVER_ADDED}
+_SHORT, _DOUBTFUL = 12, -1  # words; doubt
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _DASH = re.compile(r"^[-–—](?!\d)\s*")  # not a minus sign
 _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”«»](?=[.!?]?$)')
 
 
-async def repair(trial: Trial, first: Attempt) -> tuple[Attempt, str]:
-    """The best attempt, and the method that gave it. That is empty for the first."""
-    if first.verdict.evidence.is_copy and trial.may_be_copied:
-        return first, ""
-    best, method, text, ordinary = first, "", trial.text, trial.ordinary_text
+async def repair(trial: Trial, first: Attempt) -> Attempt:
+    """The least bad of the attempts."""
+    expected = trial.expected
+    if first.verdict.evidence.is_copy and expected.may_be_copied:
+        return first
+    best, text = await with_holes_filled(trial, first), expected.ordinary_text or expected.text
     for name, retry in _METHODS.items():
-        if not (ordinary if name == "case" else _is_worth_a_try(trial, first, best, name)):
+        if not _is_worth_a_try(trial, first, best, name):
             continue
         with suppress(InputError):  # The changed request passes a limit that the first kept.
-            if other := await retry(trial, ordinary or text):
-                if _is_better(other.verdict, best.verdict):
-                    best, other, method = other, best, name
+            if other := await retry(trial, text):
+                other = await with_holes_filled(trial, other._replace(methods=(name,)))
+                if _is_better(other.verdict, best.verdict, expected.may_be_copied):
+                    best, other = other, best
                 trial.call.release(other.result)
-    if not (ordinary and method):
-        return best, method
+    if not (expected.ordinary_text and set(best.methods) & _METHODS.keys()):
+        return best
 
     def restored(output: Hypothesis) -> Hypothesis:
-        return output._replace(text=with_acronyms(output.text, text, trial.call.served.tokenizer))
+        return output._replace(text=with_acronyms(output.text, expected.text, expected.tokenizer))
 
     outputs = await trial.compute(lambda: list(map(restored, best.result.hypotheses)))
-    return Attempt(best.result._replace(hypotheses=outputs), best.verdict), method
+    return best._replace(result=best.result._replace(hypotheses=outputs))
 
 
-def _is_better(new: Verdict, old: Verdict) -> bool:
-    """A model is surest of itself when it copies, so less doubt is not enough."""
-    if (new.faults - old.faults) & _PLAIN_FAULTS:
+def _is_better(new: Verdict, old: Verdict, may_be_copied: bool) -> bool:
+    """It must have a lower risk, by a margin, and must not trade one fault for a plainer one."""
+    if (new.faults - old.faults) & _NEVER_ADDED:
         return False
-    is_copied = new.evidence.is_copy and not new.evidence.may_be_copied
+    is_copied = new.evidence.is_copy and not may_be_copied
     if is_copied and (old.evidence.is_copy or "addition" not in old.faults):
         return False  # A name may be copied, but only in place of an invention.
-    return new.cost < old.cost - _MARGIN
+    return new.badness < old.badness and new.badness.cost < old.badness.cost - _MARGIN
 
 
 def _is_worth_a_try(trial: Trial, first: Attempt, best: Attempt, method: str) -> bool:
     verdict = best.verdict
+    if method == "case":
+        return bool(trial.expected.ordinary_text)
     if verdict.evidence.is_cut and "repetition" not in verdict.faults:
         return False  # The caller's own limit ended it.
+    if method == "shorter":  # A minimum that the caller set is kept.
+        return "length" in verdict.faults and trial.call.request.search.min_new_tokens is None
+    is_warned = any(finding.kind in _MENDABLE for finding in verdict.findings)
     if method == "beams":
-        return bool(verdict.findings)
+        return is_warned
     # Beams can make an invention fluent, so a short sentence is framed whatever they gave.
-    is_short = len(verdict.evidence.source.words) <= _SHORT and bool(first.verdict.findings)
-    is_wrong = bool(verdict.faults) or verdict.doubt > _DOUBTFUL
-    return trial.task == "translate" and (
-        is_wrong or (is_short and (method == "dash" or bool(verdict.findings)))
+    was_warned = any(finding.kind in _MENDABLE for finding in first.verdict.findings)
+    is_short = len(verdict.evidence.source.words) <= _SHORT and was_warned
+    is_wrong = bool(verdict.faults & _MENDABLE) or verdict.doubt > _DOUBTFUL
+    return trial.expected.task == "translate" and (
+        is_wrong or (is_short and (method == "dash" or is_warned))
     )
 
 
@@ -83,7 +95,8 @@ async def _more_beams(trial: Trial, text: str) -> Attempt | None:
     result = await trial.call.run(job.with_decoding(decoding))
     result = edits.with_source_moved(result, edits.shifted(trial.job.source.start))
     choices = [result._replace(hypotheses=[x]) for x in result.hypotheses] if chooses else [result]
-    return min([await trial.judged(choice) for choice in choices], key=lambda x: x.verdict.cost)
+    attempts = [await trial.judged(choice) for choice in choices]
+    return min(attempts, key=lambda attempt: attempt.verdict.badness.cost)
 
 
 async def _after_a_dash(trial: Trial, text: str) -> Attempt | None:
@@ -153,6 +166,13 @@ def _joined(first: Result, second: Result) -> Result:
     )
 
 
+async def _with_no_minimum(trial: Trial, text: str) -> Attempt:
+    decoding = trial.job.task.decoding
+    decoding = decoding._replace(rules=decoding.rules._replace(min_length=0))
+    job = trial.job.with_decoding(decoding)
+    return await replace(trial, job=job).judged(await trial.call.run(job))
+
+
 async def _as_it_is(trial: Trial, text: str) -> Attempt:
     result = await trial.call.run(trial.parser.reworded(trial.job, text))
     return await trial.judged(
@@ -162,6 +182,7 @@ async def _as_it_is(trial: Trial, text: str) -> Attempt:
 
 _METHODS: dict[str, Callable[[Trial, str], Awaitable[Attempt | None]]] = {
     "case": _as_it_is,  # Every method is given the text in ordinary case.
+    "shorter": _with_no_minimum,
     "beams": _more_beams,
     "dash": _after_a_dash,
     "quotes": _in_quotes,

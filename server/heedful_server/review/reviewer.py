@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 from heedful_server.frontend.call import Call, OnProgress
 from heedful_server.frontend.parser import Job, Parser
-from heedful_server.frontend.results import Repair, Result
-from heedful_server.review import check, glossary
+from heedful_server.frontend.results import Citation, Repair, Result
+from heedful_server.review import glossary, identifier
+from heedful_server.review.answers import cite_answer
 from heedful_server.review.attempts import Attempt, Trial
 from heedful_server.review.citations import cite
+from heedful_server.review.evidence import Evidence
 from heedful_server.review.letters import with_holes_filled
 from heedful_server.review.plain import plain_findings
 from heedful_server.review.repair import repair
-from heedful_server.review.task import infer_task
+from heedful_server.review.task import Expectation
 from heedful_server.review.terms import Term, compiled
 
 _UNCALIBRATED = (
@@ -48,50 +50,55 @@ class Reviewer:
         return result
 
     async def _reviewed(self, job: Job, result: Result) -> Result:
-        if self._judges:
-            result = await self._judged(job, result)
-        plain = list(plain_findings(self._call.served.tokenizer, job, result.best))
-        return result._replace(warnings=[*plain, *result.warnings]) if plain else result
+        expected = Expectation(self.parser, job.source, self._call.request.task)
+        if not self._judges:
+            plain = list(plain_findings(job, result.best, expected))
+            return result._replace(warnings=plain) if plain else result
+        # A glossary needs the checks, to see whether a term has done damage.
+        trial = Trial(self._call, job, expected, checks=self._checks or bool(self.glossary))
+        return await self._judged(trial, result)
 
-    async def _judged(self, job: Job, first: Result) -> Result:
-        request, parser, source = self._call.request, self.parser, job.source
-        task = request.task or infer_task(parser, source.prefix + source.text[: source.start])
-        trial, terms = Trial(self._call, parser, job, task), list[Term]()
+    async def _judged(self, trial: Trial, first: Result) -> Result:
+        request, expected, source = self._call.request, trial.expected, trial.job.source
+        task, terms = await trial.compute(lambda: expected.task), list[Term]()
+        if trial.checks and task == "translate":
+            await identifier.load()
         if known := self.glossary:
             terms = await trial.compute(lambda: list(known.find(source.text, source.start)))
-        result, verdict = await self._improved(trial, await trial.judged(first), terms)
-        evidence, warnings = verdict.evidence, list(glossary.findings(verdict.evidence, terms))
+        result, verdict, _ = await self._improved(trial, await trial.judged(first), terms)
+        evidence, warnings = verdict.evidence, verdict.findings
         if self._checks:
-            warnings = verdict.findings + warnings
-            result = result._replace(risk=check.risk(verdict.cost), task=task)
+            result = result._replace(doubt=verdict.doubt, task=task)
+        else:
+            warnings = list(plain_findings(trial.job, result.best, expected))
         if request.cite:
-            languages = parser.source_language, parser.target_language
-            citations = await trial.compute(lambda: list(cite(evidence, *languages)))
+            citations = await trial.compute(lambda: _citations(evidence, expected))
             result = result._replace(citations=citations)
-        caveat = ""
+        caveat, is_calibrated = "", self._call.served.info.calibration.calibrated
         if self._checks and task == "other" and not request.task:
             caveat = _UNKNOWN_TASK
-        elif (self._checks or request.cite) and not parser.served.info.calibration.calibrated:
+        elif (self._checks or request.cite) and not is_calibrated and task != "answer":
             caveat = _UNCALIBRATED
+        warnings = [*warnings, *glossary.findings(evidence, terms)]
         return result._replace(warnings=warnings, caveat=caveat)
 
     async def _improved(self, trial: Trial, first: Attempt, terms: Sequence[Term]) -> Attempt:
-        """Repairs the output, puts the glossary's terms in, and fills its holes."""
+        """Repairs the output, and puts the glossary's terms in."""
         original = first.result
-        best, method = await repair(trial, first) if self._repairs else (first, "")
-        methods = [method] if method and best.result.best.text != original.best.text else []
-        result, verdict = await glossary.use_terms(trial, best, terms)
-        if (
-            self._repairs
-            and (filled := await with_holes_filled(trial, result.best)) is not result.best
-        ):
-            result, verdict = await trial.judged(
-                result._replace(hypotheses=[filled, *result.hypotheses[1:]])
-            )
-            methods.append("letters")
-        result = result._replace(
-            repair=Repair("+".join(methods), original.best.text) if methods else None,
-            timings=result.timings._replace(queue_seconds=original.timings.queue_seconds),
+        repaired = await repair(trial, first) if self._repairs else first
+        best = await glossary.use_terms(trial, repaired, terms)
+        if self._repairs and best is not repaired:  # What the model wrote anew may have holes.
+            best = await with_holes_filled(trial, best)
+        is_repaired = best.methods and best.result.best.text != original.best.text
+        result = best.result._replace(
+            repair=Repair("+".join(best.methods), original.best.text) if is_repaired else None,
+            timings=best.result.timings._replace(queue_seconds=original.timings.queue_seconds),
             is_ranked=original.is_ranked,
         )
-        return Attempt(result, verdict)
+        return best._replace(result=result)
+
+
+def _citations(evidence: Evidence, expected: Expectation) -> list[Citation]:
+    if expected.task == "answer":
+        return list(cite_answer(evidence, expected.question))
+    return list(cite(evidence, expected.parser.source_language, expected.parser.target_language))

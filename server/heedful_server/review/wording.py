@@ -5,6 +5,7 @@ from itertools import groupby
 
 from heedful_server.frontend.results import Finding
 from heedful_server.review.evidence import Evidence, Word
+from heedful_server.review.task import Expectation
 
 _LEAST_REPEATS, _REPEATED_SHARE = 3, 0.2  # of the output's words, beyond what the source explains
 _EXPLAINED = 1.5  # repeats in the output for each in the source, whose words may become several
@@ -22,18 +23,8 @@ def repetitions(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("repetition", message, target=span)
 
 
-def copied_capitals(evidence: Evidence) -> float:
-    """The share of the output that is a shouted source's own words, still in capitals."""
-    source, target = evidence.source, evidence.target
-    if not evidence.is_shouted:
-        return 0
-    copied = (word for word in target.words if word.text in source.vocabulary)
-    letters = sum(word.letters for word in copied if target.text[slice(*word.span)].isupper())
-    return letters / max(1, target.letters)
-
-
-def copies(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.may_be_copied:
+def copies(evidence: Evidence, expected: Expectation) -> Iterator[Finding]:
+    if expected.may_be_copied:
         return
     source, target = evidence.source, evidence.target
     follows = {(a.text, b.text) for a, b in zip(source.words, source.words[1:], strict=False)}
@@ -42,7 +33,7 @@ def copies(evidence: Evidence) -> Iterator[Finding]:
         firsts, seconds = zip(*group, strict=True)
         run: list[Word] = [firsts[0], *seconds]
         spellings = [target.text[slice(*word.span)] for word in run if word.letters > 1]
-        plain = sum(x.islower() or (evidence.is_shouted and x.isupper()) for x in spellings)
+        plain = sum(x.islower() or (expected.is_shouted and x.isupper()) for x in spellings)
         is_most = sum(word.letters for word in run) >= _COPIED_SHARE * target.letters
         is_whole = len(run) == len(target.words) == len(source.words)
         is_long = plain >= _COPIED_RUN or (is_most and plain >= _LEAST_PLAIN_WORDS)

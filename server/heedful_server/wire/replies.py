@@ -13,6 +13,7 @@ from heedful_server.frontend.call import Call
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.results import Finding, Hypothesis, Map, Reply, Result
 from heedful_server.frontend.status import Status
+from heedful_server.review.risk import Badness
 from heedful_server.wire.serialization import Fields, Syntax, serialize
 from heedful_server.wire.serialization import span_fields as _span
 
@@ -84,7 +85,7 @@ def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
         "request_id": call.entry.id,
         "timings": result.timings._asdict(),
         "warnings": list(map(_warning, result.warnings)),
-        "risk": result.risk,
+        "risk": None if result.doubt is None else Badness.of(result.doubt, result.warnings).risk,
         "repair": result.repair and result.repair._asdict(),
         "citations": [
             {"target": _span(x), "sources": [*map(_span, y)]} for x, y in result.citations

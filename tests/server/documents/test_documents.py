@@ -1,14 +1,17 @@
 """GenerateDocument."""
 
 import asyncio
+import json
 import random
 import re
+import shutil
 from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
 import pytest
 
+from benchmarks.harness.loading import load
 from benchmarks.harness.scripted import Scripted
 from heedful import InvalidArgumentError
 from heedful.v1 import inference_pb2 as pb
@@ -19,7 +22,7 @@ from heedful_server.documents.steps import at_once
 from heedful_server.frontend.parser import Parser
 from heedful_server.frontend.request import Request
 from heedful_server.routes.document import translate
-from tests.local import DE
+from tests.local import DE, T5
 from tests.server.documents.support import answer, read_document, request
 
 NOTES = (
@@ -238,6 +241,28 @@ def test_parts_are_whole_sentences_and_as_few_as_can_be(seed, tiny, local):
     assert all(x.text.endswith("shut.") and len(x.ids) <= 120 for x in sources)
     assert all(len(a.ids) + len(b.ids) > 118 for a, b in pairwise(sources))
     assert len(sources) == 1 or len(sources[-1].ids) > len(sources[-2].ids) / 5
+
+
+def test_parts_are_as_long_as_the_checkpoint_was_trained_on(local):
+    served, text = local(T5, "int8").served, "The old bridge is shut until May. " * 300
+    parts = read_document(served, request(text, split=pb.SPLIT_PARTS)).sentences
+    assert served.max_source_tokens == 4096
+    assert 500 < max(len(part.job.source.ids) for part in parts) <= 512
+
+
+@pytest.mark.parametrize(
+    ("of_tokenizer", "of_model", "length"), [(2048, 512, 2048), (10**30, 96, 96), (None, None, 512)]
+)
+def test_the_trained_length_is_the_one_that_the_checkpoint_names(
+    of_tokenizer, of_model, length, tiny, tmp_path
+):
+    folder = shutil.copytree(tiny("t5"), tmp_path / "t5")
+    for name, change in (
+        ("tokenizer_config.json", {"model_max_length": of_tokenizer}),
+        ("config.json", {"n_positions": of_model}),
+    ):
+        (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | change))
+    assert load(folder, "float32").served.trained_source_tokens == length
 
 
 def test_parts_summarise_a_whole_text(client):

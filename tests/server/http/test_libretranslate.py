@@ -54,7 +54,7 @@ def test_a_list_is_answered_in_order_as_one_call(server):
     asking = ASKING | {"q": [HOUSE, "", "12"] * 15, "source": "auto", "alternatives": 3}
     assert send(server, "/translate", asking | {"api_key": "", "format": "text"}).json == {
         "translatedText": [HAUS, "", "12"] * 15,
-        "detectedLanguage": [{"confidence": 0, "language": "en"}] * 45,
+        "detectedLanguage": [{"confidence": pytest.approx(100, abs=5), "language": "en"}] * 45,
         "alternatives": [[]] * 45,
     }
     assert server.metric("heedful_requests_total", method="GenerateDocument") == before + 1
@@ -87,4 +87,42 @@ def test_a_broken_body_is_named_in_its_error_shape(server):
         (b"q=" + b"a" * (5 << 20), "application/x-www-form-urlencoded", "4 MiB"),
     ):
         assert message in send(server, "/translate", body, content_type=kind).json["error"]
-    assert "/detect" in send(server, "/detect", b"q=a").json["error"]
+    assert "/suggest" in send(server, "/suggest", b"q=a").json["error"]
+    assert send(server, "/detect", {"q": ""}).json == {"error": "q is missing"}
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        (HOUSE, "en"),
+        (HAUS, "de"),
+        ("Le train part à midi.", "fr"),
+        ("¿Dónde está la estación de tren?", "es"),
+        ("Поезд отправляется в полдень.", "ru"),
+        ("電車は正午に出発します。", "ja"),
+        ('<p class="first note" style="font-weight: bold">Der Zug fährt ab.</p>', "de"),
+    ],
+)
+def test_its_own_client_detects_a_language_whether_or_not_it_is_served(text, language, server):
+    best, *others = LibreTranslateAPI(server.url).detect(text)
+    assert best["language"] == language
+    assert all(0 < other["confidence"] <= best["confidence"] <= 100 for other in others)
+
+
+def test_a_text_with_no_words_is_detected_with_no_confidence(server):
+    assert send(server, "/detect", {"q": "12 + 3"}).json == [{"confidence": 0, "language": "en"}]
+
+
+def test_auto_leaves_a_text_in_the_target_language_and_refuses_one_that_no_model_reads(server):
+    asking = ASKING | {"source": "auto"}
+    same = send(server, "/translate", asking | {"q": HAUS}).json
+    assert (same["translatedText"], same["detectedLanguage"]["language"]) == (HAUS, "de")
+    refused = send(server, "/translate", asking | {"q": "Le train part à midi."})
+    assert refused.status == 400
+    assert refused.json["error"].startswith("the text seems to be in French: source is 'fr'")
+
+
+@pytest.mark.parametrize("text", ["Hotel", "Save", "Menu", "No", "Error 404", "Final score"])
+def test_auto_takes_a_short_text_to_be_in_a_language_that_can_be_translated(text, server):
+    answer = send(server, "/translate", ASKING | {"q": text, "source": "auto"}).json
+    assert answer["detectedLanguage"]["language"] == "en"

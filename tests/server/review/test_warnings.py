@@ -11,6 +11,7 @@ from heedful_server.frontend.request import Request
 from heedful_server.frontend.results import Hypothesis
 from heedful_server.monitoring.metrics import WARNING_KINDS
 from heedful_server.review.plain import plain_findings
+from heedful_server.review.task import Expectation
 from tests.local import DE
 
 TWO_CLAUSES = (
@@ -54,8 +55,9 @@ def test_unknown_text_and_the_length_limit_are_warned_of_unasked(client):
 
 def test_what_was_cut_off_a_source_is_marked(tiny, local):
     served, text = replace(local(tiny("bart")).served, max_source_tokens=12), "word " * 50
-    job = Parser(served, Request([text], truncate=True)).job(0)
-    [finding] = plain_findings(served.tokenizer, job, Hypothesis(""))
+    parser = Parser(served, Request([text], truncate=True))
+    job = parser.job(0)
+    [finding] = plain_findings(job, Hypothesis(""), Expectation(parser, job.source, None))
     read = max(span[1] for span in job.source.spans if span)
     assert finding.kind == "truncated"
     assert text[slice(*finding.source)] == text[read:].lstrip()

@@ -1,0 +1,77 @@
+"""Tells which language a text is in."""
+
+import asyncio
+from collections.abc import Collection
+from functools import lru_cache
+from threading import Condition
+from typing import NamedTuple
+
+import langcodes
+from cachetools import cached
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from heedful_model.tokenizer.language_codes import short_code
+
+SAMPLE = 2000  # characters, which are all that is read of a text
+# A short text fits many languages. These are the odds against one that the text is only likely to
+# be in, and against any other, before it is read.
+_ODDS_AGAINST_LIKELY, _ODDS_AGAINST_OTHER = 9, 55
+_NO_LANGUAGE = "zxx"
+_NEAR = 14  # in CLDR's distance, as Bosnian is from Croatian, and Malay from Indonesian
+
+_loaded: dict[object, LanguageIdentifier] = {}
+
+
+class Guess(NamedTuple):
+    language: str  # as a short code
+    probability: float
+
+
+async def load() -> None:
+    """Loads the identifier on a thread. That takes most of a second, so it waits until needed."""
+    if not _loaded:
+        await asyncio.to_thread(_identifier)
+
+
+def guesses(text: str, expected: Collection[str], likely: Collection[str] = ()) -> list[Guess]:
+    """The likeliest first. The languages are given as short codes."""
+    ranked = _identifier().rank(text[:SAMPLE])
+    power = 1 if len(text[:SAMPLE].split()) > 1 else 2  # One word says still less.
+    odds = dict.fromkeys(likely, _ODDS_AGAINST_LIKELY) | dict.fromkeys(expected, 1)
+    weights = {
+        (code := _code(label)): probability / odds.get(code, _ODDS_AGAINST_OTHER) ** power
+        for label, probability in ranked
+        if label != _NO_LANGUAGE
+    }
+    total = sum(weights.values()) or 1
+    likeliest = sorted(weights, key=weights.__getitem__, reverse=True)[:3]
+    return [Guess(code, weights[code] / total) for code in likeliest]
+
+
+@lru_cache(maxsize=1)
+def languages() -> frozenset[str]:
+    """Those that it knows."""
+    return frozenset(map(_code, _identifier().labels)) - {_NO_LANGUAGE}
+
+
+@lru_cache(maxsize=1024)
+def are_near(one: str, other: str) -> bool:
+    """Whether two languages are too much alike to be told apart in a sentence."""
+    pairs = (one, other), (other, one)
+    return any(langcodes.tag_distance(*pair, ignore_script=True) <= _NEAR for pair in pairs)
+
+
+@lru_cache(maxsize=1024)
+def identified_as(code: str) -> str:
+    """The code that guesses have for a model's language: "nb" for "no", "nb" and "nob_Latn"."""
+    return _code(short_code(code.replace("-", "_")))
+
+
+@lru_cache(maxsize=1024)
+def _code(label: str) -> str:
+    return {"no": "nb", "tl": "fil"}.get(label, short_code(label))
+
+
+@cached(_loaded, condition=Condition())
+def _identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
