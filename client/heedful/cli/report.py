@@ -19,8 +19,6 @@ from heedful.heatmap import Heatmap
 from heedful.results import Document, Result, ResultWarning
 
 _MOST_SHOWN = 5  # for one output
-# For a `length` warning, by the output's finish_reason.
-_LENGTH_FLAGS = {"length": "--max-new-tokens", "eos": "--min-new-tokens"}
 
 
 class Report:
@@ -146,7 +144,9 @@ def warn(result: Result, line: int | None = None) -> None:
         if warning.kind.startswith("unknown_") and text and span and span[0] < span[1] <= len(text):
             unknown[repr(text[span[0] : span[1]])] = None
         elif warning.kind == "length":
-            others.append(f"{warning.message}; see {_LENGTH_FLAGS[result.finish_reason]}")
+            is_forced = span and span[0] < span[1]  # The span of a cut has no length.
+            flag = "--min-new-tokens" if is_forced else "--max-new-tokens"
+            others.append(f"{warning.message}; see {flag}")
         else:
             others.append(warning.message)
     if unknown:

@@ -63,10 +63,10 @@ def test_an_answer_is_cited_unasked(heedful):
     assert row["source"][slice(*row["citations"][0]["sources"][0])] == NEWS[:32]
 
 
-@pytest.mark.parametrize(("reason", "flag"), [("length", "--max-"), ("eos", "--min-")])
-def test_a_warning_of_length_names_the_flag_that_caused_it(capsys, reason, flag):
-    warning = ResultWarning("length", "odd", None, (0, 1))
-    warn(made_result("a", "b", finish_reason=reason, warnings=[warning]))
+@pytest.mark.parametrize(("span", "flag"), [((1, 1), "--max-"), ((0, 1), "--min-")])
+def test_a_warning_of_length_names_the_flag_that_caused_it(capsys, span, flag):
+    warning = ResultWarning("length", "odd", None, span)
+    warn(made_result("a", "b", warnings=[warning]))
     assert capsys.readouterr().err == f"Warning: odd; see {flag}new-tokens\n"
 
 

@@ -78,6 +78,7 @@ const REPAIRS = {
   dash: "The model was given the text as a line of dialogue.",
   quotes: "The model was given the text as a quotation.",
   pieces: "The model was given the text in shorter pieces.",
+  shorter: "The model was allowed to stop before its usual minimum length.",
   letters: "Letters that the model cannot write were filled in.",
 };
 

@@ -50,7 +50,7 @@ function errorInWords(error, model) {
 function warningInWords({ kind, message, target }) {
   if (kind !== "length") return withoutOptions(message) || "this may be wrong, so compare it with the source";
   return target && target[0] < target[1]
-    ? "the model wanted to stop before this part, but is set to write at least this much, so it may be invented"
+    ? "the model is set to write at least this much, and had to add the marked part, so it may be invented"
     : "the output was cut off, since the model writes no more than this at once; try a shorter text";
 }
 
