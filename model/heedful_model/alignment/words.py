@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from heedful_model.segmentation.scripts import is_unspaced
@@ -25,12 +24,13 @@ class _Hole(NamedTuple):
     is_spaced: bool  # whether the model wrote a space before it
 
 
-def find_words(text: str, spans: Sequence[Span | None]) -> Words:
+def find_words(text: str, spans: Sequence[Span | None], unknown: Collection[int] = ()) -> Words:
     """A token is never cut. In scripts without spaces, each token is a word.
 
-    A hole that touches no word, such as an emoji leaves, is a word of no length.
+    `unknown` has the positions of unknown tokens. One that decoding dropped leaves a hole, and a
+    hole that touches no word, such as an emoji leaves, is a word of no length.
     """
-    words, holes = Words([], [], []), _holes(spans)
+    words, holes = Words([], [], []), _holes(spans, unknown)
     for position, span in enumerate(spans):
         if (hole := holes.get(position)) and not _is_in_word(text, hole.at):
             is_attached = not hole.is_spaced and _is_in_word(text, hole.at - 1)
@@ -56,21 +56,16 @@ def find_words(text: str, spans: Sequence[Span | None]) -> Words:
     return words
 
 
-def _holes(spans: Sequence[Span | None]) -> dict[int, _Hole]:
-    """By position, the tokens that decoding dropped from the text, and the space before each.
-
-    The last token ends the text. Others with no span after the last word may be special tokens
-    too, so they count only after a space.
-    """
+def _holes(spans: Sequence[Span | None], unknown: Collection[int]) -> dict[int, _Hole]:
+    """By position, the unknown tokens that decoding dropped, and the space before each."""
     holes: dict[int, _Hole] = {}
-    last = max((position for position, span in enumerate(spans) if span), default=0)
-    for position, (span, following) in enumerate(pairwise(spans[:-1])):
-        if not span or following:
+    for position in unknown:
+        if spans[position] or not (position and (span := spans[position - 1])):
             continue
         if span[0] == span[1]:
-            holes[position] = holes[position + 1] = _Hole(span[1], is_spaced=True)
-        elif position < last:
-            holes[position + 1] = _Hole(span[1], is_spaced=False)
+            holes[position - 1] = holes[position] = _Hole(span[1], is_spaced=True)
+        else:
+            holes[position] = _Hole(span[1], is_spaced=False)
     return holes
 
 

@@ -19,7 +19,7 @@ _TRAILING = re.compile(rf"[{_CLOSING}{_OTHER}]++(?!\S)|\s?[{_CLOSING}]++(?!\S)|[
 # The segmenter cuts after these abbreviations, though what follows belongs to them.
 _UNFINISHED = re.compile(
     r"(?:(?<=[\d\s][aApP]\.[mM]\.)\s+(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)(?:\w{0,3}day|\w{0,2}\.|,)"
-    r"|[A-Z]{1,3}T\b|UTC|\w+ (?:\w+ )?[Tt]ime\b|(?:Ea|We)stern|Central|Christmas|New Year|\d)"
+    r"|[A-Z]{1,3}T\b|UTC)"
     r"|(?:(?<=\bapprox\.)|(?<=\b(?:max|min|avg|est)\.)|(?<=\b(?:incl|excl)\.))\s+[\d$€£a-z])"
 )
 _GOES_ON = re.compile(r"\s*+(.)")

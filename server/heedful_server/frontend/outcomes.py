@@ -42,7 +42,8 @@ def _hypothesis(tokenizer: Tokenizer, job: Job, output: Output, words: Words | N
     if words is not None and (heads := job.task.align):
         spans = job.target.spans if job.target else tokenizer.output_spans(ids, text, skips)
         planes = np.concatenate(output.aligning, axis=1)
-        links = find_links(planes, heads, words, find_words(text, spans))
+        unknown = [index for index, token in enumerate(ids) if token == tokenizer.unknown_id]
+        links = find_links(planes, heads, words, find_words(text, spans, unknown))
         hypothesis = hypothesis._replace(spans=spans, links=links)
     if maps := job.task.maps:
         inputs = [job.task.decoding.prompt[0], *ids[:-1]]

@@ -33,44 +33,30 @@ def in_ordinary_case(text: str, tokenizer: Tokenizer) -> str | None:
 
 
 def with_acronyms(output: str, source: str, tokenizer: Tokenizer) -> str:
-    """Gives their capitals back to the acronyms that were copied, and to the words beside them."""
-    words = _WORD.findall(source)
-    copied = set(_WORD.findall(output.lower()))
-    is_acronym = [
-        word.isupper()
-        and word.lower() in copied
-        and (not _is_word(word, tokenizer) or (len(word) > 2 and _pieces(word, tokenizer) == 1))
-        for word in words
-    ]
+    """Gives their capitals back to the acronyms that were copied."""
     spellings = {
         word.lower(): word
-        for i, word in enumerate(words)
-        if is_acronym[i] or (len(word) > 2 and any(is_acronym[max(0, i - 1) : i + 2]))
+        for word in set(_WORD.findall(source))
+        if word.isupper()
+        and (not _is_word(word, tokenizer) or (len(word) > 2 and _pieces(word, tokenizer) == 1))
     }
 
     def spelled(word: re.Match[str]) -> str:
         own = spellings.get(word[0].lower(), "")
-        return own if own.isupper() and len(own) == len(word[0]) else word[0]
+        return own if len(own) == len(word[0]) else word[0]
 
     return _WORD.sub(spelled, output)
 
 
 def _in_capitals(text: str) -> Iterator[Span]:
     """The whole text if it is in capitals, or else each run of several words that are."""
-    words = list(_WORD.finditer(text))
-    letters = sum(len(word[0]) for word in words if word[0].isupper())
-    is_most = letters > LONGEST_ACRONYM and letters >= _MOST * sum(len(word[0]) for word in words)
-    if is_most or text.isupper():
+    if text.isupper():
         yield 0, len(text)
         return
-    for is_loud, group in groupby(words, key=lambda word: word[0].isupper()):
+    for is_loud, group in groupby(_WORD.finditer(text), key=lambda word: word[0].isupper()):
         run = list(group)
         start, end = run[0].start(), run[-1].end()
-        if (
-            is_loud
-            and len(text[start:end].split()) >= _LEAST_RUN
-            and not re.search("[,./]", text[start:end])
-        ):
+        if is_loud and len(text[start:end].split()) >= _LEAST_RUN:
             yield start, end
 
 

@@ -17,6 +17,7 @@ from heedful_server.frontend.results import Hypothesis
 # A run with no spaces is cut, so that a loop inside one word, or in Chinese, shows as well.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\w{1,24}|([^\w\s])\1{2}")
 _LONGEST_QUOTE = 60
+_DISTINCTIVE = 4  # letters. Two languages share shorter words by chance.
 
 
 class Word(NamedTuple):
@@ -104,6 +105,17 @@ class Evidence:
             "".join(x.text for x in side.words) for side in (self.source, self.target)
         )
         return source == target
+
+    @cached_property
+    def copied_words(self) -> list[Word]:
+        """Those that the source has too, but not names, which have capitals, nor short ones."""
+        text, known = self.target.text, self.source.vocabulary
+        shared = (x for x in self.target.words if x.letters >= _DISTINCTIVE and x.text in known)
+        return [word for word in shared if text[slice(*word.span)].islower()]
+
+    @property
+    def copied_share(self) -> float:
+        return sum(word.letters for word in self.copied_words) / max(1, self.target.letters)
 
     def surprise_at(self, span: Span) -> list[float]:
         """Of the tokens that write this part of the output."""

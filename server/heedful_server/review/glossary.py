@@ -25,14 +25,14 @@ _DAMAGE = {"omission", "repetition", "number"}
 
 async def use_terms(trial: Trial, best: Attempt, terms: Sequence[Term]) -> Attempt:
     """Goes through the output from left to right, so that each term stays once it is in."""
-    tries = Counter[Term]()
+    tried = set[Term]()
     for _ in range(_MOST_TRIES):
         evidence = best.verdict.evidence
-        places = [(_place(evidence, x), x) for x in _unused(evidence, terms) if tries[x] < 2]
+        places = [(_place(evidence, x), x) for x in _unused(evidence, terms) if x not in tried]
         if not places:
             break
         place, term = min(places)
-        tries[term] += 1
+        tried.add(term)
         with suppress(InputError):  # With the term, the output passes a limit.
             if better := await _with_term(trial, best, term, place):
                 trial.call.release(best.result)

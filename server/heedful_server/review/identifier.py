@@ -48,6 +48,11 @@ def guesses(text: str, expected: Collection[str], likely: Collection[str] = ()) 
     return [Guess(code, weights[code] / total) for code in likeliest]
 
 
+def fits_best(text: str, language: str) -> bool:
+    """Whether no other language fits the text better. It is quicker than `guesses`."""
+    return _code(_identifier().classify(text[:SAMPLE])[0]) == language
+
+
 @lru_cache(maxsize=1)
 def languages() -> frozenset[str]:
     """Those that it knows."""

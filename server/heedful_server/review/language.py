@@ -22,7 +22,8 @@ def wrong_language(evidence: Evidence, expected: Expectation) -> Iterator[Findin
     if _SEVERAL_SENTENCES.search(target.text):
         spans = sentence_spans(target.text, target.extent, wanted)
     for span in spans:
-        if not (own := _without_names(target.text[slice(*span)], evidence.source.vocabulary)):
+        own = _without_names(target.text[slice(*span)], evidence.source.vocabulary)
+        if not own or identifier.fits_best(own, wanted):
             continue
         found, probability = identifier.guesses(own, [wanted], expected.likely_languages)[0]
         if not identifier.are_near(found, wanted):
@@ -37,4 +38,4 @@ def _without_names(text: str, source: set[str]) -> str:
     def is_name(word: str) -> bool:
         return all(x.lower() in source and not x.islower() for x in _WORD.findall(word))
 
-    return " ".join(word for word in text.split() if not is_name(word))
+    return " ".join(word for word in text.split() if word.islower() or not is_name(word))

@@ -124,9 +124,8 @@ def _figures(whole: str, extent: Span, has_clock: bool) -> list[_Figure]:
     for found in _FIGURE.finditer(whole, *extent):
         text = "".join(str(unicodedata.decimal(x, x)) for x in found[0])
         is_time = has_clock and re.fullmatch(r"\d\d?[.:][0-5]\d", text)
-        is_day = re.fullmatch(r"\d\d?\.\d\d?", text) and whole.startswith(".", found.end())
         parts = []
-        if is_time or is_day or " " in text or _COMPOUND.fullmatch(text):
+        if is_time or " " in text or _COMPOUND.fullmatch(text):
             for part in re.finditer(r"\d+", text):
                 span = found.start() + part.start(), found.start() + part.end()
                 if not (is_time and part[0] == "00"):  # 7:00 is 7
@@ -150,8 +149,6 @@ def _readings(text: str, after: str, has_clock: bool) -> frozenset[object]:
     values, readings = list(_values(text)), set[object]([text])
     # Three decimals could be a group, so 1.500 is not taken for 1.5.
     readings.update(values[:1] if _GROUPED.fullmatch(text) else values)
-    if _GROUPED.fullmatch(text):
-        readings.add(re.sub(r"\D", ".", text))
     for scale, factor in _SCALES.items():
         if scale.match(after):
             readings.update(value * factor for value in values)

@@ -18,7 +18,8 @@ def padding(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[Fin
     """It needs no links, so every result gets it."""
     decoding = job.task.decoding
     least = min(decoding.rules.min_length, decoding.rules.max_length) - 1
-    if least < len(decoding.prompt) + 1 or not job.source.text or expected.task not in _GROWTH:
+    is_held = len(decoding.prompt) < least <= len(output.token_ids)
+    if not (is_held and job.source.text and expected.task in _GROWTH):
         return
     room = _GROWTH[expected.task] * len(job.source.ids)
     if expected.task == "translate" and least <= room:

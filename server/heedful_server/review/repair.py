@@ -3,7 +3,6 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import reduce
 
 from heedful_model.errors import InputError
@@ -20,9 +19,10 @@ from heedful_server.review.letters import with_holes_filled
 
 _BEAMS = 4
 _MARGIN = 0.3  # of cost, by which a later attempt must be better
+_MORE_COPIED = 0.2  # of an output. Even a good translation shares a few words with its source.
 _NEVER_ADDED = {"number", "untranslated", "language"}
 _MENDABLE = {"omission", "addition", "repetition", *_NEVER_ADDED}
-_SHORT, _DOUBTFUL = 12, -1  # words; doubt
+_DOUBTFUL = -1.5
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _DASH = re.compile(r"^[-–—](?!\d)\s*")  # not a minus sign
 _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”«»](?=[.!?]?$)')
@@ -35,7 +35,7 @@ async def repair(trial: Trial, first: Attempt) -> Attempt:
         return first
     best, text = await with_holes_filled(trial, first), expected.ordinary_text or expected.text
     for name, retry in _METHODS.items():
-        if not _is_worth_a_try(trial, first, best, name):
+        if not _is_worth_a_try(trial, best.verdict, name):
             continue
         with suppress(InputError):  # The changed request passes a limit that the first kept.
             if other := await retry(trial, text):
@@ -57,30 +57,26 @@ def _is_better(new: Verdict, old: Verdict, may_be_copied: bool) -> bool:
     """It must have a lower risk, by a margin, and must not trade one fault for a plainer one."""
     if (new.faults - old.faults) & _NEVER_ADDED:
         return False
-    is_copied = new.evidence.is_copy and not may_be_copied
-    if is_copied and (old.evidence.is_copy or "addition" not in old.faults):
-        return False  # A name may be copied, but only in place of an invention.
+    # A model is surest of itself when it copies, so a copy always seems better than it is.
+    if new.evidence.is_copy and not may_be_copied:
+        return False
+    if new.evidence.copied_share > old.evidence.copied_share + _MORE_COPIED:
+        return False
     return new.badness < old.badness and new.badness.cost < old.badness.cost - _MARGIN
 
 
-def _is_worth_a_try(trial: Trial, first: Attempt, best: Attempt, method: str) -> bool:
-    verdict = best.verdict
+def _is_worth_a_try(trial: Trial, verdict: Verdict, method: str) -> bool:
     if method == "case":
         return bool(trial.expected.ordinary_text)
     if verdict.evidence.is_cut and "repetition" not in verdict.faults:
         return False  # The caller's own limit ended it.
     if method == "shorter":  # A minimum that the caller set is kept.
         return "length" in verdict.faults and trial.call.request.search.min_new_tokens is None
-    is_warned = any(finding.kind in _MENDABLE for finding in verdict.findings)
     if method == "beams":
-        return is_warned
-    # Beams can make an invention fluent, so a short sentence is framed whatever they gave.
-    was_warned = any(finding.kind in _MENDABLE for finding in first.verdict.findings)
-    is_short = len(verdict.evidence.source.words) <= _SHORT and was_warned
+        return any(finding.kind in _MENDABLE for finding in verdict.findings)
+    # Beams can make an invention fluent, which leaves it no warning but much doubt.
     is_wrong = bool(verdict.faults & _MENDABLE) or verdict.doubt > _DOUBTFUL
-    return trial.expected.task == "translate" and (
-        is_wrong or (is_short and (method == "dash" or is_warned))
-    )
+    return is_wrong and trial.expected.task == "translate"
 
 
 async def _more_beams(trial: Trial, text: str) -> Attempt | None:
@@ -169,8 +165,7 @@ def _joined(first: Result, second: Result) -> Result:
 async def _with_no_minimum(trial: Trial, text: str) -> Attempt:
     decoding = trial.job.task.decoding
     decoding = decoding._replace(rules=decoding.rules._replace(min_length=0))
-    job = trial.job.with_decoding(decoding)
-    return await replace(trial, job=job).judged(await trial.call.run(job))
+    return await trial.judged(await trial.call.run(trial.job.with_decoding(decoding)))
 
 
 async def _as_it_is(trial: Trial, text: str) -> Attempt:

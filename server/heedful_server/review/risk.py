@@ -47,18 +47,12 @@ def doubt(evidence: Evidence, task: TaskKind, findings: Sequence[Finding]) -> fl
     source, target = evidence.source, evidence.target
     if task == "answer":  # It is right or wrong as a whole, and is too short for links to say much.
         return math.log(max(_LEAST_SURPRISE, sum(evidence.surprise)))
-    support, repeats = _USUAL_SUPPORT, max(0, _repeated(target) - _repeated(source))
-    if task == "translate":
-        support = (target.support + min(source.support, target.support)) / 2
-        repeats = abs(_repeated(target) - _repeated(source))
-    elif task == "summarize":
-        support = target.support
-    if not (source.words or target.words):
-        support = _USUAL_SUPPORT
+    is_linked = task != "other" and (source.words or target.words)
+    repeats = _repeated(target) - _repeated(source)
     return (
         _SURPRISE * math.sqrt(fmean(evidence.surprise))
-        - _SUPPORT * support
-        + _REPEATS * repeats
+        - _SUPPORT * (target.support if is_linked else _USUAL_SUPPORT)
+        + _REPEATS * (abs(repeats) if task == "translate" else max(0, repeats))
         + _FOREIGN * _foreign(target, findings)
         - _EVEN_ODDS
     )

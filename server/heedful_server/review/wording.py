@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.results import Finding
 from heedful_server.review.evidence import Evidence, Word
 from heedful_server.review.task import Expectation
 
 _LEAST_REPEATS, _REPEATED_SHARE = 3, 0.2  # of the output's words, beyond what the source explains
-_EXPLAINED = 1.5  # repeats in the output for each in the source, whose words may become several
 _COPIED_RUN, _COPIED_SHARE = 5, 0.5  # words in a row; of the output's letters
 _LEAST_PLAIN_WORDS = 2  # in lower case, since names and titles are rightly copied
 
 
 def repetitions(evidence: Evidence) -> Iterator[Finding]:
     target, repeats = evidence.target, evidence.target.repeats
-    growth = min(_EXPLAINED, len(target.words) / max(1, len(evidence.source.words)))
-    explained = growth * len(evidence.source.repeats)
+    explained = len(evidence.source.repeats)
     if len(repeats) - explained >= max(_LEAST_REPEATS, _REPEATED_SHARE * len(target.words)):
         span = target.words[repeats[0] - 1].span[0], target.words[repeats[-1]].span[1]
         message = f"the output repeats itself: {target.quote(span)}"
@@ -27,19 +26,28 @@ def copies(evidence: Evidence, expected: Expectation) -> Iterator[Finding]:
     if expected.may_be_copied:
         return
     source, target = evidence.source, evidence.target
+    spans, scattered = list(_copied_runs(evidence, expected.is_shouted)), evidence.copied_words
+    if not spans and len(scattered) > _LEAST_PLAIN_WORDS and evidence.copied_share >= _COPIED_SHARE:
+        spans = [(scattered[0].span[0], scattered[-1].span[1])]
+    for span in spans:
+        found = source.text.find(target.text[slice(*span)], source.extent[0])
+        place = (found, found + span[1] - span[0]) if found >= 0 else None
+        yield Finding(
+            "untranslated", f"{target.quote(span)} was copied, not translated", place, span
+        )
+
+
+def _copied_runs(evidence: Evidence, is_shouted: bool) -> Iterator[Span]:
+    source, target = evidence.source, evidence.target
     follows = {(a.text, b.text) for a, b in zip(source.words, source.words[1:], strict=False)}
     pairs = zip(target.words, target.words[1:], strict=False)
     for is_copied, group in groupby(pairs, key=lambda x: (x[0].text, x[1].text) in follows):
         firsts, seconds = zip(*group, strict=True)
         run: list[Word] = [firsts[0], *seconds]
         spellings = [target.text[slice(*word.span)] for word in run if word.letters > 1]
-        plain = sum(x.islower() or (expected.is_shouted and x.isupper()) for x in spellings)
+        plain = sum(x.islower() or (is_shouted and x.isupper()) for x in spellings)
         is_most = sum(word.letters for word in run) >= _COPIED_SHARE * target.letters
         is_whole = len(run) == len(target.words) == len(source.words)
         is_long = plain >= _COPIED_RUN or (is_most and plain >= _LEAST_PLAIN_WORDS)
         if is_copied and (is_long or (is_whole and plain)):
-            span = run[0].span[0], run[-1].span[1]
-            found = source.text.find(target.text[slice(*span)], source.extent[0])
-            place = (found, found + span[1] - span[0]) if found >= 0 else None
-            message = f"{target.quote(span)} was copied, not translated"
-            yield Finding("untranslated", message, place, span)
+            yield run[0].span[0], run[-1].span[1]

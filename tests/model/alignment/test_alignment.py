@@ -112,6 +112,7 @@ def test_words_that_change_places_are_linked(is_cut_off, client):
         ("😀 Good morning.", "😀", "[] Guten"),
         ("Good night 😀", "😀", "Nacht []"),
         ("Thanks 👍🏽, see you soon!", "👍🏽", "Dank[],"),
+        ("See you soon!🎉", "🎉", "![]"),
         ("(😀) is a smile.", "😀", "([])"),
         ("He met Dvořák.", "Dvořák", " [Dvoák]."),
     ],

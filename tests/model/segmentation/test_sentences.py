@@ -69,6 +69,10 @@ def split(document, language="en"):
         ("## The old bridge is closed\nwe hear.", "The old bridge is closed|we hear."),
         ("Best regards,\nAnna Kim", "Best regards,|Anna Kim"),
         ("Please bring\n- a chair\n- a pen that\n  works", "Please bring|a chair|a pen that works"),
+        (
+            "We go at six. Please bring\n- a chair\n- a pen.",
+            "We go at six.|Please bring|a chair|a pen.",
+        ),
         ("1. Open it\n2. Close it\n10) Go", "Open it|Close it|Go"),
         ("Title\n=====\nHello.\n12345\nhttps://a.org/b\nme@a.org\n😀\nBye.", "Title|Hello.|Bye."),
         ("\ufeffNo stop here\n \nnor here", "No stop here|nor here"),
