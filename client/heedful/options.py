@@ -118,7 +118,7 @@ class GenerateOptions(ScoreOptions, total=False):
 class DocumentOptions(GenerateOptions, total=False):
     """What `generate_document` takes."""
 
-    split: Literal["sentences", "parts"] | None  # "parts" are as long as the model reads
+    split: Literal["sentences", "parts"] | None  # "parts" are for summaries
     format: Format | None  # what kind of file the text is; only its prose changes
 
 

@@ -84,7 +84,7 @@ class _SplitEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     SPLIT_SENTENCES: _Split.ValueType  # 1
     """For translating."""
     SPLIT_PARTS: _Split.ValueType  # 2
-    """For summarising: as many whole sentences as the model reads at once."""
+    """For summarising: as many whole sentences as fit the length that the model was trained on."""
 
 class Split(_Split, metaclass=_SplitEnumTypeWrapper):
     """What the model is given of a document at a time."""
@@ -94,7 +94,7 @@ SPLIT_UNSPECIFIED: Split.ValueType  # 0
 SPLIT_SENTENCES: Split.ValueType  # 1
 """For translating."""
 SPLIT_PARTS: Split.ValueType  # 2
-"""For summarising: as many whole sentences as the model reads at once."""
+"""For summarising: as many whole sentences as fit the length that the model was trained on."""
 global___Split = Split
 
 class _Priority:
@@ -1995,7 +1995,7 @@ class Result(google.protobuf.message.Message):
     request_id: builtins.str
     """Names this call in the server's log."""
     risk: builtins.float
-    """If checked: from 0 to 1, and higher is worse. It is 0.5 or more if the output has a warning."""
+    """If checked: from 0 to 1, and higher is worse. From 0.5, a warning says why."""
     task: global___Task.ValueType
     """If checked: what the output was held to."""
     caveat: builtins.str
@@ -2040,7 +2040,7 @@ class Result(google.protobuf.message.Message):
 
     @property
     def citations(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Citation]:
-        """If asked for: one for each sentence of the first hypothesis."""
+        """If asked for: one for each sentence of the first hypothesis, or one for a whole answer."""
 
     def __init__(
         self,

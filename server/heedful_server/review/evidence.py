@@ -23,11 +23,8 @@ _DISTINCTIVE = 4  # letters. Two languages share shorter words by chance.
 class Word(NamedTuple):
     text: str  # in lower case
     span: Span
+    letters: int
     support: float  # the weight of its strongest link, or 0
-
-    @property
-    def letters(self) -> int:
-        return self.span[1] - self.span[0]
 
 
 class Side:
@@ -39,8 +36,8 @@ class Side:
         for (start, end), weight in sorted(links, key=lambda link: link[1]):
             support[start:end] = [weight] * (end - start)
         self.words = [
-            Word(found[0].lower(), found.span(), max(support[found.start() : found.end()]))
-            for found in _WORD.finditer(text, *extent)
+            Word(text[start:end].lower(), (start, end), end - start, max(support[start:end]))
+            for start, end in map(re.Match.span, _WORD.finditer(text, *extent))
         ]
         self.letters = sum(word.letters for word in self.words)
 

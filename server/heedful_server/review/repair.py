@@ -22,7 +22,7 @@ _MARGIN = 0.3  # of cost, by which a later attempt must be better
 _MORE_COPIED = 0.2  # of an output. Even a good translation shares a few words with its source.
 _NEVER_ADDED = {"number", "untranslated", "language"}
 _MENDABLE = {"omission", "addition", "repetition", *_NEVER_ADDED}
-_DOUBTFUL = -1.5
+_SHORT, _DOUBTFUL = 12, -1.5  # words; doubt
 _MOST_PIECES, _LEAST_WORDS_TO_HALVE = 8, 10
 _DASH = re.compile(r"^[-–—](?!\d)\s*")  # not a minus sign
 _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”«»](?=[.!?]?$)')
@@ -35,7 +35,7 @@ async def repair(trial: Trial, first: Attempt) -> Attempt:
         return first
     best, text = await with_holes_filled(trial, first), expected.ordinary_text or expected.text
     for name, retry in _METHODS.items():
-        if not _is_worth_a_try(trial, best.verdict, name):
+        if not _is_worth_a_try(trial, first.verdict, best.verdict, name):
             continue
         with suppress(InputError):  # The changed request passes a limit that the first kept.
             if other := await retry(trial, text):
@@ -65,7 +65,7 @@ def _is_better(new: Verdict, old: Verdict, may_be_copied: bool) -> bool:
     return new.badness < old.badness and new.badness.cost < old.badness.cost - _MARGIN
 
 
-def _is_worth_a_try(trial: Trial, verdict: Verdict, method: str) -> bool:
+def _is_worth_a_try(trial: Trial, first: Verdict, verdict: Verdict, method: str) -> bool:
     if method == "case":
         return bool(trial.expected.ordinary_text)
     if verdict.evidence.is_cut and "repetition" not in verdict.faults:
@@ -74,8 +74,9 @@ def _is_worth_a_try(trial: Trial, verdict: Verdict, method: str) -> bool:
         return "length" in verdict.faults and trial.call.request.search.min_new_tokens is None
     if method == "beams":
         return any(finding.kind in _MENDABLE for finding in verdict.findings)
-    # Beams can make an invention fluent, which leaves it no warning but much doubt.
-    is_wrong = bool(verdict.faults & _MENDABLE) or verdict.doubt > _DOUBTFUL
+    # Beams can make an invention fluent, so a short sentence is framed whatever they gave.
+    was_invented = "addition" in first.faults and len(first.evidence.source.words) <= _SHORT
+    is_wrong = was_invented or bool(verdict.faults & _MENDABLE) or verdict.doubt > _DOUBTFUL
     return is_wrong and trial.expected.task == "translate"
 
 

@@ -42,6 +42,8 @@ def _copied_runs(evidence: Evidence, is_shouted: bool) -> Iterator[Span]:
     follows = {(a.text, b.text) for a, b in zip(source.words, source.words[1:], strict=False)}
     pairs = zip(target.words, target.words[1:], strict=False)
     for is_copied, group in groupby(pairs, key=lambda x: (x[0].text, x[1].text) in follows):
+        if not is_copied:
+            continue
         firsts, seconds = zip(*group, strict=True)
         run: list[Word] = [firsts[0], *seconds]
         spellings = [target.text[slice(*word.span)] for word in run if word.letters > 1]
@@ -49,5 +51,5 @@ def _copied_runs(evidence: Evidence, is_shouted: bool) -> Iterator[Span]:
         is_most = sum(word.letters for word in run) >= _COPIED_SHARE * target.letters
         is_whole = len(run) == len(target.words) == len(source.words)
         is_long = plain >= _COPIED_RUN or (is_most and plain >= _LEAST_PLAIN_WORDS)
-        if is_copied and (is_long or (is_whole and plain)):
+        if is_long or (is_whole and plain):
             yield run[0].span[0], run[-1].span[1]

@@ -215,6 +215,7 @@ def test_output_tokens_are_found_in_the_text(family, tiny, local):
         ({"reading": [[0, -1]]}, "pairs from"),
         ({"producing": "all"}, "pairs from"),
         ({"producing": [], "reading": []}, "lists no heads"),
+        ({"confidence": 0}, "sets confidence to 0: it must be above 0"),
     ],
 )
 def test_a_bad_calibration_is_named(changes, message, tmp_path):

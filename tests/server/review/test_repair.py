@@ -5,9 +5,11 @@ import random
 import numpy as np
 import pytest
 
+from benchmarks.harness.server import Server
+from heedful import Client
 from heedful_server.review.capitals import in_ordinary_case
 from heedful_server.review.prose import is_prose
-from tests.local import DE, T5
+from tests.local import DE, FLAN_T5, T5
 
 LOST_SENTENCE = "Kerr and Bloom have been married since 2010. Their son Flynn was born in 2011."
 
@@ -152,3 +154,13 @@ def test_ordinary_case_moves_no_character(tokenizer):
     for _ in range(300):
         text = "".join(rng.choices([*"ABCDEFİẞΣǄ ßa.", *[" OPEN ", " WINDOW "] * 8], k=30))
         assert len(in_ordinary_case(text, tokenizer) or text) == len(text)
+
+
+def test_a_copy_never_takes_the_place_of_a_poor_translation():
+    sources = ["Wednesday", "Enter a number.", "Comma-separated integers", "Czech"]
+    with Server("--model", FLAN_T5) as server, Client(server.target) as client:
+        results = client.generate_many(sources, prefix=DE, repair=True, max_new_tokens=24)
+        texts = " ".join(result.text for result in results if result.repair)
+        fair = client.generate("This is a good book.", prefix=DE, check=True)
+    assert not {"Wednesday", "number.", "integers", "Czech"}.intersection(texts.split())
+    assert fair.warnings == []  # Flan-T5 is less sure of its words than T5, even when it is right.
