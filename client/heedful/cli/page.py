@@ -7,6 +7,8 @@ from heedful.errors import HeedfulError
 from heedful.results import Result, ResultWarning
 from heedful.viewer import texts
 
+_WARNED = 0.5  # the risk that places an output which has warnings, but was not checked
+
 
 class Page:
     """Takes a file's outcomes in order, and keeps only their texts and findings.
@@ -40,10 +42,8 @@ class Page:
         self._rows.append({"index": len(self._rows), "line": line, **fields})
 
 
-def _urgency(row: dict[str, Any]) -> tuple[bool, bool, bool, float, int]:
-    """Failures, then the warnings of no sentence, then outputs with warnings, then the rest.
-
-    That is the order of `risk`, and it also places the outputs that have none.
-    """
+def _urgency(row: dict[str, Any]) -> tuple[bool, bool, float, int]:
+    """Failures, then the warnings of no sentence, then outputs by their risk."""
     warnings = len(row.get("warnings", ()))
-    return "error" in row, "output" not in row, warnings > 0, row.get("risk", 0), warnings
+    risk = row.get("risk", _WARNED if warnings else 0)
+    return "error" in row, "output" not in row, risk, warnings

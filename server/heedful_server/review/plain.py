@@ -10,6 +10,8 @@ from heedful_server.review.evidence import quote
 from heedful_server.review.padding import padding
 from heedful_server.review.task import Expectation
 
+_CONTEXT = 28  # the most characters that are quoted on each side of a hole
+
 
 def plain_findings(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[Finding]:
     source, tokenizer = job.source, expected.tokenizer
@@ -26,7 +28,8 @@ def plain_findings(job: Job, output: Hypothesis, expected: Expectation) -> Itera
             message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
             yield Finding("unknown_output", message, None, (start, end), Gravity.NOTE)
             continue
-        before, after = output.text[max(0, start - 12) : start], output.text[end : end + 12]
+        before = " ".join(output.text[max(0, start - _CONTEXT) : start].split(" ")[-2:])
+        after = " ".join(output.text[end : end + _CONTEXT].split(" ")[:2])
         message = "the model cannot write what is missing in " + quote(f"{before}[?]{after}")
         yield Finding("unknown_output", message, target=(start, end))
     if source.truncated:

@@ -43,6 +43,7 @@ def test_each_hole_in_an_output_is_warned_of_unasked(client):
     assert result.text.startswith("Die lpreise sind in sterreich ")
     holes = [(x.kind, x.target) for x in result.warnings]
     assert holes == [("unknown_output", (4, 4)), ("unknown_output", (20, 20))]
+    assert result.warnings[0].message.endswith("'Die [?]lpreise sind'")
     assert (result.risk, result.repair, result.citations, result.alignment) == (None,) * 4
 
 

@@ -1,9 +1,10 @@
 // The report's rows. They are drawn as they are reached, so that many cost no more than few.
 
 const ROWS_AT_A_TIME = 50;
+const WARNED = 0.5; // the risk from which a warning says why
 const DOUBTFUL = 0.25; // the risk from which a row with no warning says why it is high in the list
 const DOUBT = "no fault was found, but the model was unsure of its words, or they follow the source only loosely";
-const UNWARNED = "The rows below have no warnings. Those that the model was least sure of come first.";
+const UNWARNED = "No fault was found in the rows below. Those that the model was least sure of come first.";
 
 function findingsOf({ error, warnings, risk }) {
   if (error !== undefined) return [{ kind: "failed", message: error }];
@@ -38,9 +39,9 @@ class Table {
     });
   }
 
-  /** Draws `least` of the rows, or more. If they `areRanked`, a note says where the warnings end. */
+  /** Draws `least` of the rows, or more. If they `areRanked`, a note says where the faults end. */
   show(rows, least, areRanked) {
-    const firstUnwarned = areRanked && rows.find((row) => row.risk !== undefined && !row.warnings);
+    const firstUnwarned = areRanked && rows.find((row) => row.risk < WARNED);
     Object.assign(this, { rows, firstUnwarned, drawn: 0 });
     byId("table").hidden = !rows.length;
     byId("rows").replaceChildren();
