@@ -11,7 +11,8 @@ from heedful_model.tokenizer.framing import leading_tag, listing
 from heedful_model.tokenizer.language_codes import nearest
 from heedful_server.frontend.models import ServedModel
 
-_INTO = re.compile(r"\b(?:to|into|in) (\w+)", re.IGNORECASE)
+# In order of trust, since "in English" may speak of the source.
+_INTO = [re.compile(rf"\b{word} (\w+)") for word in ("(?:in)?to", "in")]
 
 
 def language_name(code: str) -> str:
@@ -23,8 +24,9 @@ def language_asked_for(served: ServedModel, instruction: str) -> str:
     """The language that an instruction names, or else the model's only one. It may be empty."""
     if tag := leading_tag(instruction):
         return tag[2:-2]
-    if named := [_codes()[x] for x in _INTO.findall(instruction.lower()) if x in _codes()]:
-        return named[0]
+    named = (name for words in _INTO for name in words.findall(instruction.lower()))
+    if code := next(filter(None, map(_codes().get, named)), None):
+        return code
     targets = {target for _, target in served.tokenizer.pairs}
     return targets.pop() if len(targets) == 1 else ""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from itertools import permutations
 from typing import Any
 
@@ -27,7 +27,11 @@ _FIELDS = "q", "source", "target", "format", "alternatives", "api_key", "secret"
 _FORMATS = "text", "html"
 _THEIR_NAMES = {"source_language": "source", "target_language": "target"}
 _READ = 1 << 16  # characters of a text, in which to look for words among its markup
-_NOT_WORDS = re.compile(r"<(script|style)\b.*?(?:</\1|\Z)|<[^<>]*>|&#?\w+;|\w+://\S+", re.DOTALL)
+_NOT_WORDS = re.compile(
+    r"<(script|style)\b.*?(?:</\1|\Z)|<[^<>]*+>|&#?\w++;|\b\w{1,20}://\S+", re.DOTALL | re.I
+)
+_FEW = 4  # languages. Where more can be read, a text that could be in any is taken for English.
+_HAS_SCRIPT = re.compile(r"[-_][A-Za-z]{4}\b")
 _LEAST_CONFIDENCE = 0.01
 
 
@@ -86,14 +90,15 @@ class Detect(_LibreTranslate):
         if not (q := (await self._fields(body)).get("q")):
             raise malformed("q is missing")
         await identifier.load()
-        return Request([_sample(_texts(q))])
+        return Request(_texts(q))
 
     def route(self) -> Route:
         return self._list_models
 
     def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
-        [text], served = call.request.sources, self._served_languages
-        best, *others = _guesses(str(text), served | {"en"}, identifier.languages())
+        served, sample = self._served_languages, _sample(call.request)
+        expected = served | {"en"} if len(served) <= _FEW else {"en"}
+        best, *others = _guesses(sample, expected, identifier.languages())
         others = [guess for guess in others if guess.probability >= _LEAST_CONFIDENCE]
         yield to_json([_detected(guess) for guess in (best, *others)])
 
@@ -136,11 +141,10 @@ class Translate(_LibreTranslate):
         request = super().read()
         if request.source_language:
             return request
-        readable = sources_for(self._gateway.catalog.models.values(), request.target_language)
-        expected = identifier.languages() if "" in readable else set(map(identified_as, readable))
-        sample = _sample([str(text) for text in request.sources])
-        self._guess = _guesses(sample, expected, self._served_languages)[0]
-        self._is_done = self._guess.language == identified_as(request.target_language)
+        target = request.target_language
+        self._guess = self._source_of(_sample(request), target)
+        is_same = self._guess.language == identified_as(target)
+        self._is_done = is_same and not _HAS_SCRIPT.search(target)  # which may be another
         return request._replace(source_language="" if self._is_done else self._guess.language)
 
     def route(self) -> Route:
@@ -149,7 +153,9 @@ class Translate(_LibreTranslate):
     def error(self, status: Status) -> object:
         if self._guess and status.reason == "UNKNOWN_LANGUAGE" and "target_" not in status.message:
             reason = status.message.replace("source_language", "source")
-            return {"error": f"the text seems to be in {language_name(self._guess[0])}: {reason}"}
+            return {
+                "error": f"the text seems to be in {language_name(self._guess.language)}: {reason}"
+            }
         return super().error(status)
 
     def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
@@ -165,6 +171,21 @@ class Translate(_LibreTranslate):
             answer["alternatives"] = each([[]] * count)
         yield to_json(answer)
 
+    def _source_of(self, sample: str, target: str) -> Guess:
+        """It leans to a language that can be translated, since any other gets no translation."""
+        codes = sources_for(self._gateway.catalog.models.values(), target)
+        readable = identifier.languages() if "" in codes else set(map(identified_as, codes))
+        expected = readable if len(readable) <= _FEW or "en" not in readable else {"en"}
+        likely = readable | self._served_languages
+        guess = _guesses(sample, expected, likely)[0]
+        # Names may mislead, as in "Angela Merkel met Gerhard Schröder in München".
+        others = " ".join(word for word in sample.split() if word.islower())
+        if guess.language in readable or " " not in others:
+            return guess
+        second = _guesses(others, expected, likely)[0]
+        is_misled = second.language in readable and not identifier.fits_best(others, guess.language)
+        return second if is_misled else guess
+
     async def _translate(self, call: Call) -> Translations:
         if not self._is_done:
             return await document.translate(call)
@@ -179,9 +200,9 @@ def _texts(q: Any) -> list[str]:
     return [text_of(text, f"q[{index}]") for index, text in enumerate(q)]
 
 
-def _sample(texts: Sequence[str]) -> str:
+def _sample(request: Request) -> str:
     """A list is taken to be in one language, as LibreTranslate takes it."""
-    joined = "\n".join(text[:_READ] for text in texts)[:_READ]
+    joined = "\n".join(str(text)[:_READ] for text in request.sources)[:_READ]
     return " ".join(_NOT_WORDS.sub(" ", joined).split())[: identifier.SAMPLE]
 
 

@@ -10,8 +10,10 @@ from heedful_model.tokenizer.codec import Span
 _WORD = re.compile(r"[^\W\d_]+")
 _OPENING = re.compile(r"(?:^|[.!?]\s)\W*\w|\bi\b(?=[\s'’])")
 _MOST = 0.6  # of a text's letters
+_MOST_WHOLE = 0.7  # of a headline's words, which the vocabulary has whole, unlike most names
 _LEAST_RUN = 3  # words in a row, in a text that is otherwise ordinary
 LONGEST_ACRONYM = 6  # letters
+_LONGEST_SMALL = 3  # letters, of a word that a headline may leave in lower case
 _SAMPLE = 16  # words, which are enough to tell shouting from a list of acronyms
 
 
@@ -46,6 +48,16 @@ def with_acronyms(output: str, source: str, tokenizer: Tokenizer) -> str:
         return own if len(own) == len(word[0]) else word[0]
 
     return _WORD.sub(spelled, output)
+
+
+def is_headline(text: str, tokenizer: Tokenizer) -> bool:
+    """Whether it is several ordinary words, and all but the short ones begin with a capital."""
+    words = _WORD.findall(text)
+    is_titled = not text.isupper() and all(x[0].isupper() for x in words if len(x) > _LONGEST_SMALL)
+    if not is_titled or sum(x.istitle() for x in words) < _LEAST_RUN:
+        return False
+    sample = words[:_SAMPLE]
+    return sum(_pieces(x.lower(), tokenizer) == 1 for x in sample) > _MOST_WHOLE * len(sample)
 
 
 def _in_capitals(text: str) -> Iterator[Span]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.results import Citation
-from heedful_server.review.evidence import Evidence, sentence_spans
+from heedful_server.review.evidence import Evidence, citable_spans, sentence_spans
 
 _LEAST_SHARE = 0.15  # of a sentence's links, by weight and length. Less is a word found by chance.
 
 
 def cite(evidence: Evidence, source_language: str, target_language: str) -> Iterator[Citation]:
-    sources = sentence_spans(evidence.source.text, evidence.source.extent, source_language)
+    sources = citable_spans(evidence.source.text, evidence.source.extent, source_language)
     target, language = evidence.target, target_language or source_language
     targets = sentence_spans(target.text, target.extent, language)
     if not targets and target.text.strip():  # It has no words, but may be a figure.

@@ -17,9 +17,10 @@ _MIDDLING_SHARE, _LARGE_SHARE = 0.25, 0.4
 _STRAY_LETTERS = 4  # of a linked word that does not end a gap: small words link by chance
 _CHANCE = 0.35  # A link below this weight is often a word's second, and ends no gap.
 _PLACES = 5  # the most gaps that are reported for one text
-# In a short text, one word is missed. It must be this share of the letters, and have no better link
-# than _FAINT, unless that is to a word long enough to be a compound.
-_WORD_SHARE, _FAINT, _COMPOUND = 0.15, 0.4, 10
+# In a short text, one word is missed if it is this share of the letters. Its links must be faint,
+# and to no compound, or else short of firm, and only to a particle such as the French "a".
+_WORD_SHARE, _FAINT, _FIRM = 0.15, 0.4, 0.55
+_COMPOUND, _PARTICLE = 10, 2  # letters
 _COMMON_SHARE = 0.02  # of a vocabulary: its first tokens, which are the words that may be left out
 _WEAK_SUPPORT = 0.34  # of a whole translation, each of whose words is linked only by chance
 # The model was guessing if the mean probability of its words is below this share of its usual one.
@@ -82,17 +83,20 @@ def _missed_words(evidence: Evidence, tokenizer: Tokenizer) -> list[Span]:
     source, target = evidence.source, evidence.target
 
     def is_missed(word: Word) -> bool:
-        linked = (x.target for x in evidence.links if x.source[0] <= word.span[0] < x.source[1])
-        if word.text in target.vocabulary or any(b - a >= _COMPOUND for a, b in linked):
+        links = (x for x in evidence.links if x.source[0] <= word.span[0] < x.source[1])
+        partners = [target.text[slice(*link.target)] for link in links]
+        is_absorbed = all(len(x) <= _PARTICLE and x.isascii() for x in partners)
+        is_faint = word.support < _FAINT and all(len(x) < _COMPOUND for x in partners)
+        if word.text in target.vocabulary or not (is_faint or is_absorbed):
             return False
         runs = tokenizer.word_runs(word.text)
         return bool(runs) and (len(runs[0]) > 1 or runs[0][0] > _COMMON_SHARE * tokenizer.size)
 
     least = max(_STRAY_LETTERS, _WORD_SHARE * source.letters)
-    faint = [x for x in source.words if x.support < _FAINT and x.letters >= least]
-    if not faint or any(x.support < _FAINT for x in target.words):
+    weak = [x for x in source.words if x.support < _FIRM and x.letters >= least]
+    if not weak or any(x.support < _FAINT for x in target.words):
         return []
-    return [word.span for word in faint if is_missed(word)]
+    return [word.span for word in weak if is_missed(word)]
 
 
 def _gaps(side: Side, other: Side) -> list[Span]:

@@ -16,6 +16,9 @@ from heedful_server.frontend.results import Hypothesis
 
 # A run with no spaces is cut, so that a loop inside one word, or in Chinese, shows as well.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\w{1,24}|([^\w\s])\1{2}")
+_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_RUN = re.compile(r"\S+")
+_CODE = re.compile(r"[@_\\{=`]|/\w|^--\w|[a-z]{2}\.[a-z]{2}")
 _LONGEST_QUOTE = 60
 _DISTINCTIVE = 4  # letters. Two languages share shorter words by chance.
 
@@ -56,6 +59,19 @@ class Side:
         firsts: dict[tuple[str, str], int] = {}
         pairs = enumerate(zip(self.words, self.words[1:], strict=False), 1)
         return [at for at, (a, b) in pairs if firsts.setdefault((a.text, b.text), at) != at]
+
+    @cached_property
+    def code(self) -> list[Span]:
+        """Its addresses, paths, flags and placeholders, which a translation rightly copies."""
+        if not _CODE.search(self.text, *self.extent) and "--" not in self.text:
+            return []
+        return [x.span() for x in _RUN.finditer(self.text, *self.extent) if is_code(x[0])]
+
+    @cached_property
+    def prose(self) -> list[Word]:
+        """The words that are no part of such code."""
+        in_code = {word for span in self.code for word in self.words_within(span)}
+        return [word for word in self.words if word not in in_code] if in_code else self.words
 
     def words_within(self, span: Span) -> list[Word]:
         first, last = (bisect_left(self.words, at, key=lambda x: x.span[0]) for at in span)
@@ -107,12 +123,18 @@ class Evidence:
     def copied_words(self) -> list[Word]:
         """Those that the source has too, but not names, which have capitals, nor short ones."""
         text, known = self.target.text, self.source.vocabulary
-        shared = (x for x in self.target.words if x.letters >= _DISTINCTIVE and x.text in known)
+        shared = (x for x in self.target.prose if x.letters >= _DISTINCTIVE and x.text in known)
         return [word for word in shared if text[slice(*word.span)].islower()]
 
     @property
     def copied_share(self) -> float:
         return sum(word.letters for word in self.copied_words) / max(1, self.target.letters)
+
+    @property
+    def kept_code(self) -> set[str]:
+        """The source's addresses, paths and the like that the output has, letter for letter."""
+        code = (self.source.text[slice(*span)].rstrip(".,;:!?") for span in self.source.code)
+        return {text for text in code if text in self.target.text}
 
     def surprise_at(self, span: Span) -> list[float]:
         """Of the tokens that write this part of the output."""
@@ -144,6 +166,21 @@ def sentence_spans(text: str, extent: Span, language: str) -> list[Span]:
         for span in sentences(passage.text, language)
     )
     return [(first + start, first + end) for start, end in found]
+
+
+def citable_spans(text: str, extent: Span, language: str) -> list[Span]:
+    """The sentences, and also the lines that have only figures or an address."""
+    spans = sentence_spans(text, extent, language)
+    ends = [extent[0], *(at for span in spans for at in span), extent[1]]
+    for gap in zip(ends[::2], ends[1::2], strict=True):
+        lines = _LINE.finditer(text, *gap)
+        spans += (line.span() for line in lines if any(map(str.isalnum, line[0])))
+    return sorted(spans)
+
+
+def is_code(word: str) -> bool:
+    """Whether a run with no space in it is an address, a path, a flag or a placeholder."""
+    return bool(_CODE.search(word))
 
 
 def quote(text: str) -> str:

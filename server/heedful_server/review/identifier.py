@@ -1,6 +1,7 @@
 """Tells which language a text is in."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from threading import Condition
@@ -16,7 +17,10 @@ SAMPLE = 2000  # characters, which are all that is read of a text
 # A short text fits many languages. These are the odds against one that the text is only likely to
 # be in, and against any other, before it is read.
 _ODDS_AGAINST_LIKELY, _ODDS_AGAINST_OTHER = 9, 55
+_LONGEST_WORD = 24
 _NO_LANGUAGE = "zxx"
+# Older codes, and varieties for which a short text in the standard language is often taken.
+_SAME = {"no": "nb", "tl": "fil", "wuu": "zh", "yue": "zh", "ary": "ar", "arz": "ar", "pcm": "en"}
 _NEAR = 14  # in CLDR's distance, as Bosnian is from Croatian, and Malay from Indonesian
 
 _loaded: dict[object, LanguageIdentifier] = {}
@@ -36,13 +40,12 @@ async def load() -> None:
 def guesses(text: str, expected: Collection[str], likely: Collection[str] = ()) -> list[Guess]:
     """The likeliest first. The languages are given as short codes."""
     ranked = _identifier().rank(text[:SAMPLE])
-    power = 1 if len(text[:SAMPLE].split()) > 1 else 2  # One word says still less.
+    power = 2 if len(text) <= _LONGEST_WORD and " " not in text else 1  # One word says still less.
     odds = dict.fromkeys(likely, _ODDS_AGAINST_LIKELY) | dict.fromkeys(expected, 1)
-    weights = {
-        (code := _code(label)): probability / odds.get(code, _ODDS_AGAINST_OTHER) ** power
-        for label, probability in ranked
-        if label != _NO_LANGUAGE
-    }
+    weights = defaultdict[str, float](float)
+    for label, probability in ranked:
+        if (code := _code(label)) != _NO_LANGUAGE:
+            weights[code] += probability / odds.get(code, _ODDS_AGAINST_OTHER) ** power
     total = sum(weights.values()) or 1
     likeliest = sorted(weights, key=weights.__getitem__, reverse=True)[:3]
     return [Guess(code, weights[code] / total) for code in likeliest]
@@ -74,7 +77,7 @@ def identified_as(code: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _code(label: str) -> str:
-    return {"no": "nb", "tl": "fil"}.get(label, short_code(label))
+    return _SAME.get(label, short_code(label))
 
 
 @cached(_loaded, condition=Condition())

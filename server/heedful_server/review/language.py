@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from heedful_server.frontend.languages import language_name
 from heedful_server.frontend.results import Finding
 from heedful_server.review import identifier
-from heedful_server.review.evidence import Evidence, sentence_spans
+from heedful_server.review.evidence import Evidence, is_code, sentence_spans
 from heedful_server.review.task import Expectation
 
 _WORD = re.compile(r"\w+")
@@ -33,9 +33,10 @@ def wrong_language(evidence: Evidence, expected: Expectation) -> Iterator[Findin
 
 
 def _without_names(text: str, source: set[str]) -> str:
-    """A word that was copied with a capital or a digit says nothing of the output's language."""
+    """Code, and words that were copied with a capital or a digit, say nothing of the language."""
 
     def is_name(word: str) -> bool:
         return all(x.lower() in source and not x.islower() for x in _WORD.findall(word))
 
-    return " ".join(word for word in text.split() if word.islower() or not is_name(word))
+    words = (word for word in text.split() if word.islower() or not is_name(word))
+    return " ".join(word for word in words if word.isalpha() or not is_code(word))

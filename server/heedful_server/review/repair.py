@@ -16,6 +16,7 @@ from heedful_server.review.capitals import with_acronyms
 from heedful_server.review.check import Verdict
 from heedful_server.review.evidence import sentence_spans
 from heedful_server.review.letters import with_holes_filled
+from heedful_server.review.task import Expectation
 
 _BEAMS = 4
 _MARGIN = 0.3  # of cost, by which a later attempt must be better
@@ -31,7 +32,7 @@ _OPENING, _CLOSING = re.compile(r'^["„“«»]\s?'), re.compile(r'\s?["“”�
 async def repair(trial: Trial, first: Attempt) -> Attempt:
     """The least bad of the attempts."""
     expected = trial.expected
-    if first.verdict.evidence.is_copy and expected.may_be_copied:
+    if expected.task == "translate" and first.verdict.evidence.is_copy and expected.may_be_copied:
         return first
     best, text = await with_holes_filled(trial, first), expected.ordinary_text or expected.text
     for name, retry in _METHODS.items():
@@ -40,7 +41,7 @@ async def repair(trial: Trial, first: Attempt) -> Attempt:
         with suppress(InputError):  # The changed request passes a limit that the first kept.
             if other := await retry(trial, text):
                 other = await with_holes_filled(trial, other._replace(methods=(name,)))
-                if _is_better(other.verdict, best.verdict, expected.may_be_copied):
+                if _is_better(other.verdict, best.verdict, expected):
                     best, other = other, best
                 trial.call.release(other.result)
     if not (expected.ordinary_text and set(best.methods) & _METHODS.keys()):
@@ -53,15 +54,16 @@ async def repair(trial: Trial, first: Attempt) -> Attempt:
     return best._replace(result=best.result._replace(hypotheses=outputs))
 
 
-def _is_better(new: Verdict, old: Verdict, may_be_copied: bool) -> bool:
+def _is_better(new: Verdict, old: Verdict, expected: Expectation) -> bool:
     """It must have a lower risk, by a margin, and must not trade one fault for a plainer one."""
     if (new.faults - old.faults) & _NEVER_ADDED:
         return False
-    # A model is surest of itself when it copies, so a copy always seems better than it is.
-    if new.evidence.is_copy and not may_be_copied:
-        return False
-    if new.evidence.copied_share > old.evidence.copied_share + _MORE_COPIED:
-        return False
+    if expected.task == "translate":
+        # A model is surest of itself when it copies, so a copy always seems better than it is.
+        is_copy = new.evidence.is_copy and not expected.may_be_copied
+        copies_more = new.evidence.copied_share > old.evidence.copied_share + _MORE_COPIED
+        if is_copy or copies_more or old.evidence.kept_code - new.evidence.kept_code:
+            return False
     return new.badness < old.badness and new.badness.cost < old.badness.cost - _MARGIN
 
 

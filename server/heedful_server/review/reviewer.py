@@ -52,7 +52,8 @@ class Reviewer:
     async def _reviewed(self, job: Job, result: Result) -> Result:
         expected = Expectation(self.parser, job.source, self._call.request.task)
         if not self._judges:
-            plain = list(plain_findings(job, result.best, expected))
+            found = plain_findings(job, result.best, expected)
+            plain = await self._call.compute(len(job.source.text), lambda: list(found))
             return result._replace(warnings=plain) if plain else result
         # A glossary needs the checks, to see whether a term has done damage.
         trial = Trial(self._call, job, expected, checks=self._checks or bool(self.glossary))
@@ -66,11 +67,11 @@ class Reviewer:
         if known := self.glossary:
             terms = await trial.compute(lambda: list(known.find(source.text, source.start)))
         result, verdict, _ = await self._improved(trial, await trial.judged(first), terms)
-        evidence, warnings = verdict.evidence, verdict.findings
+        evidence, warnings, best = verdict.evidence, verdict.findings, result.best
         if self._checks:
             result = result._replace(doubt=verdict.doubt, task=task)
         else:
-            warnings = list(plain_findings(trial.job, result.best, expected))
+            warnings = await trial.compute(lambda: [*plain_findings(trial.job, best, expected)])
         if request.cite:
             citations = await trial.compute(lambda: _citations(evidence, expected))
             result = result._replace(citations=citations)

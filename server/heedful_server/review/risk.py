@@ -64,6 +64,7 @@ def _repeated(side: Side) -> float:
 
 def _foreign(target: Side, findings: Sequence[Finding]) -> float:
     """The share of the output that was copied, or is in the wrong language."""
-    spans = [x.target for x in findings if x.kind in ("untranslated", "language") and x.target]
+    faults = (x for x in findings if x.gravity == Gravity.FAULT)
+    spans = [x.target for x in faults if x.kind in ("untranslated", "language") and x.target]
     foreign = (word for span in spans for word in target.words_within(span))
     return sum(word.letters for word in set(foreign)) / max(1, target.letters)

@@ -9,7 +9,7 @@ from heedful_model.tokenizer import Source, Tokenizer
 from heedful_server.frontend.languages import language_asked_for
 from heedful_server.frontend.parser import Parser
 from heedful_server.frontend.request import TaskKind
-from heedful_server.review.capitals import LONGEST_ACRONYM, in_ordinary_case
+from heedful_server.review.capitals import LONGEST_ACRONYM, in_ordinary_case, is_headline
 from heedful_server.review.identifier import identified_as
 from heedful_server.review.prose import is_prose
 from heedful_server.review.question import LABELLED_QUESTION, Question, find_question
@@ -33,7 +33,7 @@ def infer_task(parser: Parser, instruction: str, text: str = "") -> TaskKind:
         is_same = target == (parser.source_language or served.tokenizer.default_source_language)
         return "other" if is_same else "translate"
     habit = _BY_FAMILY.get(served.info.architecture.family, "other")
-    if LABELLED_QUESTION.match(instruction or text * (habit != "translate")):
+    if habit != "translate" and LABELLED_QUESTION.match(instruction or text):
         return "answer"
     for task, words in _ASKING.items():
         if words.search(instruction):
@@ -64,8 +64,16 @@ class Expectation:
         return self.source.text[self.source.start :]
 
     @cached_property
+    def read(self) -> str:
+        """The source's text, without any end that was cut off."""
+        source = self.source
+        end = max(filter(None, source.spans), default=(0, 0))[1] if source.truncated else None
+        return source.text[:end]
+
+    @cached_property
     def task(self) -> TaskKind:
-        return self.given_task or infer_task(self.parser, self.instruction, self.text)
+        text = self.read[self.source.start :]
+        return self.given_task or infer_task(self.parser, self.instruction, text)
 
     @cached_property
     def language(self) -> str:
@@ -81,7 +89,7 @@ class Expectation:
 
     @cached_property
     def question(self) -> Question:
-        return find_question(self.source.prefix, self.source.text, self.parser.source_language)
+        return find_question(self.source.prefix, self.read, self.parser.source_language)
 
     @cached_property
     def may_be_copied(self) -> bool:
@@ -98,3 +106,7 @@ class Expectation:
     def is_shouted(self) -> bool:
         """Whether the source has ordinary words in capitals."""
         return bool(self.ordinary_text) and not self.may_be_copied
+
+    @cached_property
+    def is_headline(self) -> bool:
+        return is_headline(self.text, self.tokenizer)

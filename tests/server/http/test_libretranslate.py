@@ -6,6 +6,7 @@ import pytest
 from libretranslate_aio import LibreTranslate
 from libretranslatepy import LibreTranslateAPI
 
+from benchmarks.harness.server import Server
 from tests.programs import run
 from tests.server.http.web import send
 
@@ -99,6 +100,8 @@ def test_a_broken_body_is_named_in_its_error_shape(server):
         ("Le train part à midi.", "fr"),
         ("¿Dónde está la estación de tren?", "es"),
         ("Поезд отправляется в полдень.", "ru"),
+        pytest.param("你好世界" * 600, "zh", id="unspaced"),
+        ("<STYLE>p { font-weight: bold; background: white }</STYLE>Le train part à midi.", "fr"),
         ("電車は正午に出発します。", "ja"),
         ('<p class="first note" style="font-weight: bold">Der Zug fährt ab.</p>', "de"),
     ],
@@ -122,7 +125,18 @@ def test_auto_leaves_a_text_in_the_target_language_and_refuses_one_that_no_model
     assert refused.json["error"].startswith("the text seems to be in French: source is 'fr'")
 
 
-@pytest.mark.parametrize("text", ["Hotel", "Save", "Menu", "No", "Error 404", "Final score"])
+@pytest.mark.parametrize(
+    "text", ["Hotel", "Save", "No", "Error 404", "Angela Merkel met Gerhard Schröder in München."]
+)
 def test_auto_takes_a_short_text_to_be_in_a_language_that_can_be_translated(text, server):
     answer = send(server, "/translate", ASKING | {"q": text, "source": "auto"}).json
     assert answer["detectedLanguage"]["language"] == "en"
+
+
+def test_auto_chooses_the_model_by_the_language_that_it_detects(tiny):
+    models = [f"--model={name}={tiny(name)}" for name in ("t5", "m2m100")]
+    with Server(*models, "--http-port=0", "--max-new-tokens=4") as server:
+        for text, language in (("Hello", "en"), ("Log out", "en"), ("Le train part à midi.", "fr")):
+            answer = send(server, "/translate", ASKING | {"q": text, "source": "auto"}).json
+            assert answer["detectedLanguage"]["language"] == language
+        assert server.metric("heedful_requests_total", model="m2m100", code="OK") >= 1

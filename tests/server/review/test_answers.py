@@ -57,6 +57,7 @@ def test_a_wrong_answer_has_more_risk_and_one_from_nowhere_the_most(client):
     [
         ("When was the lighthouse built?", "1920", "1920"),
         ("When was the lighthouse built?", "190", "190"),
+        ("When was the lighthouse built?", "1902.5", "1902.5"),
         ("Did Tom Marsh live there?", "Tom Marsh", "Tom Marsh"),
         ("Is there a museum?", "Yes.", None),
         ("Is the lamp modern or antique?", "modern", None),
@@ -67,6 +68,34 @@ def test_only_words_that_the_passage_lacks_are_warned_of(question, answer, unfou
     text = t5(question)["prefix"] + PASSAGE
     warned = marked(client.score(text, answer, check=True), "addition")
     assert warned == [(None, unfounded)] * bool(unfounded)
+
+
+@pytest.mark.parametrize(
+    ("passage", "question", "answer", "origin"),
+    [
+        ("Total due\n\n$1,250.00\n\nThank you.", "What is the total?", "$1,250.00", "$1,250.00"),
+        ("Write to\n\nhelp@example.com", "Where to?", "help@example.com", "help@example.com"),
+        ("1987", "When?", "1987", "1987"),
+        ("It was 3.5% in May. Then 5.3% came.", "What was it in May?", "5.3%", "Then 5.3% came."),
+        (
+            "The font of the text: Garamond.",
+            "Which?",
+            "Garamond",
+            "The font of the text: Garamond.",
+        ),
+        ("A common question: how to pay. It is easy.", "What?", "how to pay", "A common question"),
+    ],
+)
+def test_an_answer_is_found_in_figures_and_beside_words_like_labels(
+    passage, question, answer, origin, client
+):
+    asked = t5(question)
+    for result in (
+        client.score(passage, answer, **asked),
+        client.score(asked["prefix"] + passage, answer, check=True, cite=True),
+    ):
+        assert marked(result, "addition") == []
+        assert cited(result)[0].startswith(origin)
 
 
 def test_a_yes_cites_the_sentence_that_the_question_is_about(client):
@@ -111,6 +140,10 @@ def test_the_question_is_told_from_its_passage_however_it_is_asked(prefix, text)
         ("qnli question: Who sang? sentence: Ada sang.", "other"),
         ("Fix the grammar: He gone home. Where he live?", "other"),
         ("Where does he live?", "other"),
+        ("Hi there! How are you today?", "other"),
+        ("Translate this into French. The shop is shut today. Where can I buy milk?", "other"),
+        ("Name: Ann Lee\nAge: 34\nCity: Leeds\nJob: nurse\n\nWhat is her job?", "answer"),
+        (f"{PASSAGE}\n{WHO}\nOptions:\n- Ada Brill\n- Tom Marsh", "answer"),
     ],
 )
 def test_not_every_question_mark_asks_for_an_answer(text, task, client):

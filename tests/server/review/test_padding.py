@@ -30,6 +30,12 @@ def test_a_minimum_that_the_source_cannot_fill_is_warned_of_unasked(prefix, clie
     assert 20 < warning.target[0] < warning.target[1] == len(result.text)
 
 
+def test_a_sentence_that_a_minimum_adds_to_a_translation_is_marked(client):
+    result = client.generate("The shop is closed today and tomorrow.", prefix=DE, min_new_tokens=25)
+    [(_, added)] = marked(result, "length")
+    assert result.text.removesuffix(added).endswith("geschlossen. ")
+
+
 def test_a_minimum_that_the_source_fills_is_not(client):
     assert client.generate(ARTICLE, prefix="summarize: ", min_new_tokens=30).warnings == []
     assert client.generate(SHORT, prefix=DE, min_new_tokens=5).warnings == []
@@ -43,10 +49,15 @@ def test_repair_drops_the_checkpoints_minimum_but_not_the_callers(tmp_path):
     (tmp_path / "generation_config.json").write_text(json.dumps(settings))
     with Server("--model", tmp_path) as server, Client(server.target) as client:
         mended = client.generate(SHORT, prefix=DE, repair=True)
+        copied = client.generate(SHORT, prefix="summarize: ", repair=True)
         kept = client.generate(SHORT, prefix=DE, repair=True, min_new_tokens=50)
         assert mended.text == client.generate(SHORT, prefix=DE, min_new_tokens=0).text
     assert (mended.repair.method, marked(mended, "length")) == ("shorter", [])
     assert len(kept.token_ids) >= 50
+    assert (copied.repair.method, marked(copied, "length")) == (
+        "shorter",
+        [],
+    )  # A summary may copy.
 
 
 @pytest.mark.large
@@ -57,4 +68,4 @@ def test_what_bart_invents_for_a_short_text_is_marked():
     [(_, invented)] = marked(short, "length")
     assert short.text == f"{SHORT} {invented}"
     assert whole.warnings == []
-    assert (repaired.repair.method, len(repaired.text) < len(short.text)) == ("shorter", True)
+    assert (repaired.repair.method, repaired.text) == ("shorter", SHORT)

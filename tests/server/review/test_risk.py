@@ -80,7 +80,7 @@ def test_a_translation_in_another_language_is_warned_of(target, name, client):
 
 
 @pytest.mark.parametrize(
-    "asking", [{"target_language": "fr-CA"}, {"prefix": "Translate this into French: "}]
+    "asking", [{"target_language": "fr-CA"}, {"prefix": "Translate this in English into French: "}]
 )
 def test_the_language_is_the_one_that_was_asked_for(asking, client):
     french, german = "Le ferry part à midi.", "Die Fähre fährt mittags ab."
@@ -134,3 +134,39 @@ def test_one_word_is_missed_in_a_short_text_unless_it_is_common_or_in_a_compound
 ):
     omitted = [text.split()[-1] for text, _ in marked(judge(client, source, target), "omission")]
     assert omitted == [missed] * bool(missed)
+
+
+def test_a_noun_that_only_a_particle_answers_to_is_missed(client):
+    result = client.generate("%d folder was deleted.", target_language="fr", check=True)
+    assert (result.text, marked(result, "omission")) == ("%d a été supprimé.", [("folder", None)])
+
+
+@pytest.mark.parametrize(
+    ("text", "least", "most"),
+    [
+        ("The Best Way To Cook Rice At Home", 0.9, 1),
+        ("Storm Hits Coast", 0.5, 0.6),
+        ("Anke Gellert-Helpenstein", 0, 0.5),
+    ],
+)
+def test_a_copied_headline_is_untranslated_unless_it_may_be_a_name(text, least, most, client):
+    assert least <= judge(client, text, text).risk <= most
+
+
+@pytest.mark.parametrize(
+    ("source", "code"),
+    [
+        ("Visit {} for details.", "https://example.com/docs/getting-started"),
+        ("Email {} today.", "john.smith@example.com"),
+        ("Open the file {} now.", "/usr/local/share/notes/first.txt"),
+        ("Use the flag {} here.", "--interactive"),
+    ],
+)
+@pytest.mark.parametrize("language", ["de", "fr"])
+def test_copied_code_is_no_fault_and_repair_keeps_it(source, code, language, client):
+    first, repaired = (
+        client.generate(source.format(code), target_language=language, **{way: True})
+        for way in ("check", "repair")
+    )
+    assert marked(first, "untranslated") == marked(first, "language") == []
+    assert code in repaired.text or code not in first.text
