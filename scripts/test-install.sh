@@ -17,8 +17,8 @@ grep '^torch==' "$checkout/constraints.txt" | tee sdk.txt >server.txt
 if [ "${1-}" = --floors ]; then
   floors() { sed -n "/^$1 = \[/,/^]/s/^ *\"\(.*\)>=\([0-9.]*\).*/\1==\2/p" "$checkout/pyproject.toml"; }
   floors dependencies >>sdk.txt
-  # The server's libraries need a later click, gRPC and protobuf than the SDK does.
-  { floors server; floors dependencies; } | grep -vE '^(torch|click|grpcio|grpcio-status|.*proto.*)==' >>server.txt
+  # The server's libraries need a later click, numpy, gRPC and protobuf than the SDK does.
+  { floors server; floors dependencies; } | grep -vE '^(torch|click|numpy|grpcio|grpcio-status|.*proto.*)==' >>server.txt
   sources=("$wheel")
 fi
 
