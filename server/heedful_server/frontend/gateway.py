@@ -40,7 +40,7 @@ class Gateway:
         self.keys = ApiKeys(config.api_key_file) if config.api_key_file else None
         self.catalog, self.metrics, self.workers = Catalog(config), metrics, Workers()
         self.calls: set[Call] = set()  # until the transport has finished with their replies
-        self._routes = {**routes, "ListModels": self._list_models}
+        self._routes = {**routes, "ListModels": self.list_models}
         self._engine, self._tracing = engine, tracing
         self._max_send_seconds, self._is_closed = config.max_send_seconds, False
 
@@ -75,6 +75,9 @@ class Gateway:
             return entry.failed((call and call.interruption) or error)
         entry.ended("OK")
         return answer
+
+    async def list_models(self, _: Call) -> ModelList:
+        return ModelList(list(self.catalog.models.values()))
 
     def _begin(self, exchange: Exchange, entry: Entry) -> Call:
         key = self.keys.check(exchange.header("authorization")) if self.keys else None
@@ -132,9 +135,6 @@ class Gateway:
                 call.leave()
 
         task.add_done_callback(sent)
-
-    async def _list_models(self, _: Call) -> ModelList:
-        return ModelList(list(self.catalog.models.values()))
 
 
 def _why_cancelled(exchange: Exchange, entry: Entry) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import permutations
 from typing import Any
 
@@ -10,10 +10,11 @@ from heedful_model.errors import InputError
 from heedful_model.tokenizer.language_codes import short_code
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.gateway import Route
-from heedful_server.frontend.languages import language_name, sources_for
+from heedful_server.frontend.languages import language_name
 from heedful_server.frontend.request import Request, check_item_count
 from heedful_server.frontend.results import ModelList, Reply, Translation, Translations
 from heedful_server.frontend.status import Status
+from heedful_server.http import detection
 from heedful_server.http.errors import malformed
 from heedful_server.http.exchange import HttpExchange
 from heedful_server.http.forms import read_fields
@@ -26,13 +27,7 @@ from heedful_server.wire.serialization import to_json
 _FIELDS = "q", "source", "target", "format", "alternatives", "api_key", "secret"
 _FORMATS = "text", "html"
 _THEIR_NAMES = {"source_language": "source", "target_language": "target"}
-_READ = 1 << 16  # characters of a text, in which to look for words among its markup
-_NOT_WORDS = re.compile(
-    r"<(script|style)\b.*?(?:</\1|\Z)|<[^<>]*+>|&#?\w++;|\b\w{1,20}://\S+", re.DOTALL | re.I
-)
-_FEW = 4  # languages. Where more can be read, a text that could be in any is taken for English.
 _HAS_SCRIPT = re.compile(r"[-_][A-Za-z]{4}\b")
-_LEAST_CONFIDENCE = 0.01
 
 
 class _LibreTranslate(HttpExchange):
@@ -54,11 +49,6 @@ class _LibreTranslate(HttpExchange):
         fields = await read_fields(self, body)
         self._key = text_of(fields.get("api_key") or "", "api_key")
         return {name: value for name, value in fields.items() if value is not None}
-
-    @property
-    def _served_languages(self) -> set[str]:
-        models = self._gateway.catalog.models.values()
-        return {identified_as(code) for served in models for code in served.language_codes}
 
 
 class Languages(_LibreTranslate):
@@ -93,23 +83,17 @@ class Detect(_LibreTranslate):
         return Request(_texts(q))
 
     def route(self) -> Route:
-        return self._list_models
+        return self._gateway.list_models
 
     def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
-        served, sample = self._served_languages, _sample(call.request)
-        expected = served | {"en"} if len(served) <= _FEW else {"en"}
-        best, *others = _guesses(sample, expected, identifier.languages())
-        others = [guess for guess in others if guess.probability >= _LEAST_CONFIDENCE]
-        yield to_json([_detected(guess) for guess in (best, *others)])
-
-    async def _list_models(self, _: Call) -> ModelList:
-        return ModelList(list(self._gateway.catalog.models.values()))
+        assert isinstance(reply, ModelList)
+        guesses = detection.likeliest_languages(call.request, reply.models)
+        yield to_json(list(map(_detected, guesses)))
 
 
 class Translate(_LibreTranslate):
     method = "GenerateDocument"
     _guess: Guess | None = None  # with `auto`
-    _is_done = False  # whether the text is in the target language already
 
     async def parse(self, body: bytes) -> Request:
         self._given = given = await self._fields(body)
@@ -141,11 +125,11 @@ class Translate(_LibreTranslate):
         request = super().read()
         if request.source_language:
             return request
-        target = request.target_language
-        self._guess = self._source_of(_sample(request), target)
-        is_same = self._guess.language == identified_as(target)
-        self._is_done = is_same and not _HAS_SCRIPT.search(target)  # which may be another
-        return request._replace(source_language="" if self._is_done else self._guess.language)
+        self._guess = detection.source_language(request, self._gateway.catalog.models.values())
+        source, target = self._guess.language, request.target_language
+        # A text that is in the target language already is left with no source language.
+        is_done = source == identified_as(target) and not _HAS_SCRIPT.search(target)
+        return request if is_done else request._replace(source_language=source)
 
     def route(self) -> Route:
         return self._translate
@@ -171,23 +155,8 @@ class Translate(_LibreTranslate):
             answer["alternatives"] = each([[]] * count)
         yield to_json(answer)
 
-    def _source_of(self, sample: str, target: str) -> Guess:
-        """It leans to a language that can be translated, since any other gets no translation."""
-        codes = sources_for(self._gateway.catalog.models.values(), target)
-        readable = identifier.languages() if "" in codes else set(map(identified_as, codes))
-        expected = readable if len(readable) <= _FEW or "en" not in readable else {"en"}
-        likely = readable | self._served_languages
-        guess = _guesses(sample, expected, likely)[0]
-        # Names may mislead, as in "Angela Merkel met Gerhard Schröder in München".
-        others = " ".join(word for word in sample.split() if word.islower())
-        if guess.language in readable or " " not in others:
-            return guess
-        second = _guesses(others, expected, likely)[0]
-        is_misled = second.language in readable and not identifier.fits_best(others, guess.language)
-        return second if is_misled else guess
-
     async def _translate(self, call: Call) -> Translations:
-        if not self._is_done:
+        if call.request.source_language:
             return await document.translate(call)
         texts, kind = call.request.sources, call.request.format
         return Translations([Translation(str(text), (), (), "translate", kind) for text in texts])
@@ -198,18 +167,6 @@ def _texts(q: Any) -> list[str]:
         return [text_of(q, "q")]
     check_item_count("q", len(q))
     return [text_of(text, f"q[{index}]") for index, text in enumerate(q)]
-
-
-def _sample(request: Request) -> str:
-    """A list is taken to be in one language, as LibreTranslate takes it."""
-    joined = "\n".join(str(text)[:_READ] for text in request.sources)[:_READ]
-    return " ".join(_NOT_WORDS.sub(" ", joined).split())[: identifier.SAMPLE]
-
-
-def _guesses(sample: str, expected: Collection[str], likely: Collection[str]) -> list[Guess]:
-    if any(map(str.isalpha, sample)):
-        return identifier.guesses(sample, expected, likely)
-    return [Guess("en" if "en" in expected else min(expected, default="en"), 0)]
 
 
 def _detected(guess: Guess) -> dict[str, object]:

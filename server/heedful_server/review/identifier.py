@@ -37,7 +37,7 @@ async def load() -> None:
         await asyncio.to_thread(_identifier)
 
 
-def guesses(text: str, expected: Collection[str], likely: Collection[str] = ()) -> list[Guess]:
+def guesses(text: str, expected: Collection[str], likely: Collection[str]) -> list[Guess]:
     """The likeliest first. The languages are given as short codes."""
     ranked = _identifier().rank(text[:SAMPLE])
     power = 2 if len(text) <= _LONGEST_WORD and " " not in text else 1  # One word says still less.
