@@ -125,6 +125,8 @@ json_output = click.option(
     "--json", "as_json", is_flag=True, help="Write whole results, one to a line."
 )
 
+check_flag = _switch("--check", "Warn of outputs that look wrong.")
+
 review_flags = _together(
     _switch("--cite", "Find the source's sentences behind each of the output's."),
     click.option(

@@ -56,7 +56,7 @@ _NEEDS = {
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Terms and the translations that they must get, as two columns of CSV or TSV.",
 )
-@click.option("--check", is_flag=True, default=None, help="Warn of outputs that look wrong.")
+@flags.check_flag
 @flags.review_flags
 @flags.json_output
 @click.option("--logprobs", is_flag=True, help="With --json, include log-probabilities.")

@@ -21,7 +21,7 @@ from heedful.viewer.maps import averaging
 @flags.source_flags
 @flags.input_file("All of it is TEXT.")
 @flags.file_flags
-@click.option("--check", is_flag=True, default=None, help="Mark what looks wrong, and give a risk.")
+@flags.check_flag
 @flags.review_flags
 @flags.decoding_flags
 @click.pass_obj
