@@ -158,7 +158,7 @@ function showTexts(boxes, texts, words = { source: [], output: [] }) {
 }
 
 function riskMeter(risk) {
-  const title = "From 0 to 1: higher when the output is likelier to be wrong. It is 0.5 or more if there is a warning.";
+  const title = "From 0 to 1: higher when the output is likelier to be wrong. From 0.5, a warning says why.";
   const shown = risk < 0.5 ? Math.min(risk, 0.49) : risk; // Rounding must not suggest a warning.
   const meter = element("span", { className: "risk", title }, shown.toFixed(2));
   meter.style.setProperty("--risk", risk);
