@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests every instruction set's kernels on one x86-64 machine, under the address and
+# Tests every instruction set's kernels, and the search, on one x86-64 machine, under the address and
 # undefined-behaviour sanitizers. AVX-512 and NEON go through SIMDe (Debian: libsimde-dev).
 # With clang, its build is tested too. With an Arm cross compiler (Debian: g++-aarch64-linux-gnu),
 # the real NEON code is compiled.
@@ -22,7 +22,8 @@ spec = importlib.util.spec_from_file_location("heedful_model._native", sys.argv[
 heedful_model._native = sys.modules[spec.name] = native = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(native)
 assert set(sys.argv[2:]) <= set(native.supported_isas())
-sys.exit(pytest.main(["-q", "--capture=sys", "tests/model/backends/native"]))
+tests = "tests/model/backends/native", "tests/model/decoding/test_search.py"
+sys.exit(pytest.main(["-q", "--capture=sys", *tests]))
 PYTHON
 }
 

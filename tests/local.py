@@ -19,10 +19,10 @@ DE = "translate English to German: "
 
 
 class Request:
-    def __init__(self, model, request):
+    def __init__(self, model, request, streams):
         self.served, self.request, self.entry = model.served, request, SimpleNamespace(id="")
         self.job = Parser(model.served, request).job(0)
-        self.handle = handle = model.send(self.job.task)
+        self.handle = handle = model.send(self.job.task, streams=streams)
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 
@@ -40,16 +40,16 @@ class Local(Driver):
         self.model = runner.model
         self.tokenizer = self.served.tokenizer
 
-    def submit(self, source, target=None, **options):
+    def submit(self, source, target=None, streams=True, **options):
         """Scores `target` if there is one, and otherwise generates."""
         if target is None:
             message = calls.generate(options)(source).request
         else:
             message = calls.score(options)((source, target)).request
-        return Request(self, request_of(message, message.ByteSize()))
+        return Request(self, request_of(message, message.ByteSize()), streams)
 
     def run(self, source, target=None, **options):
-        return self.submit(source, target, **options).result()
+        return self.submit(source, target, streams=False, **options).result()
 
     def run_together(self, sources, **options):
         return [request.result() for request in [self.submit(x, **options) for x in sources]]

@@ -20,11 +20,11 @@ std::vector<Task> split(const Heads& heads, std::span<const Run> runs, int rows,
                         int64_t task_scores) {
   std::vector<Task> tasks;
   for (const Run& run : runs) {
-    const AttentionCapture& capture = run.capture;
-    require(!capture.out || (heads.layer < capture.layers && heads.count == capture.heads),
+    const auto& [layout, captured] = run.capture;
+    require(!captured || (heads.layer < layout.layers && heads.count == layout.heads),
             "a capture does not match the network");
     // Heads that are averaged add to the same plane, so one task must take them, in order.
-    const bool averaged = capture.out && capture.share != 1;
+    const bool averaged = captured && layout.share != 1;
     const int scores = std::min(rows, run.rows) * run.keys;
     const int group =
         averaged ? heads.count : int(std::clamp<int64_t>(task_scores / scores, 1, heads.count));
@@ -47,7 +47,7 @@ int most_keys(std::span<const Run> runs) {
 // Where the run's capture wants this head's weights for this row, or null.
 float* observed(const Run& run, const Heads& heads, int head, int row) {
   if (!run.capture.out) return nullptr;
-  const int plane = run.capture.planes[heads.layer * heads.count + head];
+  const int plane = run.capture.layout.plane_of[heads.layer * heads.count + head];
   return plane < 0 ? nullptr : run.capture.out + (size_t(plane) * run.rows + row) * run.keys;
 }
 
@@ -133,7 +133,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
                             .queries = queries,
                             .k = cache.keys(heads.layer, task.head),
                             .v = cache.values(heads.layer, task.head),
-                            .slots = batch.slots + run.first_key,
+                            .slots = batch.slots.data() + run.first_key,
                             .bias = causal ? heads.bias_of(task.head) : PositionBias{},
                             .weights = weights,
                             .out = mixed});
@@ -141,7 +141,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
       std::copy_n(mixed + n * width, d_k, out + (first + r) * heads.width() + head * d_k);
       if (float* map = observed(run, heads, head, task.row + r)) {
         const float* row = weights + n * round_up(keys, kMaxLanes);
-        for (int key = 0; key < keys; ++key) map[key] += run.capture.share * row[key];
+        for (int key = 0; key < keys; ++key) map[key] += run.capture.layout.share * row[key];
       }
     });
   });
@@ -191,7 +191,7 @@ void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, Par
           float* joined = out + size_t(run.first_row + row + r) * heads.width() + head * d_k;
           for (int i = 0; i < d_k; ++i) joined[i] = mixed[i * tile + r];
           if (float* map = observed(run, heads, head, row + r)) {
-            const float factor = run.capture.share * norms[r];
+            const float factor = run.capture.layout.share * norms[r];
             for (int key = 0; key < keys; ++key) map[key] += factor * weights[key * tile + r];
           }
         }

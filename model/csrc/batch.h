@@ -1,16 +1,25 @@
-// One pass's rows, as heedful_model/backends/batch.py describes them.
+// What goes into one pass and what comes out, as heedful_model/backends/batch.py describes them.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace heedful {
 
+using Ids = std::span<const int32_t>;  // of tokens, or of slots
+
+struct CaptureLayout {
+  std::vector<int32_t> plane_of;  // [layer, head]
+  int layers, heads;
+  float share;
+  int planes;
+};
+
 struct AttentionCapture {
-  std::vector<int32_t> planes;  // [layer, head]; empty if no maps are wanted
-  int layers = 0, heads = 0;
-  float share = 1;
-  float* out = nullptr;  // [plane, row, key]
+  CaptureLayout layout{};
+  float* out = nullptr;  // [plane, row, key], or null if no weights are wanted
 };
 
 struct Run {
@@ -20,14 +29,59 @@ struct Run {
   AttentionCapture capture;
 };
 
-// Checked when it is made: the runs cover the rows, and their keys lie within `slots`.
 struct Batch {
   std::vector<int32_t> tokens, positions, own_slots;  // [row]
-  const int32_t* slots = nullptr;
-  int slots_needed = 0;  // one more than the highest that a run names
+  std::vector<int32_t> slots;
+  int slots_needed = 0;  // one more than the highest of `slots`
   std::vector<Run> runs, source_runs;
 
   int rows() const { return int(tokens.size()); }
+
+  // Adds the last tokens of a sequence that has one slot in `keys` for each of its tokens.
+  void add(Ids last, Ids keys, AttentionCapture capture) {
+    runs.push_back({rows(), int(last.size()), list(keys), int(keys.size()), std::move(capture)});
+    for (size_t position = keys.size() - last.size(); int32_t token : last) {
+      tokens.push_back(token);
+      positions.push_back(int32_t(position));
+      own_slots.push_back(keys[position++]);
+    }
+  }
+
+  // Names the cached source of the next `count` rows that have none.
+  void add_source(int count, Ids keys, AttentionCapture capture) {
+    source_runs.push_back(
+        {rows_with_sources(), count, list(keys), int(keys.size()), std::move(capture)});
+  }
+
+  int rows_with_sources() const {
+    return source_runs.empty() ? 0 : source_runs.back().first_row + source_runs.back().rows;
+  }
+
+ private:
+  int64_t list(Ids keys) {
+    int32_t highest = slots_needed - 1;
+    for (int32_t slot : keys) highest = std::max(highest, slot);
+    slots_needed = highest + 1;
+    slots.insert(slots.end(), keys.begin(), keys.end());
+    return std::ssize(slots) - std::ssize(keys);
+  }
+};
+
+enum class Scoring : int32_t { kLogits, kLogprobs, kRenormalized };
+
+struct Query {
+  int32_t row, k = 1, forced = -1;
+  Scoring scoring = Scoring::kLogits;
+  int32_t repeated = 0, banned = 0;  // how many of the pass's edits are its own
+  double penalty = 1, temperature = 0, top_p = 1, uniform = 0;
+
+  int answers() const { return forced >= 0 || temperature > 0 ? 1 : k; }
+};
+
+struct Candidates {
+  int ranks;
+  std::vector<int32_t> tokens;  // [query, rank]
+  std::vector<float> scores, logprobs;
 };
 
 }  // namespace heedful

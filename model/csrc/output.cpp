@@ -95,8 +95,11 @@ const Matrix& Output::matrix_for(const Query& query) const {
   return screen_ && (wants_few || query.forced >= 0) ? *screen_ : whole_;
 }
 
-Candidates Output::choose(const float* states, int rows, int width, std::span<const Query> queries,
-                          std::span<const int32_t> edits) const {
+Candidates Output::decode(Program& decoder, const Batch& batch, std::span<const Query> queries,
+                          Ids edits) const {
+  const int rows = batch.rows(), width = decoder.result_width();
+  require(&decoder.runtime == &runtime(), "the output belongs to another runtime");
+  require(decoder.input_width() == 0, "the program does not start from tokens");
   require(width == whole_.inputs, "the states do not match the output matrix");
   const size_t vocabulary = whole_.outputs;
   int ranks = 1;
@@ -113,6 +116,7 @@ Candidates Output::choose(const float* states, int rows, int width, std::span<co
   Candidates out{ranks, std::vector<int32_t>(total), std::vector<float>(total, -INFINITY),
                  std::vector<float>(total)};
 
+  const float* states = decoder.run(batch, nullptr, runtime().registers);
   std::vector<Job> whole, screened;
   for (size_t first = 0; const Query& query : queries) {
     (&matrix_for(query) == &whole_ ? whole : screened)

@@ -6,27 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "matrix.h"
+#include "program.h"
 
 namespace heedful {
-
-// These three are described in heedful_model/backends/batch.py.
-enum class Scoring : int32_t { kLogits, kLogprobs, kRenormalized };
-
-struct Query {
-  int32_t row, k, forced;
-  Scoring scoring;
-  int32_t repeated, banned;  // how many of the pass's edits are its own
-  double penalty, temperature, top_p, uniform;
-
-  int answers() const { return forced >= 0 || temperature > 0 ? 1 : k; }
-};
-
-struct Candidates {
-  int ranks;
-  std::vector<int32_t> tokens;  // [query, rank]
-  std::vector<float> scores, logprobs;
-};
 
 // The projection onto the vocabulary. In int8 it screens: logits come from 4-bit weights, and the
 // few highest, which decide the output, are computed again from `exact`, the weights in float16.
@@ -37,15 +19,13 @@ class Output {
   // `exact` is needed only in int8.
   Output(Runtime&, const Weights&, std::shared_ptr<Table> exact);
 
-  // `states` is [rows, width].
-  Candidates choose(const float* states, int rows, int width, std::span<const Query>,
-                    std::span<const int32_t> edits) const;
-
-  Runtime& runtime() const { return whole_.runtime; }
+  // Runs the decoder on the batch, and answers the queries from its states.
+  Candidates decode(Program& decoder, const Batch&, std::span<const Query>, Ids edits) const;
 
  private:
   struct Job;
 
+  Runtime& runtime() const { return whole_.runtime; }
   void check(const Query&, int rows) const;
   const Matrix& matrix_for(const Query&) const;
   void run(const Matrix&, std::span<const Job>, size_t scratch_floats) const;

@@ -3,19 +3,14 @@
 
 #include <algorithm>
 #include <mutex>
-#include <stdexcept>
 #include <vector>
 
 #include "kernels.h"
 #include "memory.h"
 #include "pool.h"
+#include "require.h"
 
 namespace heedful {
-
-// Every shape and index from Python passes through this before a kernel sees it.
-inline void require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
-}
 
 // In int8, the products are in integers, and embeddings and the cache in float16.
 enum class Precision { kInt8, kFloat32 };

@@ -1,13 +1,14 @@
-"""The C++ kernels, from model/csrc. A wrong shape or index raises ValueError."""
+"""The C++ kernels and search, from model/csrc. A wrong shape or index raises ValueError."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from heedful_model.backends.batch import AttentionCapture
+from heedful_model.decoding import searches
 
 _Floats: TypeAlias = NDArray[np.float32]
 
@@ -106,7 +107,7 @@ class Output:
         self, runtime: Runtime, weight: _Floats, bias: _Floats | None, exact: Table | None
     ) -> None:
         """`exact` has the same weights, and is needed only in int8."""
-    def choose(
+    def decode(
         self,
         decoder: Program,
         batch: Batch,
@@ -114,3 +115,24 @@ class Output:
         edits: NDArray[np.int32],
         /,
     ) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...
+
+class Searches(searches.Searches):
+    """It is no subclass, but has that class's interface, and so do its searches and passes."""
+
+    def __init__(
+        self,
+        slots: int,
+        max_rows: int,
+        vocab_size: int,
+        end_tokens: Sequence[int],
+        pass_rows: float,
+        overlaps: bool,
+        /,
+    ) -> None: ...
+    def launch(
+        self, resting: Collection[int], backlogs: Sequence[tuple[int, int]], drafts: bool = False
+    ) -> searches.Pass: ...
+    def run(
+        self, output: Output, decoder: Program, seconds: float, interrupt: bytearray
+    ) -> tuple[searches.News, tuple[list[int], list[float], int, int]]:
+        """Launches with drafts, decodes and collects, as `TakesSteps` describes."""

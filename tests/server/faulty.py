@@ -29,6 +29,7 @@ def load_runner(*arguments):
     wait_for_gate()
     runner, info = real_load(*arguments)
     misbehave(runner.model.backend)
+    runner.decoder.stepper = None  # so that every pass goes through `decode`
     return runner, info
 
 

@@ -3,7 +3,7 @@
 import math
 import timeit
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Queries, Query
 
@@ -35,6 +35,26 @@ class Passes(Protocol):
 
         The function that it returns waits for the answers, and fills the batch's captures.
         """
+
+
+class Steps(NamedTuple):
+    """The decoder passes of one turn of the engine."""
+
+    rows: list[int]  # of each
+    seconds: list[float]
+    drafted: int = 0  # the rows, of all of them, that tried a guess at the next token
+    accepted: int = 0  # those of them whose guess was right
+
+
+@runtime_checkable
+class TakesSteps(Protocol):
+    """A back end that the native search can call without Python.
+
+    A row's answer must be the same to the bit in any batch, since these steps check drafts.
+    """
+
+    def take_steps(self, searches: Any, seconds: float, interrupt: bytearray) -> tuple[Any, Steps]:
+        """Steps until the searches have news, the time is up, or `interrupt[0]` is set."""
 
 
 class Backend(Passes, Protocol):

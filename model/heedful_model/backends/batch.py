@@ -20,6 +20,18 @@ class AttentionCapture(NamedTuple):
     out: Planes  # zero at first
 
 
+class CaptureLayout(NamedTuple):
+    """What all captures of one choice of heads have in common."""
+
+    plane_of: NDArray[np.int32]
+    share: float
+    planes: int
+
+    def capture(self, queries: int, keys: int) -> AttentionCapture:
+        out = np.zeros((self.planes, queries, keys), np.float32)
+        return AttentionCapture(self.plane_of, self.share, out)
+
+
 class Run(NamedTuple):
     """Consecutive rows that attend to the same keys: `Batch.slots[first_key:][:keys]`."""
 
@@ -54,7 +66,7 @@ class Batch(NamedTuple):
     # On a back end that `overlaps`, ~i stands for the answer to query i of the last decoder pass,
     # where i < `max_rows`.
     tokens: NDArray[np.int32]
-    slots: NDArray[np.int32]  # Only the parts that runs name mean anything, and only until launch.
+    slots: NDArray[np.int32]  # those of each run, end to end
     runs: Runs
     source_runs: Runs
 
@@ -73,6 +85,10 @@ class BatchBuilder:
         self._slots: list[int] = []
         self._runs: list[Run] = []
         self._source_runs: list[Run] = []
+
+    @property
+    def rows(self) -> int:
+        return len(self._tokens)
 
     def add(
         self, tokens: Sequence[int], slots: Sequence[int], capture: AttentionCapture | None = None
@@ -124,7 +140,7 @@ class Query(NamedTuple):
     uniform: float = 0.0
 
 
-# A Query as a record, which csrc/output.h mirrors. `repeated` and `banned` count its edits.
+# A Query as a record, which csrc/batch.h mirrors. `repeated` and `banned` count its edits.
 QUERY = np.dtype(
     [(name, np.int32) for name in ("row", "k", "forced", "scoring", "repeated", "banned")]
     + [(name, np.float64) for name in ("penalty", "temperature", "top_p", "uniform")]
@@ -162,9 +178,6 @@ class Candidates(NamedTuple):
     tokens: NDArray[np.int32]
     scores: NDArray[np.float32]  # log-probabilities after the edits; -inf where banned
     logprobs: NDArray[np.float32]  # the model's own; NaN if the row's logits were not finite
-
-    def of_queries(self, which: slice | NDArray[np.bool_]) -> "Candidates":
-        return Candidates(self.tokens[which], self.scores[which], self.logprobs[which])
 
     @classmethod
     def empty(cls, queries: int, ranks: int) -> Self:

@@ -1,7 +1,7 @@
 """The CPU back end, in int8 or in float32.
 
 Its layers compute nothing when the network calls them: they record the call in a native program.
-The network's Python runs once, at load, and a decoder step is then one call that frees the GIL.
+The network's Python runs once, at load, and any number of steps is then one call without the GIL.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
-from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, attention_parts, warm_up
+from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, Steps, attention_parts, warm_up
 from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.checkpoint.weights import Weights
@@ -153,10 +153,16 @@ class NativeBackend:
         found = choose(self._output, self._decoder, batch, queries)
         return lambda: found
 
+    def take_steps(
+        self, searches: _native.Searches, seconds: float, interrupt: bytearray
+    ) -> tuple[object, Steps]:
+        news, steps = searches.run(self._output, self._decoder, seconds, interrupt)
+        return news, Steps(*steps)
+
 
 def choose(output: _native.Output, decoder: Program, batch: Batch, queries: Queries) -> Candidates:
     records = queries.records.tobytes()
-    return Candidates(*output.choose(decoder, checked(batch), records, queries.edits))
+    return Candidates(*output.decode(decoder, checked(batch), records, queries.edits))
 
 
 def checked(batch: Batch) -> _native.Batch:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from heedful_model.alignment.calibration import Calibration
-from heedful_model.backends.batch import AttentionCapture, Planes
+from heedful_model.backends.batch import CaptureLayout, Planes
 from heedful_model.decoding.maps import HeadSelection
 
 PLANES = 2  # the mean of the producing heads, and that of the reading ones
@@ -19,8 +19,9 @@ class AlignmentCapture:
 
     def __init__(self, heads: Calibration, view: HeadSelection | None) -> None:
         stack, shown = heads.stack, view.planes if view else 0
+        seen = view.layout if view else None
         uses = np.zeros((stack.layers, stack.heads, 3), np.int32)  # in the map, producing, reading
-        uses[..., 0] = np.where(view.plane_of < 0, shown, view.plane_of) if view else shown
+        uses[..., 0] = np.where(seen.plane_of < 0, shown, seen.plane_of) if seen else shown
         # Where one step has no heads, both planes hold those of the other.
         steps = (heads.producing or heads.reading, heads.reading or heads.producing)
         for use, chosen in enumerate(steps, 1):
@@ -29,15 +30,15 @@ class AlignmentCapture:
         is_used = (uses != (shown, 0, 0)).any(axis=-1)
         groups, group_of = np.unique(uses[is_used], axis=0, return_inverse=True)
 
-        self._planes = np.full(is_used.shape, -1, np.int32)
-        self._planes[is_used] = group_of.ravel()
-        self._count = len(groups)
+        plane_of = np.full(is_used.shape, -1, np.int32)
+        plane_of[is_used] = group_of.ravel()
         # A share of 1 promises that no plane has two heads. Halving loses no bits.
-        self._share = 1.0 if len(groups) == is_used.sum() else 0.5
-        self._map_scale = view.share / self._share if view else 0.0
+        share = 1.0 if len(groups) == is_used.sum() else 0.5
+        self.layout = CaptureLayout(plane_of, share, len(groups))
+        self._map_scale = seen.share / share if seen else 0.0
         self._map_bounds = np.searchsorted(groups[:, 0], np.arange(shown + 1))
         self._steps = [
-            (np.flatnonzero(groups[:, use]), 1 / (self._share * len(chosen)))
+            (np.flatnonzero(groups[:, use]), 1 / (share * len(chosen)))
             for use, chosen in enumerate(steps, 1)
         ]
 
@@ -46,11 +47,6 @@ class AlignmentCapture:
     def of(heads: Calibration, view: HeadSelection | None) -> "AlignmentCapture":
         """It keeps no state, so requests with the same options share one."""
         return AlignmentCapture(heads, view)
-
-    def capture(self, queries: int, keys: int) -> AttentionCapture:
-        return AttentionCapture(
-            self._planes, self._share, np.zeros((self._count, queries, keys), np.float32)
-        )
 
     def split(self, seen: Planes) -> tuple[Planes | None, Planes]:
         """The planes of the map, if there is one, and those to align by. Both are copies."""

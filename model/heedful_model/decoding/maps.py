@@ -1,13 +1,12 @@
-"""Which attention weights a request wants, and how they are put together."""
+"""Which attention weights a request wants, and how large they are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from heedful_model.backends.batch import AttentionCapture, Planes
+from heedful_model.backends.batch import CaptureLayout
 from heedful_model.checkpoint.architecture import Side, Stack
 from heedful_model.errors import InputError
 
@@ -31,34 +30,17 @@ class HeadSelection:
     def planes(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    @cached_property
-    def share(self) -> float:
-        return self.planes / (len(self.layers) * len(self.heads))
+    @property
+    def layout(self) -> CaptureLayout:
+        return _layout_of(self)
 
-    def capture(self, queries: int, keys: int) -> AttentionCapture:
-        return AttentionCapture(
-            self.plane_of, self.share, np.zeros((self.planes, queries, keys), np.float32)
-        )
 
-    def join(self, steps: Sequence[Planes]) -> NDArray[np.float32]:
-        """[layer, head, query, key]. A step's rows are zero for keys that came after it."""
-        queries, keys = sum(step.shape[1] for step in steps), steps[-1].shape[2]
-        if len(steps) == 1:
-            joined = steps[0]
-        elif steps[0].shape[2] == keys:
-            joined = np.concatenate(steps, axis=1)
-        else:
-            joined, row = np.zeros((self.planes, queries, keys), np.float32), 0
-            for step in steps:
-                joined[:, row : row + step.shape[1], : step.shape[2]] = step
-                row += step.shape[1]
-        return joined.reshape(*self.shape, queries, keys)
-
-    @cached_property
-    def plane_of(self) -> NDArray[np.int32]:
-        planes = np.full((self.stack.layers, self.stack.heads), -1, np.int32)
-        planes[np.ix_(self.layers, self.heads)] = np.arange(self.planes).reshape(self.shape)
-        return planes
+@lru_cache(maxsize=64)
+def _layout_of(selection: HeadSelection) -> CaptureLayout:
+    stack, layers, heads = selection.stack, selection.layers, selection.heads
+    plane_of = np.full((stack.layers, stack.heads), -1, np.int32)
+    plane_of[np.ix_(layers, heads)] = np.arange(selection.planes).reshape(selection.shape)
+    return CaptureLayout(plane_of, selection.planes / (len(layers) * len(heads)), selection.planes)
 
 
 def choose_indices(

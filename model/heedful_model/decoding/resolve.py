@@ -22,7 +22,10 @@ class Sampling(NamedTuple):
 
 
 class Decoding(NamedTuple):
-    """All that a search needs, checked. Lengths count the start token, as Transformers' do."""
+    """All that a search needs, checked. Lengths count the start token, as Transformers' do.
+
+    csrc/python/search.cpp reads the fields in this order, and those of `Sampling` too.
+    """
 
     prompt: tuple[int, ...]  # the start token, and whatever else of the output is given
     rules: Rules

@@ -1,163 +1,229 @@
-"""One step of greedy search, sampling and beam search for a whole batch, as in Transformers.
+"""One request's search, over a cache and a batch that it shares with others.
 
-Python is spent only on hypotheses that finish. tests/model/decoding/twin.py is the same search,
-written for one request at a time.
+It offers rows to a pass, and takes the answers. It may give up its slots at any time. Its tokens
+are then a backlog, which it feeds again when it is resumed, as it feeds a prompt at first.
 """
 
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful_model.backends.batch import Candidates, Ints
-from heedful_model.decoding.generation import Generation, Hypothesis
-from heedful_model.decoding.lineup import Lineup
-from heedful_model.decoding.table import HypothesisTable
+from heedful_model.backends.batch import (
+    AttentionCapture,
+    BatchBuilder,
+    Candidates,
+    CaptureLayout,
+    Planes,
+    Query,
+)
+from heedful_model.decoding.cache import SlotPool
+from heedful_model.decoding.resolve import Decoding
+from heedful_model.decoding.strategies import Candidate, Hypothesis, Strategy
+
+
+class Offer(NamedTuple):
+    """The rows of one hypothesis in a pass. Its last rows are those that have queries."""
+
+    hypothesis: int
+    queries: range
+    own: AttentionCapture | None
+    cross: AttentionCapture | None
+
+
+# Tokens, log-probabilities, score, and the captured weights of self-attention and cross-attention.
+Result = tuple[list[int], list[float], float, Planes | None, Planes | None]
 
 
 class Search:
-    """Its methods extend rows by their candidates, and return the requests that are over."""
-
     def __init__(
         self,
-        table: HypothesisTable,
-        running: Mapping[int, Generation],
-        vocab_size: int,
-        end_tokens: frozenset[int],
+        pool: SlotPool,
+        strategy: Strategy,
+        source: Sequence[int],
+        decoding: Decoding,
+        uniforms: NDArray[np.float64] | None,
+        layouts: tuple[CaptureLayout | None, CaptureLayout | None],
     ) -> None:
-        self._table, self._running = table, running
-        self._is_end = np.zeros(vocab_size, np.bool_)
-        self._is_end[list(end_tokens)] = True
-        self._per_beam = max(2, 1 + len(end_tokens))
+        self.number = 0  # while it runs
+        self.length, self.width = len(decoding.prompt), decoding.width
+        self.allowed_length = sys.maxsize  # It takes no step past this until it is raised.
+        self.is_encoded = False  # whether its source's slots have been filled
+        self.is_broken = False  # whether the model has given it NaN
+        self.captures = True
+        self.source_slots: list[int] = []
+        self._pool, self._strategy, self._source, self._decoding = pool, strategy, source, decoding
+        self._uniforms, self._drawn, self._layouts = uniforms, 0, layouts
 
-    def candidates_for(self, beams: int) -> int:
-        """Enough that the beam stays full even if every hypothesis's best candidates end it."""
-        return self._per_beam * beams
+        bounds = pairwise((0, *decoding.cuts, self.length))
+        self.live = [Hypothesis(decoding.prompt[start:end]) for start, end in bounds]
+        self.live *= decoding.results if decoding.sampling else 1
+        self._finished: list[Hypothesis] = []
+        self._fed: list[int] = []  # for each live hypothesis, how many of its slots are filled
+        self._held: set[int] = set()  # all the slots of the live hypotheses
+        self._offers: list[Offer] = []  # that are in flight
 
-    def advance(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
-        """`lengths` are the rows' before this step."""
-        if len(widths := lineup.beam_widths) == 1:
-            return (self._advance_beams if widths[0] > 1 else self._advance_alone)(
-                lineup, lengths, found
-            )
-        over = []
-        for width in widths:
-            same = lineup.requests["beams"] == width
-            over += self.advance(lineup.part(same), lengths[same], found.of_queries(same))
-        return over
+    @property
+    def has_generated(self) -> bool:
+        return self.length > len(self._decoding.prompt)
 
-    def hypothesis(
-        self, row: int, score: float | None = None, start: int = 0, end: int | None = None
-    ) -> Hypothesis:
-        """A copy of a row, or of a part. Its score is its log-probability, unless one is given."""
-        table, end = self._table, end or self._table.length.item(row)
-        logprobs = table.logprobs[row, start + 1 : end].tolist()
-        score = math.fsum(logprobs) if score is None else score
-        return Hypothesis(
-            table.tokens[row, start:end].tolist(), logprobs, score, table.maps[row] or ()
+    def slots_to_start(self) -> int:
+        """For its source, its past and its next step."""
+        pasts = (len(x.tokens) - 1 - self._sharing(i)[1] for i, x in enumerate(self.live))
+        return len(self._source) + sum(pasts) + (0 if self._decoding.is_given else len(self.live))
+
+    def backlog(self) -> int:
+        """The tokens that it must feed before its next step. None can while some are in flight."""
+        pasts = sum(len(hypothesis.tokens) - 1 for hypothesis in self.live)
+        return 0 if self._offers else pasts - sum(self._fed)
+
+    def ready_rows(self) -> int:
+        """The rows of its next step, if it can take one now. Each will need a slot."""
+        has_room = self.length < min(self.allowed_length, self._decoding.rules.max_length)
+        is_idle = self.is_encoded and not (self._offers or self.backlog())
+        return len(self.live) if has_room and is_idle else 0
+
+    def certain(self, known: int) -> list[int]:
+        """What the best result is sure to have after its first `known` tokens.
+
+        A finished hypothesis can still win after the live ones have agreed on something else.
+        """
+        rivals = [hypothesis.tokens for hypothesis in (*self.live, *self._finished[:1])]
+        return list(rivals[0][known : _common_length(rivals)]) if self.live else []
+
+    def lengths(self) -> tuple[list[int], list[int]]:
+        """Of the finished hypotheses, and of the live ones."""
+        return [len(x.tokens) for x in self._finished], [len(x.tokens) for x in self.live]
+
+    def results(self) -> list[Result]:
+        """Best first, or else in the order given. There are none if every token was banned."""
+        return [
+            (list(x.tokens), list(x.logprobs), x.score, _joined(x.own_map), _joined(x.source_map))
+            for x in self._finished[: self._decoding.results + len(self._decoding.cuts)]
+        ]
+
+    def take_slots(self) -> None:
+        self.source_slots, self._fed = [self._pool.take() for _ in self._source], []
+        for index, hypothesis in enumerate(self.live):
+            earlier, shared = self._sharing(index)
+            own = self._take(len(hypothesis.tokens) - 1 - shared)
+            self.live[index] = hypothesis._replace(slots=self.live[earlier].slots[:shared] + own)
+            self._fed.append(shared)
+
+    def give_up_slots(self) -> None:
+        self._pool.release([*self.source_slots, *self._held])
+        self.source_slots, self._held, self._offers, self.is_encoded = [], set(), [], False
+
+    def offer_step(self, batch: BatchBuilder, queries: list[Query]) -> None:
+        """A row for each live hypothesis's last token, with a query for the next."""
+        for index, hypothesis in enumerate(self.live):
+            self.live[index] = hypothesis._replace(slots=hypothesis.slots + self._take(1))
+            uniform = 0 if self._uniforms is None else self._uniforms[self._drawn + index]
+            query = self._strategy.query(batch.rows, hypothesis, uniform)
+            self._offer(batch, queries, index, self.length, [query])
+
+    def offer_backlog(self, batch: BatchBuilder, queries: list[Query], most: int) -> None:
+        """Rows for up to `most` known tokens. They score the tokens that have no score yet."""
+        for index, (tokens, logprobs, *_) in enumerate(self.live):
+            start = self._fed[index]
+            if (stop := min(len(tokens) - 1, start + most)) > start:
+                unscored = range(max(start, len(logprobs)), stop)
+                asked = [Query(batch.rows + at - start, forced=tokens[at + 1]) for at in unscored]
+                self._offer(batch, queries, index, stop, asked)
+                most -= stop - start
+
+    def take_step(self, found: Candidates) -> None:
+        offers, self._offers = self._offers, []
+        answered = [(self._with_maps(x), _candidates(found, x.queries[0])) for x in offers]
+        if any(math.isnan(candidates[0].logprob) for _, candidates in answered):
+            self.is_broken, self.live = True, []
+            return
+        self.live, self._finished = self._strategy.step(answered, self._finished)
+        self._fed = [self.length] * len(self.live)
+        self.length, self._drawn = self.length + 1, self._drawn + len(answered)
+        kept = {slot for hypothesis in self.live for slot in hypothesis.slots}
+        self._pool.release(self._held - kept)
+        self._held = kept
+
+    def take_backlog(self, found: Candidates) -> None:
+        offers, self._offers = self._offers, []
+        for offer in offers:
+            hypothesis, score = self._with_maps(offer), self.live[offer.hypothesis].score
+            logprobs = found.logprobs[offer.queries, 0].tolist()
+            if any(map(math.isnan, logprobs)):
+                self.is_broken, self.live = True, []
+                return
+            for logprob in logprobs if self._decoding.beams == 1 else ():
+                score += logprob  # A beam's score leaves out the prompt.
+            logprobs = (*hypothesis.logprobs, *logprobs)
+            self.live[offer.hypothesis] = hypothesis._replace(logprobs=logprobs, score=score)
+        if self.backlog() or self.has_generated:
+            return
+        if self._decoding.is_given:
+            self.live, self._finished = [], self.live
+        else:  # The first hypothesis has scored the prompt for all samples.
+            self.live = self.live[:1] * len(self.live)
+
+    def _offer(
+        self, batch: BatchBuilder, queries: list[Query], index: int, stop: int, asked: list[Query]
+    ) -> None:
+        """Feeds a hypothesis's tokens up to `stop`."""
+        hypothesis, start, first = self.live[index], self._fed[index], len(queries)
+        own, cross = (
+            layout.capture(stop - start, keys) if layout and asked and self.captures else None
+            for layout, keys in zip(self._layouts, (stop, len(self._source)), strict=True)
         )
+        batch.add(hypothesis.tokens[start:stop], hypothesis.slots[:stop], own)
+        batch.add_source(stop - start, self.source_slots, cross)
+        self._offers.append(Offer(index, range(first, first + len(asked)), own, cross))
+        queries += asked
+        self._fed[index] = stop
 
-    def deal(self, generation: Generation) -> None:
-        """Gives a sampling request's live rows their random numbers."""
-        decoding, length = generation.task.decoding, self._table.length.item(generation.live[0])
-        numbers = generation.uniforms(generated=length - len(decoding.prompt))
-        self._table.uniforms[generation.live, length : decoding.rules.max_length] = numbers
-
-    def _advance_alone(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
-        """Each row takes its one candidate: the best token, or the one that was drawn."""
-        table, tokens = self._table, found.tokens[:, 0]
-        lengths = self._append(lineup, lengths, tokens, found.logprobs[:, 0])
-        ends = (self._is_end.take(tokens) | (lengths == lineup.max_lengths)).nonzero()[0]
-        if not len(ends):
-            return []
-        thinned: dict[int, Generation] = {}  # of whose several samples some have just finished
-        over = []
-        for row, owner in zip(
-            lineup.rows[ends].tolist(), lineup.owners[ends].tolist(), strict=True
-        ):
-            generation = self._running[owner]
-            generation.finish(self.hypothesis(row))
-            if len(generation.live) == 1:
-                over.append(generation)
-                thinned.pop(owner, None)
-            else:
-                generation.live = generation.live[generation.live != row]
-                table.retire(row, generation.live)
-                thinned[owner] = generation
-        for generation in thinned.values():
-            self.deal(generation)
-        return over
-
-    def _advance_beams(self, lineup: Lineup, lengths: Ints, found: Candidates) -> list[Generation]:
-        """For requests of one width. Below, arrays are [request, beam] or [request, rank]."""
-        table, (rows, leaders, requests) = self._table, lineup.beams
-        count, width = rows.shape
-        ranks, considered = found.scores.shape[1], self.candidates_for(width)
-        totals = (found.scores + table.score[lineup.rows, None]).reshape(count, -1)
-        best = (-totals).argsort(kind="stable")[:, :considered]
-        best += np.arange(0, totals.size, width * ranks)[:, None]  # into the flattened `found`
-        totals, tokens = totals.take(best), found.tokens.take(best)
-        new_lengths = lengths[::width] + 1
-        possible = totals > -np.inf
-        ends = self._is_end.take(tokens) | (new_lengths == requests["max_length"])[:, None]
-        goes_on = possible & ~ends
-
-        if is_plain := np.count_nonzero(goes_on[:, :width]) == rows.size:
-            best, tokens, totals = best[:, :width], tokens[:, :width], totals[:, :width]
-        else:
-            # As in Transformers, only the top ranks may finish.
-            finishing = (possible & ends)[:, :width].nonzero()
-            children = best[finishing]
-            parts = (
-                lineup.rows[children // ranks],
-                tokens[finishing],
-                found.logprobs.take(children),
-                totals[finishing],
+    def _with_maps(self, offer: Offer) -> Hypothesis:
+        """The offer's hypothesis, with the attention weights of the rows that had queries."""
+        hypothesis = self.live[offer.hypothesis]
+        own, source = (
+            (*rows, capture.out[:, -len(offer.queries) :]) if capture else rows
+            for rows, capture in (
+                (hypothesis.own_map, offer.own),
+                (hypothesis.source_map, offer.cross),
             )
-            for owner, *child in zip(
-                *(x.tolist() for x in (requests["owner"][finishing[0]], *parts)), strict=True
-            ):
-                self._finish_beam(self._running[owner], *child)
-            # The best that go on fill the beam. A row that is left copies the first, with no score.
-            every, chosen = np.arange(count)[:, None], (~goes_on).argsort(kind="stable")[:, :width]
-            alive = goes_on[every, chosen]
-            kept = every, np.where(alive, chosen, chosen[:, :1])
-            best, tokens, totals = best[kept], tokens[kept], np.where(alive, totals[kept], -np.inf)
-        table.follow(rows, lineup.rows.take(best // ranks))
-        self._append(lineup, lengths, tokens, found.logprobs.take(best))
-        table.score.put(rows, totals)
+        )
+        return hypothesis._replace(own_map=own, source_map=source)
 
-        bars = table.bar[leaders]
-        if is_plain and bars.item(bars.argmax()) == -np.inf:
-            return []
-        generated = np.maximum(new_lengths, table.horizon[leaders]) - requests["prompt"]
-        hope = totals[:, 0] / np.float_power(generated, table.length_penalty[leaders])
-        return [self._running[owner] for owner in requests["owner"][hope <= bars].tolist()]
+    def _sharing(self, index: int) -> tuple[int, int]:
+        """The earlier hypothesis whose slots this one can share the most of, and how many.
 
-    def _finish_beam(
-        self, generation: Generation, parent: int, token: int, logprob: float, total: float
-    ) -> None:
-        score = generation.beam_score(total, self._table.length.item(parent) + 1)
-        child = self.hypothesis(parent, score)
-        child.tokens.append(token)
-        child.logprobs.append(logprob)
-        generation.finish(child)
-        self.raise_bar(generation)
+        Given outputs share none, since each needs rows of its own to be scored.
+        """
+        past = self.live[index].tokens[:-1]
+        earlier = [] if self._decoding.is_given else self.live[:index]
+        shared = [_common_length([past, other.tokens]) for other in earlier]
+        return (shared.index(max(shared)), max(shared)) if shared else (0, 0)
 
-    def raise_bar(self, generation: Generation) -> None:
-        """Sets the score that a live beam must be able to beat for the search to go on."""
-        decoding, finished, bar = generation.task.decoding, generation.finished, -math.inf
-        if len(finished) == decoding.beams:
-            bar = math.inf if decoding.early_stopping is True else finished[-1].score
-        self._table.bar[generation.rows[0]] = bar
+    def _take(self, count: int) -> tuple[int, ...]:
+        slots = tuple(self._pool.take() for _ in range(count))
+        self._held.update(slots)
+        return slots
 
-    def _append(
-        self, lineup: Lineup, lengths: Ints, tokens: Ints, logprobs: NDArray[np.float32]
-    ) -> Ints:
-        """Returns the new lengths."""
-        table, cells = self._table, lineup.cells + lengths
-        table.tokens.put(cells, tokens)
-        table.logprobs.put(cells, logprobs)
-        table.length[lineup.rows] = lengths = lengths + 1
-        return lengths
+
+def _candidates(found: Candidates, query: int) -> list[Candidate]:
+    return list(map(Candidate, *(table[query].tolist() for table in found)))
+
+
+def _common_length(sequences: Sequence[Sequence[int]]) -> int:
+    columns = zip(*sequences, strict=False)
+    return len(list(takewhile(lambda tokens: len(set(tokens)) == 1, columns)))
+
+
+def _joined(parts: Sequence[Planes]) -> Planes | None:
+    """A part's rows are zero for the keys that came after it."""
+    if not parts:
+        return None
+    keys = parts[-1].shape[2]
+    padded = [np.pad(part, [(0, 0), (0, 0), (0, keys - part.shape[2])]) for part in parts]
+    return np.concatenate(padded, axis=1)

@@ -25,17 +25,17 @@ class Task(NamedTuple):
 
 
 class Output(NamedTuple):
-    """One hypothesis. Its maps are in the parts in which they were captured, or else empty."""
+    """One hypothesis. It has the maps that were asked for."""
 
     token_ids: Sequence[int]  # without the start token
     logprobs: Sequence[float]
     score: float
     finish_reason: Literal["eos", "length"]
-    decoder: Sequence[Planes] = ()
-    cross: Sequence[Planes] = ()
-    aligning: Sequence[Planes] = ()
+    decoder: Planes | None = None
+    cross: Planes | None = None
+    aligning: Planes | None = None
 
 
 class Outcome(NamedTuple):
     outputs: list[Output]  # best first
-    encoder: Sequence[Planes] = ()
+    encoder: Planes | None = None

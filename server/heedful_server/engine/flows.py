@@ -64,7 +64,7 @@ class Level:
         for flow in self.steps.turns(left):
             if not (request := next(left[flow], None)):
                 del left[flow]
-            elif not (request.backlog or request in self.long_sources.requests):
+            elif not (request.search.backlog() or request in self.long_sources.requests):
                 yield request
 
     def _dequeue(self, flow: Flow, request: Request) -> None:

@@ -1,10 +1,7 @@
 """Finds the request that makes a shared pass fail, by halving the pass until it is alone."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-import numpy as np
-
-from heedful_model.backends.batch import Ints
 from heedful_server.engine.request import Request
 
 
@@ -26,16 +23,8 @@ class Isolation:
             found.setdefault(self.groups.get(request), []).append(request)
         return list(found.values())
 
-    def narrow(
-        self,
-        rows: Ints,
-        owners: Ints,
-        backlogs: Mapping[Request, int],
-        running: Mapping[int, Request],
-    ) -> tuple[Ints, dict[Request, int]]:
-        """The part of a decoder pass that is of one group. The groups take turns."""
-        groups = self.apart([*map(running.__getitem__, np.unique(owners).tolist()), *backlogs])
+    def left_out(self, requests: Iterable[Request]) -> list[Request]:
+        """Those that must wait out a decoder pass. The groups take turns."""
+        groups = self.apart(requests)
         self._turn += 1
-        group = groups[self._turn % len(groups)]
-        kept = np.isin(owners, [request.owner for request in group])
-        return rows[kept], {request: backlogs[request] for request in group if request in backlogs}
+        return [x for i, group in enumerate(groups) if i != self._turn % len(groups) for x in group]

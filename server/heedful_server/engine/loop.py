@@ -1,7 +1,6 @@
 """The one thread that computes. It takes messages between steps, and reports after each."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from heedful_model.errors import DeviceLost
 from heedful_server.config import TICK_SECONDS
+from heedful_server.engine.inbox import Inbox
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Enqueue
 from heedful_server.engine.runner import ModelRunner
@@ -16,6 +16,9 @@ from heedful_server.fair_queue import FairQueue
 from heedful_server.messages import EngineFailed, Forget, FromEngine
 
 log = logging.getLogger(__name__)
+
+# How long a model that has the device to itself may step without Python, if no message comes.
+_SLICE_SECONDS = 0.05
 
 
 class Runners(NamedTuple):
@@ -31,7 +34,7 @@ class Engine:
     def __init__(
         self,
         maps: MapBudget,
-        inbox: queue.SimpleQueue[ToEngine],
+        inbox: Inbox[ToEngine],
         send: Callable[[FromEngine], object],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -46,7 +49,7 @@ class Engine:
         try:
             while True:
                 if not self.turn():
-                    self._receive(self._inbox.get())
+                    self._receive(self._inbox.wait())
         except BaseException as error:
             log.exception("the engine crashed")
             cause = error if isinstance(error, DeviceLost) else type(error).__name__
@@ -54,13 +57,13 @@ class Engine:
 
     def turn(self) -> bool:
         """Takes the messages that have come, and steps one model. False if none has any work."""
-        for _ in range(self._inbox.qsize()):
-            self._receive(self._inbox.get())
+        for message in self._inbox.take_all():
+            self._receive(message)
         if not (busy := [key for key, runner in self._runners.items() if runner.busy]):
             return False
         key = next(self._device.turns(busy)) if len(self._runners) > 1 else busy[0]
         self._step_began = began = self._clock()
-        self._runners[key].step()
+        self._runners[key].step(_SLICE_SECONDS if len(busy) == 1 else 0, self._inbox.has_mail)
         self._step_began = None
         self._device.charge(key, self._clock() - began)
         if report := self._runners[key].reporter.take():

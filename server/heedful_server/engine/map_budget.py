@@ -6,6 +6,7 @@ from heedful_server.engine.request import Request
 from heedful_server.messages import Origin
 
 _COPIES = 3  # of a map that exist at once, between the steps that make it and the socket
+_PLENTY = 1 / 8  # of the budget. While no more is used, a request may take memory ahead of need.
 
 
 class MapBudget:
@@ -22,12 +23,14 @@ class MapBudget:
         self._callers, self._calls = Counter[object](), Counter[object]()
         self.overdrawn: Origin | None = None
 
-    def grow(self, request: Request, length: int) -> bool:
+    def grow(self, request: Request, length: int, *, is_ahead: bool = False) -> bool:
         """Whether the request has memory for hypotheses of this length, or can take it now."""
         origin, held = self._held.get(request.id, (request.origin, 0))
         size = _COPIES * request.task.map_bytes([length - 1] * request.task.decoding.width)
         if size <= held:
             return True
+        if is_ahead and self.used + size - held > _PLENTY * self.capacity:
+            return False
         if not self._has_room(origin, size - held):
             if self.overdrawn and self.overdrawn.call != origin.call:
                 return False

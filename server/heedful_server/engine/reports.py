@@ -3,10 +3,6 @@
 import math
 from collections.abc import Iterable
 
-import numpy as np
-
-from heedful_model.backends.batch import Ints
-from heedful_model.decoding.decoder import Decoder
 from heedful_model.decoding.task import Outcome
 from heedful_model.errors import InputError, ModelFault
 from heedful_server.engine.request import Request
@@ -20,11 +16,16 @@ _PAUSE_EACH, _LONGEST_PAUSE = 0.002, 0.15
 
 
 class Reporter:
-    def __init__(self, model: str, decoder: Decoder[Request], metrics: EngineMetrics) -> None:
-        self._decoder, self.metrics = decoder, metrics
+    def __init__(self, model: str, metrics: EngineMetrics) -> None:
+        self.metrics = metrics
         self._report = StepReport(model, [], [])
-        self._due = np.full(len(decoder.table.request), math.inf)  # by row, a stream's next piece
-        self.streams: set[int] = set()  # the ids of those that have started
+        self.streams: dict[
+            Request, float
+        ] = {}  # those that have begun, and their next piece's time
+
+    @property
+    def next_piece_at(self) -> float:
+        return min(self.streams.values(), default=math.inf)
 
     def take(self) -> StepReport | None:
         if not ((report := self._report).started or report.news):
@@ -33,9 +34,6 @@ class Reporter:
         return report
 
     def started(self, request: Request, now: float) -> None:
-        if request.streams:
-            self.streams.add(request.id)
-            self._due[request.rows] = 0
         if request.started_at is None:
             request.started_at = now
             self._report.started.append(request.id)
@@ -47,6 +45,8 @@ class Reporter:
                 request.encoded_at = now
 
     def first_token(self, request: Request, now: float) -> None:
+        if request.streams:
+            self.streams[request] = now
         if request.first_token_at is None:
             request.first_token_at = now
             self.metrics.time_to_first_token.observe(now - request.arrived)
@@ -58,17 +58,11 @@ class Reporter:
         times = request.started_at, request.first_token_at, request.encoded_at, now
         self._report.news.append(Ending(request.id, outcome, *times))
 
-    def stepped(self, rows: Ints, now: float) -> None:
-        """Reports the new tokens of the streams among these rows whose turn it is."""
-        if not self.streams:
-            return
-        decoder = self._decoder
-        pause = min(_LONGEST_PAUSE, _PAUSE_EACH * (len(decoder.running) - 1))
-        owners = decoder.table.owner[rows[self._due[rows] <= now]].tolist()
-        for request in map(decoder.running.__getitem__, decoder.running.keys() & owners):
-            if not request.streams:  # The time is that of the row's last owner.
-                self._due[request.rows] = math.inf
-            elif tokens := decoder.certain(request, request.reported):
+    def stepped(self, running: int, now: float) -> None:
+        """Reports the new tokens of the streams whose turn it is."""
+        pause = min(_LONGEST_PAUSE, _PAUSE_EACH * (running - 1))
+        for request in [request for request, due in self.streams.items() if due <= now]:
+            if tokens := request.search.certain(request.reported):
                 self._report.news.append(Progress(request.id, request.reported - 1, tokens))
                 request.reported += len(tokens)
-                self._due[request.rows] = now + pause
+                self.streams[request] = now + pause

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from heedful_model.decoding.generation import Generation
+from heedful_model.decoding.searches import Searches
 from heedful_server.engine.costs import Cost
 from heedful_server.messages import Origin, Submit
 
@@ -18,9 +19,9 @@ class Enqueue(NamedTuple):
 
 
 class Request(Generation):
-    def __init__(self, enqueue: Enqueue) -> None:
+    def __init__(self, enqueue: Enqueue, searches: Searches) -> None:
         submit, self.origin, self.cost, self.is_whole_call = enqueue
-        super().__init__(submit.task)
+        super().__init__(submit.task, searches)
         self.id, self.arrived, self.streams = submit.id, submit.arrived, submit.streams
         self.encoding: Iterator[None] | None = None  # what is left of a long encoder pass
         self.reported = 1  # tokens of a stream; the start token is never sent

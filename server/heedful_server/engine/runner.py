@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from heedful_model.decoding.decoder import Decoder, Launched
+from heedful_model.backends.base import Steps
+from heedful_model.decoding.decoder import Collected, Decoder, Launched
 from heedful_model.decoding.task import Outcome
 from heedful_model.errors import DeviceLost
 from heedful_model.model import Model
@@ -15,7 +16,7 @@ from heedful_server.engine.isolation import Isolation
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.reports import Reporter
 from heedful_server.engine.request import Enqueue, Request
-from heedful_server.engine.scheduler import Plan, Scheduler
+from heedful_server.engine.scheduler import Choice, Plan, Scheduler
 from heedful_server.monitoring.metrics import EngineMetrics
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class ModelRunner:
         self.scheduler = Scheduler(
             self.decoder, self.costs, maps, self._end, metrics.preemptions.inc
         )
-        self.reporter = Reporter(key, self.decoder, metrics)
+        self.reporter = Reporter(key, metrics)
         self.requests: dict[int, Request] = {}
         self._isolation = Isolation()
         self._in_flight: Launched | None = None
@@ -47,47 +48,42 @@ class ModelRunner:
         return bool(self._in_flight) or self.scheduler.has_work
 
     def add(self, enqueue: Enqueue) -> None:
-        self.requests[enqueue.submit.id] = request = Request(enqueue)
+        self.requests[enqueue.submit.id] = request = Request(enqueue, self.decoder.searches)
         self.scheduler.add(request, self._clock())
 
     def cancel(self, number: int) -> None:
         """Forgets a request, which may have ended already."""
         if request := self.requests.pop(number, None):
             self.scheduler.remove(request)
-            self.reporter.streams.discard(number)
+            self.reporter.streams.pop(request, None)
             self._isolation.groups.pop(request, None)
 
-    def step(self) -> None:
-        began = self._clock()
-        plan = self._schedule(began)
-        launched = self._launch(plan)
-        units = self._units(plan, launched)
-        if self.model.backend.overlaps:  # The device works on this pass while we collect the last.
-            launched, self._in_flight = self._in_flight, launched
-        if launched:
-            self._collect(launched)
-        self._measure(units, self._clock() - began)
+    def step(self, seconds: float = 0, interrupt: bytearray | None = None) -> None:
+        """Takes a step. While nothing needs Python, a back end that can may go on for `seconds`.
 
-    def _schedule(self, now: float) -> Plan:
-        plan = self.scheduler.plan(now, in_flight=bool(self._in_flight))
+        Another thread ends that by setting `interrupt[0]`.
+        """
+        began, scheduler, costs = self._clock(), self.scheduler, self.costs
+        plan = scheduler.plan(began, in_flight=bool(self._in_flight))
         for request in plan.started:
-            self.reporter.started(request, now)
-        return plan
+            self.reporter.started(request, began)
+        self._encode(plan)
+        choice = scheduler.compose()
+        if choice and self._isolation.groups:
+            choice = self._isolate(choice)
 
-    def _launch(self, plan: Plan) -> Launched | None:
-        if plan.short or plan.slices:
-            self._encode(plan)
-        decoder, (rows, backlogs) = self.decoder, self.scheduler.compose(plan)
-        if not (len(rows) or backlogs):
-            return None
-        owners = decoder.table.owner
-        if self._isolation.groups:
-            rows, backlogs = self._isolation.narrow(rows, owners[rows], backlogs, decoder.running)
-        try:
-            return decoder.launch(rows, backlogs)
-        except Exception as error:
-            self._failed(decoder.members(owners[rows], backlogs), error)
-            return None
+        load = sum(level.load for level in scheduler.levels)
+        if choice and choice.holds and self.decoder.stepper:
+            seconds = min(seconds, self.reporter.next_piece_at - self._clock())
+            steps = self._take_steps(seconds, interrupt or bytearray(1))
+        else:
+            steps = self._take_step(choice)
+
+        # An encoder pass reads about half as many weights as the decoder's.
+        units = costs.fixed * (len(steps.rows) + bool(plan.short) / 2) + scheduler.spent
+        units += load * len(steps.rows[1:]) + steps.drafted + sum(x.units for x in plan.slices)
+        costs.observe_step(units, elapsed := self._clock() - began)
+        self.reporter.metrics.stepped(elapsed, *steps)
 
     def _encode(self, plan: Plan) -> None:
         for group in self._isolation.apart(plan.short):
@@ -105,31 +101,56 @@ class ModelRunner:
             except Exception as error:
                 self._failed([request], error)
 
+    def _isolate(self, choice: Choice) -> Choice:
+        waiting = set(self._isolation.left_out(self._encoded()))
+        backlogs = {x: most for x, most in choice.backlogs.items() if x not in waiting}
+        return Choice([*choice.resting, *waiting], backlogs, holds=False)
+
+    def _take_steps(self, seconds: float, interrupt: bytearray) -> Steps:
+        try:
+            collected, steps = self.decoder.take_steps(seconds, interrupt)
+        except Exception as error:
+            self._failed(self._encoded(), error)
+            return Steps([], [])
+        self._report(collected)
+        return steps
+
+    def _take_step(self, choice: Choice | None) -> Steps:
+        launched = self._launch(choice) if choice else None
+        steps = Steps([launched.contents.rows] if launched else [], [])
+        if self.model.backend.overlaps:  # The device works on this pass while we collect the last.
+            launched, self._in_flight = self._in_flight, launched
+        if launched:
+            self._collect(launched)
+        return steps
+
+    def _launch(self, choice: Choice) -> Launched | None:
+        try:
+            return self.decoder.launch(choice.resting, choice.backlogs)
+        except Exception as error:
+            resting = set(choice.resting) - choice.backlogs.keys()
+            self._failed([x for x in self._encoded() if x not in resting], error)
+            return None
+
     def _collect(self, launched: Launched) -> None:
-        contents = launched.contents
         try:
             found = launched.result()
         except Exception as error:
-            behind = (x.generation for x in contents.chunks if x.generation.owner == x.owner)
-            return self._failed(self.decoder.members(contents.lineup.owners, behind), error)
-        first_tokens, endings = self.decoder.collect(contents, found)
+            self._failed(self.decoder.members(launched.contents), error)
+        else:
+            self._report(self.decoder.collect(launched.contents, found))
+
+    def _report(self, collected: Collected[Request]) -> None:
         now = self._clock()
-        for request in first_tokens:
+        for request in collected.first_tokens:
             self.reporter.first_token(request, now)
-        for request, outcome in endings:
+        for request, outcome in collected.endings:
             self._end(request, outcome)
-        self.reporter.stepped(contents.lineup.rows, now)
-        return self.reporter.metrics.batch_rows.observe(contents.size)
+        self.scheduler.outgrew_maps(collected.at_limit)
+        self.reporter.stepped(len(self.decoder.running), now)
 
-    def _units(self, plan: Plan, launched: Launched | None) -> float:
-        """What the step should cost. An encoder pass reads about half as many weights."""
-        passes = bool(launched) + bool(plan.short) / 2
-        sliced = sum(part.units for part in plan.slices) if plan.slices else 0
-        return self.costs.fixed * passes + self.scheduler.spent + sliced
-
-    def _measure(self, units: float, seconds: float) -> None:
-        self.costs.observe_step(units, seconds)
-        self.reporter.metrics.step_duration.observe(seconds)
+    def _encoded(self) -> list[Request]:
+        return [request for request in self.decoder.running.values() if request.search.is_encoded]
 
     def _end(self, request: Request, outcome: Outcome | Exception) -> None:
         self.cancel(request.id)

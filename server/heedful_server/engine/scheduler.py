@@ -5,12 +5,9 @@ Within a priority, callers take turns to start requests, and so get equal work.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import numpy as np
-
-from heedful_model.backends.batch import Ints
 from heedful_model.decoding.cache import outgrew_cache
 from heedful_model.decoding.decoder import Decoder
 from heedful_server.engine.costs import CostModel
@@ -27,6 +24,7 @@ _LONE_STEP, _SHARED_STEP, _SHARED_SECONDS = 24, 10, 10
 # A request starts only if every row then has slots for this many steps, or it would soon be paused.
 HEADROOM = 8
 _PATIENCE = 2  # seconds with nothing running, after which a lower priority may hold up higher ones
+_MAP_STEPS = 32  # that a request takes memory for at a time, while there is plenty
 
 
 class Plan(NamedTuple):
@@ -35,7 +33,12 @@ class Plan(NamedTuple):
     slices: list[Slice]
 
 
-_NOTHING = Plan([], [], [])
+class Choice(NamedTuple):
+    """The decoder pass of a step. It has all rows that are ready, but for those that rest."""
+
+    resting: list[Request]
+    backlogs: dict[Request, int]  # how many known tokens each of these feeds
+    holds: bool  # whether the next steps need no choice either, until a request comes or goes
 
 
 class Scheduler:
@@ -56,36 +59,32 @@ class Scheduler:
         self._shared_until = -math.inf
         self._decoder, self._costs, self._maps = decoder, costs, maps
         self._refuse, self._on_pause = on_refusal, on_pause
-        self._with_maps: dict[Request, None] = {}  # of the running requests
+        self._outgrown: dict[Request, None] = {}  # whose maps have filled the memory they took
         self._blocked: dict[Request, None] = {}  # in no level, for want of memory for maps
         self._releases_seen = 0
-        self._is_steady = False  # whether the next step is just the last again
 
     @property
     def has_work(self) -> bool:
-        if self._is_steady or any(level.flows for level in self.levels):
+        if any(level.flows for level in self.levels):
             return True
         return bool(self._blocked) and self._releases_seen != self._maps.releases
 
     def add(self, request: Request, now: float) -> None:
-        self._is_steady = False
         if not (level := self._level_of(request)).flows:
             level.served_at = now
         level.enqueue(request)
 
     def remove(self, request: Request) -> None:
-        self._is_steady = False
-        if request.owner:
+        if request.number:
             self._decoder.release(request)
         if request in self._blocked:
             del self._blocked[request]
         else:
             self._level_of(request).remove(request)
-        self._with_maps.pop(request, None)
+        self._outgrown.pop(request, None)
 
     def pause(self, request: Request) -> None:
         """Puts a running request back at the head of its flow's queue."""
-        self._decoder.pause(request)
         self.remove(request)
         self._level_of(request).enqueue(request, first=True)
         self._on_pause()
@@ -94,11 +93,12 @@ class Scheduler:
         """Notes that a long source has had its last slice."""
         self._level_of(request).long_sources.remove(request)
 
+    def outgrew_maps(self, requests: Iterable[Request]) -> None:
+        self._outgrown |= dict.fromkeys(requests)
+
     def plan(self, now: float, *, in_flight: bool) -> Plan:
         """Makes room for the running requests' next step, and starts others in what is left."""
-        if self._is_steady and self._decoder.pool.free >= len(self._decoder.table.ready):
-            return _NOTHING
-        self._is_steady, self.spent, plan = False, 0.0, Plan([], [], [])
+        self.spent, plan = 0.0, Plan([], [], [])
         self._grow_maps()
         if not in_flight:  # Otherwise that pass may yet free the slots.
             self._secure_slots()
@@ -115,31 +115,28 @@ class Scheduler:
                 self._slice(level, plan, is_highest=level is active[0])
         return plan
 
-    def compose(self, plan: Plan) -> tuple[Ints, dict[Request, int]]:
-        """After the plan's encoder passes: the rows that step, and the backlogs that join them."""
-        decoder, table, rows = self._decoder, self._decoder.table, self._decoder.ready_rows()
-        if self._is_steady:
-            return rows, {}
-        if len(rows) > decoder.pool.free:
-            return rows[:0], {}
+    def compose(self) -> Choice | None:
+        """After the plan's encoder passes, chooses the decoder's. None if it lacks slots."""
+        decoder, resting, backlogs = self._decoder, list[Request](), dict[Request, int]()
+        if decoder.searches.ready_rows() > decoder.searches.free_slots:
+            return None
         running = [level for level in self.levels if level.running]
-        ready, backlogs = rows, dict[Request, int]()
+        holds = not any(level.queued for level in self.levels)
         for level in running:
             behind = [x for x in decoder.catching_up.values() if self._level_of(x) is level]
             is_contested = len(level.flows) > 1 and level.load > self.step_size
             if level is running[0] and not is_contested:
                 idle = [*behind, *level.long_sources.requests]
                 self._spend(level, level.load - sum(request.cost.step for request in idle))
+                holds &= not idle
             else:
-                rows = self._rationed(rows, level)
+                resting += self._ration(level)
+                holds = False
             if behind and (level is running[0] or level.credit > 0):
                 backlogs |= self._spend_on_backlogs(level, behind)
         for level in running:
             level.long_sources.repay(self._costs.fixed + self.spent)
-        has_choice = plan.started or self._with_maps or any(x.queued for x in self.levels)
-        is_all = rows is ready and len(rows) == len(table.ready) - table.free_rows and bool(running)
-        self._is_steady = is_all and not has_choice
-        return rows, backlogs
+        return Choice(resting, backlogs, holds)
 
     def _give_credit(self, active: list[Level], now: float) -> None:
         if sum(len(level.flows) for level in active) > 1:
@@ -164,7 +161,7 @@ class Scheduler:
                 del queued[flow]
             elif refusal := self._refusal(request, now):
                 self._refuse(request, refusal)
-            elif request.recorder and not self._maps.grow(request, request.length + 1):
+            elif request.recorder and not self._grow_maps_of(request):
                 self._block(request)
             elif self._make_room(level, flow, request, plan):
                 self._start(level, flow, request, plan)
@@ -180,8 +177,8 @@ class Scheduler:
 
     def _refusal(self, request: Request, now: float) -> Exception | None:
         decoder, cost = self._decoder, request.cost
-        if request.slots_to_start() > decoder.pool.capacity:
-            return outgrew_cache(decoder.pool.capacity)
+        if request.search.slots_to_start() > decoder.slots:
+            return outgrew_cache(decoder.slots)
         if request.is_whole_call and request.started_at is None and decoder.running:
             return self.deadlines.refusal(request.origin, now, cost.total, cost.steps)
         return None
@@ -193,17 +190,15 @@ class Scheduler:
         return True
 
     def _fits(self, request: Request) -> bool:
-        table = self._decoder.table
-        taken = len(table.request) - table.free_rows
-        needed = request.slots_to_start() + taken + self.headroom * (taken + request.width)
-        return request.width <= table.free_rows and needed <= table.pool.free
+        searches, search = self._decoder.searches, request.search
+        taken = self._decoder.max_rows - searches.free_rows
+        needed = search.slots_to_start() + taken + self.headroom * (taken + search.width)
+        return search.width <= searches.free_rows and needed <= searches.free_slots
 
     def _start(self, level: Level, flow: Flow, request: Request, plan: Plan) -> None:
         level.start(flow, request)
         self._decoder.start(request)
         plan.started.append(request)
-        if request.recorder:
-            self._with_maps[request] = None
         if request.cost.encode > self.step_size:
             level.long_sources.add(request)
         else:
@@ -229,13 +224,13 @@ class Scheduler:
     def _secure_slots(self) -> None:
         """Pauses requests until every row that is left has a slot for its next token."""
         decoder = self._decoder
-        while decoder.pool.free < np.count_nonzero(decoder.table.ready):
+        while decoder.searches.free_slots < decoder.searches.ready_rows():
             if len(decoder.running) > 1:
                 lowest = [level for level in self.levels if level.running][-1]
                 self.pause(next(reversed(lowest.heaviest().running)))
             else:
                 [alone] = decoder.running.values()
-                self._refuse(alone, outgrew_cache(decoder.pool.capacity))
+                self._refuse(alone, outgrew_cache(decoder.slots))
 
     def _slice(self, level: Level, plan: Plan, *, is_highest: bool) -> None:
         """In the highest priority, a slice comes on top of the step, so that others still start."""
@@ -246,8 +241,8 @@ class Scheduler:
             plan.slices.append(found)
             level.credit -= 0 if is_highest else found.units
 
-    def _rationed(self, rows: Ints, level: Level) -> Ints:
-        """Leaves out the level's rows that its credit does not pay for. They keep their slots."""
+    def _ration(self, level: Level) -> set[Request]:
+        """The level's requests whose step its credit does not pay for. They keep their slots."""
         resting = {request for flow in level.flows.values() for request in flow.running}
         for request in level.running_in_turn():
             if level.credit <= 0:
@@ -255,15 +250,14 @@ class Scheduler:
             level.steps.charge(level.flows[request.origin.caller], request.cost.step)
             self._spend(level, request.cost.step)
             resting.remove(request)
-        owners = self._decoder.table.owner[rows]
-        return rows[~np.isin(owners, [request.owner for request in resting])]
+        return resting
 
     def _spend_on_backlogs(self, level: Level, behind: list[Request]) -> dict[Request, int]:
         """How many of its known tokens each of these may feed. The first always feeds some."""
         fed: dict[Request, int] = {}
         for index, request in enumerate(behind):
             share = max(level.credit / (len(behind) - index), self._costs.fixed)
-            fed[request] = min(request.next_backlog(), 1 + int(share / request.cost.row))
+            fed[request] = min(request.search.backlog(), 1 + int(share / request.cost.row))
             self._spend(level, fed[request] * request.cost.row)
             if level.credit <= 0:
                 break
@@ -282,10 +276,24 @@ class Scheduler:
             while self._blocked:
                 request, _ = self._blocked.popitem()
                 self._level_of(request).enqueue(request, first=True)
-        for request in list(self._with_maps):
-            if not self._maps.grow(request, self._decoder.table.length.item(request.live[0]) + 1):
+        outgrown, self._outgrown = self._outgrown, {}
+        for request in outgrown:
+            if not self._grow_maps_of(request):
                 self.pause(request)
                 self._block(request)
+
+    def _grow_maps_of(self, request: Request) -> bool:
+        """Allows it more steps, and takes memory for their maps. False if there is none."""
+        assert request.recorder
+        search, most = request.search, request.task.decoding.rules.max_length
+        ahead = max(search.length + 1, min(search.length + _MAP_STEPS, most))
+        if request.recorder.fits(ahead) and self._maps.grow(request, ahead, is_ahead=True):
+            search.allowed_length = ahead
+        elif self._maps.grow(request, search.length + 1):
+            search.allowed_length = search.length + 1
+        else:
+            return False
+        return True
 
     def _block(self, request: Request) -> None:
         self.remove(request)

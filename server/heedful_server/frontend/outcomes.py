@@ -39,11 +39,10 @@ def _hypothesis(tokenizer: Tokenizer, job: Job, output: Output, words: Words | N
     ids, skips = output.token_ids, job.skip_special_tokens
     text = job.target.text if job.target else tokenizer.decode(ids, skips)
     hypothesis = Hypothesis(text, ids, output.finish_reason, output.logprobs, output.score)
-    if words is not None and (heads := job.task.align):
+    if words is not None and output.aligning is not None and (heads := job.task.align):
         spans = job.target.spans if job.target else tokenizer.output_spans(ids, text, skips)
-        planes = np.concatenate(output.aligning, axis=1)
         unknown = [index for index, token in enumerate(ids) if token == tokenizer.unknown_id]
-        links = find_links(planes, heads, words, find_words(text, spans, unknown))
+        links = find_links(output.aligning, heads, words, find_words(text, spans, unknown))
         hypothesis = hypothesis._replace(spans=spans, links=links)
     if maps := job.task.maps:
         inputs = [job.task.decoding.prompt[0], *ids[:-1]]
@@ -57,11 +56,12 @@ def _hypothesis(tokenizer: Tokenizer, job: Job, output: Output, words: Words | N
 def _map(
     job: Job,
     selection: HeadSelection | None,
-    steps: Sequence[Planes],
+    planes: Planes | None,
     queries: Sequence[int],
     keys: Sequence[int],
 ) -> Map | None:
-    if not (selection and job.task.maps):
+    if not (selection and job.task.maps) or planes is None:
         return None
-    weights = np.ascontiguousarray(selection.join(steps), f"<f{job.task.maps.item_bytes}")
+    weights = np.ascontiguousarray(planes, f"<f{job.task.maps.item_bytes}")
+    weights = weights.reshape(*selection.shape, len(queries), len(keys))
     return Map(weights, selection.layers, selection.heads, queries, keys)

@@ -2,13 +2,13 @@
 
 import gc
 import logging
-import queue
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from heedful_model.errors import LoadError
 from heedful_server.config import Config
+from heedful_server.engine.inbox import Inbox
 from heedful_server.errors import missing_extra
 from heedful_server.messages import EngineFailed, FromEngine, Ready
 from heedful_server.monitoring.logs import adopt_logger
@@ -30,7 +30,7 @@ class EngineThread(threading.Thread):
         self, config: Config, metrics: Metrics, send: Callable[[FromEngine], object]
     ) -> None:
         super().__init__(name="engine", daemon=True)
-        self.inbox: queue.SimpleQueue[ToEngine] = queue.SimpleQueue()
+        self.inbox: Inbox[ToEngine] = Inbox()
         self.may_load = threading.Event()
         self._config, self._metrics, self._send = config, metrics, send
 

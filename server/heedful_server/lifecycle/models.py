@@ -147,7 +147,7 @@ def _in_batch(versions: Sequence["ModelRunner"]) -> float:
 
 
 def _cache_usage(versions: Sequence["ModelRunner"]) -> float:
-    return max(1 - runner.decoder.pool.free / runner.decoder.pool.capacity for runner in versions)
+    return max(1 - x.decoder.searches.free_slots / x.decoder.slots for x in versions)
 
 
 def _device_memory(versions: Sequence["ModelRunner"]) -> float:

@@ -99,6 +99,12 @@ class Metrics:
         self.preemptions = Counter(
             "preemptions", "Requests put back in the queue for want of cache.", **by()
         )
+        self.draft_tokens = Counter(
+            "draft_tokens", "Tokens that were guessed from the source, and checked.", **by()
+        )
+        self.draft_accepted_tokens = Counter(
+            "draft_accepted_tokens", "Guessed tokens that were right, and saved a pass.", **by()
+        )
         self.running = Gauge("requests_running", "Requests in the batch.", **by())
         self.waiting = Gauge("requests_waiting", "Requests in the queue.", **by())
         self.priority_running = Gauge(
@@ -177,11 +183,25 @@ class EngineMetrics:
     def __init__(self, metrics: Metrics, name: str) -> None:
         self.preemptions = metrics.preemptions.labels(name)
         self.time_to_first_token = metrics.time_to_first_token.labels(name)
-        self.step_duration = metrics.step_duration.labels(name)
-        self.batch_rows = metrics.batch_rows.labels(name)
+        self._step_duration = metrics.step_duration.labels(name)
+        self._batch_rows = metrics.batch_rows.labels(name)
+        self._draft_tokens = metrics.draft_tokens.labels(name)
+        self._draft_accepted_tokens = metrics.draft_accepted_tokens.labels(name)
         self._source_tokens = metrics.source_tokens.labels(name)
         self._queue_duration = metrics.queue_duration.labels(name)
 
     def started(self, queue_seconds: float, source_tokens: int) -> None:
         self._queue_duration.observe(queue_seconds)
         self._source_tokens.inc(source_tokens)
+
+    def stepped(
+        self, elapsed: float, rows: list[int], seconds: list[float], drafted: int, accepted: int
+    ) -> None:
+        """Each pass counts as a step. The first has all of the time that the others did not."""
+        for duration in (elapsed - sum(seconds[1:]), *seconds[1:]):
+            self._step_duration.observe(duration)
+        for count in rows:
+            self._batch_rows.observe(count)
+        if drafted:
+            self._draft_tokens.inc(drafted)
+            self._draft_accepted_tokens.inc(accepted)

@@ -69,7 +69,7 @@ def test_alignment_and_maps_do_not_disturb_each_other(spec, calibrated):
         cross = every.attention.cross
         steps = CALIBRATION["producing"], CALIBRATION["reading"]
         expected = [np.mean([cross[layer, head] for layer, head in step], axis=0) for step in steps]
-        np.testing.assert_allclose(np.concatenate(output.aligning, axis=1), expected, atol=1e-5)
+        np.testing.assert_allclose(output.aligning, expected, atol=1e-5)
         assert (ours.alignment is None, alone.alignment) == (False, None)
         if spec and spec.cross:
             np.testing.assert_allclose(ours.attention.cross, alone.attention.cross, atol=1e-5)

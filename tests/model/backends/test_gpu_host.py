@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from heedful_model.backends.batch import Batch, Queries, Query, Run, Runs
+from heedful_model.backends.batch import BatchBuilder, Queries, Query
 from heedful_model.backends.cuda import sizes
 from heedful_model.backends.cuda.table import CROSS_TILE, Table, Tiles, split
 from heedful_model.checkpoint.architecture import Architecture, Stack
@@ -17,11 +17,12 @@ NLLB = Architecture("m2m_100", 256206, 1024, Stack(12, 16, 64, 4096), Stack(12, 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_table_gives_each_row_its_keys_and_holds_no_other_slot(seed):
     rng = np.random.default_rng(seed)
-    slots, counts = rng.permutation(100_000).astype(np.int32), rng.choice([1, 1, 4, 40], 9).tolist()
-    own, source = (
-        [Run(rows, rng.integers(90_000), rows + rng.integers(50)) for rows in counts] for _ in "ab"
-    )
-    batch = Batch(np.zeros(sum(counts), np.int32), slots, Runs.of(own), Runs.of(source))
+    builder, counts = BatchBuilder(), rng.choice([1, 1, 4, 40], 9).tolist()
+    for rows in counts:
+        builder.add([0] * rows, rng.choice(100_000, rows + rng.integers(50)).tolist())
+        builder.add_source(rows, rng.choice(100_000, 1 + rng.integers(50)).tolist())
+    batch = builder.build()
+    slots, own, source = batch.slots, [*batch.runs.each()], [*batch.source_runs.each()]
     table, size = Table.for_decoder(batch, Queries.of([Query(0)]), 10), sum(counts) + 3
     table.pack(packed := np.full(table.length(size), -7), size, spare_slot=-1)
     sections = split(packed, size)

@@ -94,7 +94,7 @@ def test_maps_are_held_to_their_real_size(tiny):
             run(65, attention="cross", **options)
     with pytest.raises(InputError, match="the limit is 1 MiB"):
         run(33, attention="cross", num_beams=2, num_return_sequences=2)
-    assert model.pool.free == model.pool.capacity
+    assert not model.used_slots
 
 
 def test_samples_are_refused_as_soon_as_their_maps_together_pass_the_limit(tiny):
@@ -110,13 +110,3 @@ def test_samples_are_refused_as_soon_as_their_maps_together_pass_the_limit(tiny)
     with pytest.raises(InputError, match="the limit is 1 MiB"):
         request.result()
     assert model.metrics.registry.get_sample_value(STEPS, {"model": "local"}) == 64 // 16
-
-
-def test_a_beam_keeps_no_other_beams_rows_alive(tiny, local):
-    model = local(tiny("t5"), "int8")
-    model.submit(ENGLISH[1], attention="cross", num_beams=4)
-    while model.runner.busy:
-        model.runner.step()
-    [output] = model.runner.reporter.take().news[-1].outcome.outputs
-    assert output.cross
-    assert all(step.base is None for step in output.cross)

@@ -1,5 +1,6 @@
 """Stands in for a front end: sends an admission messages, and steps its runner by hand."""
 
+import math
 import pickle
 import time
 from collections import Counter
@@ -37,7 +38,7 @@ class Handle:
         """Steps the whole batch until this request ends."""
         while not self.ending:
             assert self.driver.runner.busy
-            self.driver.step()
+            self.driver.step(seconds=math.inf)
         if isinstance(self.ending.outcome, Exception):
             raise self.ending.outcome
         return self.ending.outcome
@@ -62,7 +63,7 @@ class Driver:
         self, runner, maps, metrics, clock=time.monotonic, capacity=1024, max_bytes=1 << 30
     ):
         self.runner, self.maps, self.metrics, self.clock = runner, maps, metrics, clock
-        self.pool, self._numbers, self._news = runner.decoder.pool, count(), []
+        self._numbers, self._news = count(), []
         self._handles, self._calls = {}, {}  # by number; each call's handles
         self.admission = Admission(
             runner, capacity, max_bytes, self._to_engine, lambda _, x: self._news.append(x), clock
@@ -98,9 +99,9 @@ class Driver:
             self.admission.receive(message)
         self._read_news()
 
-    def step(self, times=1):
+    def step(self, times=1, seconds=0):
         for _ in range(times):
-            self.runner.step()
+            self.runner.step(seconds)
             if report := self.runner.reporter.take():
                 self.admission.report(report)
                 self._read_news()
@@ -135,11 +136,15 @@ class Driver:
                 handle.cancel()
 
     @property
+    def used_slots(self):
+        return self.runner.decoder.slots - self.runner.decoder.searches.free_slots
+
+    @property
     def is_empty(self):
         while self.runner.busy and not self.runner.requests:  # a pass that nobody waits for
             self.step()
-        table = self.runner.decoder.table
-        has_all = (self.pool.free, table.free_rows) == (self.pool.capacity, len(table.request))
+        decoder = self.runner.decoder
+        has_all = not self.used_slots and decoder.searches.free_rows == decoder.max_rows
         return has_all and not (self.runner.busy or self.admission.ledger.calls)
 
     @property

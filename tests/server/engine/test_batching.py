@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from heedful_model.errors import InputError, OutOfDeviceMemory
+from heedful_server.engine.runner import ModelRunner
 from heedful_server.errors import Fault
 from tests.local import Local
 from tests.oracle import assert_same
+from tests.server.engine.driver import Driver
 from tests.tiny import FAMILIES
 
 
@@ -19,7 +21,9 @@ def exactly(tokens):
 def with_slots(folder, slots, precision="int8", short_steps=False):
     """With `short_steps`, long sources are encoded in slices, and backlogs fed in parts."""
     model = Local(folder, precision, threads=2 if precision == "int8" else 1)
-    model.pool.capacity = slots
+    model.model.backend.slots = slots
+    runner = ModelRunner(model.runner.key, model.model, model.maps, model.runner.reporter.metrics)
+    Driver.__init__(model, runner, model.maps, model.metrics)
     model.served = replace(model.served, info=model.served.info._replace(cache_slots=slots))
     if short_steps:
         model.runner.costs.fixed = 2
@@ -32,20 +36,10 @@ def test_a_cancelled_request_frees_its_slots_at_once(steps, tiny):
     request = model.submit([9] * 200, num_beams=3, **exactly(50))
     for _ in range(steps):
         model.step()
-    assert (model.pool.free < 1000) == (steps > 0)
+    assert (model.used_slots > 0) == (steps > 0)
     request.cancel()
     assert model.is_empty
     assert len(model.run([9] * 100, **exactly(2)).token_ids) == 2
-
-
-def test_beams_share_their_source_and_their_history(tiny):
-    model = with_slots(tiny("t5"), 1000)
-    model.submit([9] * 20, num_beams=4, **exactly(60))
-    for _ in range(50):
-        model.step()
-    beams = [tuple(row) for row in model.runner.decoder.table.tokens[:4, :51].tolist()]
-    distinct = {beam[:length] for beam in beams for length in range(1, len(beam))}
-    assert 1000 - model.pool.free == 20 + len(distinct) < 20 + 4 * 50
 
 
 def test_whatever_fits_alone_finishes_and_the_rest_is_refused(tiny, local):
@@ -75,21 +69,29 @@ def test_a_failed_encoder_pass_fails_only_the_request_at_fault(tiny, local):
     assert model.is_empty
 
 
-def test_a_decoder_pass_that_runs_out_of_memory_fails_only_the_request_at_fault(tiny, local):
+@pytest.mark.parametrize("in_native_loop", [False, True])
+def test_a_decoder_pass_that_runs_out_of_memory_fails_only_the_request_at_fault(
+    in_native_loop, tiny, local
+):
     model, options = with_slots(tiny("t5"), 200), {"num_beams": 3, "attention": "all", **exactly(9)}
-    innocent, guilty = model.submit([6, 1], **options), model.submit([5, 1], **exactly(9))
-    for _ in range(4):
-        model.step()
-    decode, request = model.model.backend.decode, model.runner.requests[guilty.id]
+    innocent, guilty = model.submit([6, 1], **options), model.submit([5, 5, 1], **exactly(9))
+    model.step(4)
+    backend, decode = model.model.backend, model.model.backend.decode
 
     def fail_with_the_guilty(batch, queries):
-        if set(request.rows) & set(
-            batch.runs.spans[:, 1] // model.runner.decoder.table.slots.shape[1]
-        ):
+        if 3 in batch.source_runs.spans[:, 2]:
             raise OutOfDeviceMemory
         return decode(batch, queries)
 
-    model.model.backend.decode = fail_with_the_guilty
+    def fail_once(*_):
+        del backend.take_steps
+        raise OutOfDeviceMemory
+
+    backend.decode = fail_with_the_guilty
+    if in_native_loop:
+        backend.take_steps = fail_once
+    else:
+        model.runner.decoder.stepper = None
     with pytest.raises(OutOfDeviceMemory):
         guilty.result()
     assert_same(innocent.result(), local(tiny("t5"), "int8").run([6, 1], **options))

@@ -1,7 +1,6 @@
 """The engine's loop, on a clock that only passes advance."""
 
-import queue
-
+from heedful_server.engine.inbox import Inbox
 from heedful_server.engine.loop import Engine, Runners
 from heedful_server.engine.request import Enqueue
 from heedful_server.messages import Origin, Shape, Submit
@@ -14,7 +13,7 @@ def enqueue(model, task):
 
 
 def test_a_model_with_long_steps_and_short_pauses_gets_only_its_half():
-    steady, bursty, inbox = copying("steady"), copying("bursty"), queue.SimpleQueue()
+    steady, bursty, inbox = copying("steady"), copying("bursty"), Inbox()
     burst = enqueue(bursty, copy([END] * 100))
 
     def answer(report):

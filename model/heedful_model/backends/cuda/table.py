@@ -116,7 +116,6 @@ class Table:
         self._lists: list[Ints] = []
         self._lists_length = 0
         self._leftovers: list[tuple[Ints, Leftover]] = []
-        self._planes: dict[int, int] = {}  # a request's captures share one table
 
     @classmethod
     def for_encoder(cls, batch: Batch) -> "Table":
@@ -128,9 +127,10 @@ class Table:
     def for_decoder(cls, batch: Batch, queries: Queries, vocab_size: int) -> "Table":
         table, (_, slots, own, source) = cls(batch), batch
         table._ask(queries, vocab_size)
-        tiles = table._tile(own, table._list_slots(own, slots), DECODER_TILE)
+        first_slot = table._append(slots)
+        tiles = table._tile(own, first_slot + own.spans[:, 1], DECODER_TILE)
         table._tiles = tiles._replace(keys=tiles.position + 1)  # so a single row needs no mask
-        table._source_tiles = table._tile(source, table._list_slots(source, slots), CROSS_TILE)
+        table._source_tiles = table._tile(source, first_slot + source.spans[:, 1], CROSS_TILE)
         return table
 
     @property
@@ -202,12 +202,6 @@ class Table:
                 leftover = slice(start, start + len(members)), int(k[members].max()), group < 0
                 self._leftovers.append((members, Leftover(*leftover)))
 
-    def _list_slots(self, runs: Runs, slots: Ints) -> Ints:
-        """Copies the slots that the runs name, and tells where each run's are."""
-        _, first_key, keys = runs.spans.T
-        starts: Ints = keys.cumsum() - keys
-        return starts + self._append(slots[ranges(first_key, keys)])
-
     def _tile(self, runs: Runs, first_keys: Ints, most: int) -> Tiles:
         rows, _, keys = runs.spans.T
         watches = np.full(len(rows), -1)
@@ -226,9 +220,10 @@ class Table:
         )
 
     def _watch(self, capture: AttentionCapture) -> int:
-        if id(capture.planes) not in self._planes:
-            self._planes[id(capture.planes)] = self._append(capture.planes.ravel())
-        planes, share = self._planes[id(capture.planes)], np.float64(capture.share).view(np.int64)
+        planes, share = (
+            self._append(capture.planes.ravel()),
+            np.float64(capture.share).view(np.int64),
+        )
         watch = Watch(planes, int(share), self.out_length, *capture.out.shape[1:])
         self.captures.append((self.out_length, capture))
         self.out_length += capture.out.size

@@ -89,7 +89,7 @@ def test_tokens_are_carried_between_passes_with_and_without_a_graph(graphed, tin
     def run(backend):
         results, tokens = [], [5, 6]
         for step, count in enumerate([2, many, 2, 2]):
-            source = BatchBuilder().add([9, 20, 1], [20, 21, 22], encoder_maps.capture(3, 3))
+            source = BatchBuilder().add([9, 20, 1], [20, 21, 22], encoder_maps.layout.capture(3, 3))
             list(backend.encode(source.build()))
             batch = BatchBuilder()
             for row, token in enumerate(tokens):

@@ -52,7 +52,10 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, precision, gpu)
         batch, free = BatchBuilder(), iter(slots)
         for (queries, keys), view in zip(shapes, (mean, mean, apart, None), strict=True):
             queries = keys if kind == "encoder" else queries
-            own, capture = [next(free) for _ in range(keys)], view and view.capture(queries, keys)
+            own, capture = (
+                [next(free) for _ in range(keys)],
+                view and view.layout.capture(queries, keys),
+            )
             batch.add([0] * queries, own, None if kind == "cross" else capture)
             batch.add_source(queries, own, capture if kind == "cross" else None)
         return batch.build()

@@ -58,7 +58,7 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, shapes, runtime
             queries = keys if kind == "encoder" else queries
             own, capture = (
                 [next(free) for _ in range(keys)],
-                views[index % 2].capture(queries, keys),
+                views[index % 2].layout.capture(queries, keys),
             )
             batch.add([0] * queries, own, None if kind == "cross" else capture)
             batch.add_source(queries, own, capture)
@@ -93,7 +93,7 @@ def test_a_sublayer_in_parts_is_the_same_to_the_bit_whatever_runs_between(parts,
     mixed = ops.encoder_attention(Heads(0, 3, 4, 0.1, torch.randn(3, 21)))(qkv, program)
     ops.linear(torch.randn(12, 12), None)(mixed, plus=Value(program, 0))
     view = HeadSelection(Stack(1, 3, 4, 0), (0,), (2, 0), mean_heads=mean)
-    captures = [view.capture(300, 300) for _ in range(2)]
+    captures = [view.layout.capture(300, 300) for _ in range(2)]
     whole, parted = (
         checked(BatchBuilder().add([0] * 300, range(300), x).build()) for x in captures
     )

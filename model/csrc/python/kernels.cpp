@@ -1,137 +1,85 @@
-// The module heedful_model._native. Its types are declared for Python in _native.pyi.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/unordered_map.h>
-#include <nanobind/stl/vector.h>
-
-#include <climits>
+// The layers and the output, from which Python builds a native back end.
 #include <cstring>
 
-#include "dispatch.h"
-#include "output.h"
-#include "program.h"
-
-namespace nb = nanobind;
-using namespace nb::literals;
+#include "../dispatch.h"
+#include "../output.h"
+#include "module.h"
 
 namespace heedful {
 namespace {
 
-template <typename T, int Dimensions>
-using Array = nb::ndarray<T, nb::ndim<Dimensions>, nb::c_contig, nb::device::cpu>;
 using Vector = std::optional<Array<const float, 1>>;
 using Grid = Array<const float, 2>;
 
-int extent(size_t n) {
-  require(n <= INT_MAX / 64, "an array is too long");
-  return int(n);
-}
-
 std::vector<float> floats_of(const auto& array) {
-  return array ? std::vector(array->data(), array->data() + array->size()) : std::vector<float>();
+  return array ? values_of(*array) : std::vector<float>();
 }
 
 Weights weights_of(const Grid& values, const Vector& bias) {
   return {values.data(), extent(values.shape(0)), extent(values.shape(1)), floats_of(bias)};
 }
 
-template <typename T, typename... Shape>
-nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, Shape... shape) {
-  auto* kept = new std::vector<T>(std::move(values));
-  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return {kept->data(), {size_t(shape)...}, owner};
-}
-
-// Runs f without the GIL, and with the runtime to itself.
-auto exclusively(Runtime& runtime, auto f) {
-  nb::gil_scoped_release release;
-  std::lock_guard lock(runtime.mutex);
-  return f();
-}
-
-// A checked Python Batch, which keeps its slots and its captures' arrays alive.
+// A checked copy of a Python Batch, which keeps its captures' arrays alive.
 struct OwnedBatch : Batch {
-  using Ids = Array<const int32_t, 1>;
+  using IdArray = Array<const int32_t, 1>;
   using Spans = nb::ndarray<const int64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
-  using CaptureFields = std::tuple<Array<const int32_t, 2>, float, nb::handle>;
-  using Captures = std::unordered_map<size_t, CaptureFields>;
+  using Captures =
+      std::unordered_map<size_t, std::tuple<Array<const int32_t, 2>, float, nb::handle>>;
 
-  OwnedBatch(Ids ids, Ids table, Spans own, const Captures& own_captures, Spans sources,
-             const Captures& source_captures)
-      : table(table) {
-    require(extent(ids.size()) > 0, "the batch is empty");
-    tokens.assign(ids.data(), ids.data() + ids.size());
-    slots = table.data();
-    runs = read(own, own_captures);
-    if (sources.shape(0)) source_runs = read(sources, source_captures);
-    for (const Run& run : runs) {
-      require(run.rows <= run.keys, "a run has more rows than keys");
-      for (int position = run.keys - run.rows; position < run.keys; ++position) {
-        positions.push_back(position);
-        own_slots.push_back(slots[run.first_key + position]);
-      }
+  OwnedBatch(IdArray ids, IdArray table, Spans own, const Captures& own_captures, Spans sources,
+             const Captures& source_captures) {
+    const int total = extent(ids.size());
+    require(total > 0, "the batch is empty");
+    for (size_t run = 0; run < own.shape(0); ++run) {
+      const int count = rows_of(own, run, total - rows());
+      const Ids keys = keys_of(own, run, table);
+      require(count <= std::ssize(keys), "a run has more rows than keys");
+      add({ids.data() + rows(), size_t(count)}, keys, capture_of(own, run, own_captures));
     }
+    for (size_t run = 0; run < sources.shape(0); ++run) {
+      const int count = rows_of(sources, run, total - rows_with_sources());
+      const Ids keys = keys_of(sources, run, table);
+      add_source(count, keys, capture_of(sources, run, source_captures));
+    }
+    require(rows() == total && (source_runs.empty() || rows_with_sources() == total),
+            "the runs do not cover the rows");
   }
 
-  std::vector<Run> read(Spans spans, const Captures& captures) {
-    std::vector<Run> result;
-    int row = 0;
-    for (size_t index = 0; index < spans.shape(0); ++index) {
-      const int64_t count = spans(index, 0), first_key = spans(index, 1), keys = spans(index, 2);
-      require(count > 0 && count <= rows() - row, "the runs do not cover the rows");
-      require(first_key >= 0 && keys > 0 && keys <= int64_t(table.size()) - first_key,
-              "a run's keys are outside the slots");
-      uint32_t highest = 0;  // a negative slot counts as a very high one
-      for (uint32_t slot : std::span(slots + first_key, extent(keys)))
-        highest = std::max(highest, slot);
-      require(highest < INT_MAX, "a slot is outside the cache");
-      slots_needed = std::max(slots_needed, int(highest) + 1);
-      const auto capture = captures.find(index);
-      result.push_back(
-          {row, int(count), first_key, int(keys),
-           capture == captures.end() ? AttentionCapture() : read(capture->second, count, keys)});
-      row += int(count);
-    }
-    require(row == rows(), "the runs do not cover the rows");
-    return result;
+  static int rows_of(const Spans& spans, size_t run, int left) {
+    require(spans(run, 0) > 0 && spans(run, 0) <= left, "the runs do not cover the rows");
+    return int(spans(run, 0));
   }
 
-  AttentionCapture read(const CaptureFields& fields, size_t rows, size_t keys) {
-    const auto& [planes, share, array] = fields;
+  static Ids keys_of(const Spans& spans, size_t run, const IdArray& table) {
+    const int64_t first = spans(run, 1), count = spans(run, 2);
+    require(first >= 0 && count > 0 && count <= int64_t(table.size()) - first,
+            "a run's keys are outside the slots");
+    const Ids keys(table.data() + first, extent(count));
+    for (int32_t slot : keys) require(slot >= 0 && slot < INT_MAX, "a slot is outside the cache");
+    return keys;
+  }
+
+  AttentionCapture capture_of(const Spans& spans, size_t run, const Captures& captures) {
+    if (!captures.contains(run)) return {};
+    const auto& [plane_of, share, array] = captures.at(run);
     Array<float, 3> out;  // not converted: weights written to a copy would be lost
-    require(nb::try_cast(array, out, false) && out.shape(1) == rows && out.shape(2) == keys,
+    require(nb::try_cast(array, out, false) && int64_t(out.shape(1)) == spans(run, 0) &&
+                int64_t(out.shape(2)) == spans(run, 2),
             "a capture's array does not match its run");
-    AttentionCapture capture{{planes.data(), planes.data() + planes.size()},
-                             extent(planes.shape(0)),
-                             extent(planes.shape(1)),
-                             share,
-                             out.data()};
-    for (int32_t plane : capture.planes) {
-      require(plane < extent(out.shape(0)), "a capture's plane is outside its array");
-    }
     arrays.push_back(out);
-    return capture;
+    return {layout_of(plane_of, share, extent(out.shape(0))), out.data()};
   }
 
-  Ids table;
   std::vector<Array<float, 3>> arrays;
 };
 
-nb::tuple choose(const Output& output, Program& program, const OwnedBatch& batch, nb::bytes records,
-                 OwnedBatch::Ids edits) {
-  require(&output.runtime() == &program.runtime, "the output belongs to another runtime");
-  require(program.input_width() == 0, "the program does not start from tokens");
+nb::tuple decode(const Output& output, Program& program, const OwnedBatch& batch, nb::bytes records,
+                 OwnedBatch::IdArray edits) {
   require(records.size() % sizeof(Query) == 0, "the queries are not whole records");
   std::vector<Query> queries(records.size() / sizeof(Query));
   if (!queries.empty()) std::memcpy(queries.data(), records.data(), records.size());
   Candidates found = exclusively(program.runtime, [&] {
-    const float* states = program.run(batch, nullptr, program.runtime.registers);
-    return output.choose(states, batch.rows(), program.result_width(), queries,
-                         {edits.data(), edits.size()});
+    return output.decode(program, batch, queries, {edits.data(), edits.size()});
   });
   auto table = [&](auto& values) {
     return to_numpy(std::move(values), queries.size(), found.ranks);
@@ -164,11 +112,8 @@ void update(Program& program, const OwnedBatch& batch, Array<float, 2> x, Scratc
 }
 
 }  // namespace
-}  // namespace heedful
 
-NB_MODULE(_native, m) {
-  using namespace heedful;
-
+void bind_kernels(nb::module_& m) {
   m.def("supported_isas", [] {
     std::vector<std::string> names;
     for (const Kernels* kernels : supported_kernels()) names.push_back(kernels->isa);
@@ -251,10 +196,11 @@ NB_MODULE(_native, m) {
           },
           "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none());
 
-  using Ids = OwnedBatch::Ids;
+  using IdArray = OwnedBatch::IdArray;
   using Spans = OwnedBatch::Spans;
   using Captures = const OwnedBatch::Captures&;
-  nb::class_<OwnedBatch>(m, "Batch").def(nb::init<Ids, Ids, Spans, Captures, Spans, Captures>());
+  nb::class_<OwnedBatch>(m, "Batch")
+      .def(nb::init<IdArray, IdArray, Spans, Captures, Spans, Captures>());
 
   nb::class_<Scratch<float>>(m, "Registers").def(nb::init<>());
 
@@ -287,5 +233,7 @@ NB_MODULE(_native, m) {
             exclusively(runtime, [&] { new (self) Output(runtime, weights, exact); });
           },
           "runtime"_a, "weight"_a, "bias"_a.none(), "exact"_a.none(), nb::keep_alive<1, 2>())
-      .def("choose", choose);
+      .def("decode", decode);
 }
+
+}  // namespace heedful

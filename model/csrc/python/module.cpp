@@ -1,0 +1,6 @@
+#include "module.h"
+
+NB_MODULE(_native, m) {
+  heedful::bind_kernels(m);
+  heedful::bind_search(m);
+}
