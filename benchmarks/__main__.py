@@ -11,10 +11,11 @@ import click
 
 from benchmarks import corpora
 from benchmarks.ceiling import Machine
-from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
+from benchmarks.corpora import BART, BUILD, DATA_HELP, FLAN_T5, FOLDER, T5, Corpus
 from benchmarks.footprint import report_footprint
 from benchmarks.load import report_load
 from benchmarks.quality import in_float32, texts
+from benchmarks.screen import report_screen
 from benchmarks.speed import Track, crowded, race, ratio, track
 from benchmarks.work import Timing, Work
 from heedful_model import _native
@@ -27,7 +28,9 @@ PARTS = (
     "crowded",
     "float32",
     "float32-batch",
+    "grammar",
     "bart",
+    "screen",
     "footprint",
     "load",
 )
@@ -64,11 +67,18 @@ def main(data: Path | None, only: tuple[str, ...], rounds: int, lines: int, arti
     with asyncio.Runner() as runner:
         with track(runner, cores) as contenders:
             _t5(contenders, corpus, parts, rounds, machine)
+        if "grammar" in parts:
+            with track(runner, cores) as contenders:
+                work = Work(FLAN_T5, corpora.corrections(data).first(24), clients=1, beams=1)
+                entries = [contenders.rival(work, "int8"), contenders.heedful(work)]
+                race("flan-t5-base correcting grammar, one client", work, entries, rounds)
         if "bart" in parts and data:
             with track(runner, cores) as contenders:
                 work = Work(BART, corpora.articles(data).first(articles), clients=1, beams=None)
                 entries = [contenders.rival(work, "int8"), contenders.heedful(work)]
                 race("bart-large-cnn, one client, its defaults", work, entries, rounds, machine)
+        if "screen" in parts:
+            report_screen(isa, cores)
         if "footprint" in parts:
             report_footprint()
         if "load" in parts:

@@ -1,6 +1,7 @@
 """The texts to measure on. The public test sets are not in this repository."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import click
 import sacrebleu
 from rouge_score.rouge_scorer import RougeScorer
 
-T5, BART = "google-t5/t5-small", "facebook/bart-large-cnn"
+T5, FLAN_T5, BART = "google-t5/t5-small", "google/flan-t5-base", "facebook/bart-large-cnn"
 BUILD = Path(__file__).parent.parent / "build" / "benchmarks"
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -38,14 +39,25 @@ class Corpus:
 
 def sentences(data: Path | None) -> Corpus:
     """newstest2014 or, without data, a few sentences of our own that have no references."""
-    english = data / "wmt14/newstest2014.en" if data else Path(__file__).with_name("sample.en")
+    english = _english(data)
     sources = [f"translate English to German: {line}" for line in read_lines(english)]
     return Corpus(sources, read_lines(english.with_suffix(".de")) if data else [], "BLEU")
+
+
+def corrections(data: Path | None) -> Corpus:
+    """The same sentences, each without its first article, for a model to correct."""
+    lines = read_lines(_english(data))
+    faulty = (re.sub(r" (the|an?) ", " ", line, count=1) for line in lines)
+    return Corpus([f"Fix the grammar of this sentence: {line}" for line in faulty], lines, "BLEU")
 
 
 def articles(data: Path) -> Corpus:
     rows = [json.loads(line) for line in read_lines(data / "cnndm/articles.jsonl")]
     return Corpus([row["article"] for row in rows], [row["summary"] for row in rows], "ROUGE-L")
+
+
+def _english(data: Path | None) -> Path:
+    return data / "wmt14/newstest2014.en" if data else Path(__file__).with_name("sample.en")
 
 
 def read_lines(path: Path) -> list[str]:

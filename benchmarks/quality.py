@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from benchmarks import corpora
-from benchmarks.corpora import BART, BUILD, DATA_HELP, FOLDER, T5, Corpus
+from benchmarks.corpora import BART, BUILD, DATA_HELP, FLAN_T5, FOLDER, T5, Corpus
 from benchmarks.harness.server import Server
 from heedful import Client
 
@@ -25,7 +25,7 @@ class Case(NamedTuple):
 
 CASES = {
     T5: Case((3003,), 0.3, 300),
-    "google/flan-t5-base": Case((1000, 3003), 0.5, 300),
+    FLAN_T5: Case((1000, 3003), 0.5, 300),
     BART: Case((35,), 1.5, 16),
 }
 _MANY: dict[str, Any] = {"truncate": True, "concurrency": 64, "progress": True}

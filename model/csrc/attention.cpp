@@ -7,6 +7,7 @@ namespace heedful {
 namespace {
 
 constexpr int kTaskScores = 512;   // a task takes several heads if they have few keys
+constexpr int kLeastCachedScores = 64;  // Each of these waits for memory, so fewer are enough.
 constexpr int kTaskQueries = 128;  // of the encoder: enough to repay its copy of K and V
 
 struct Task {
@@ -100,7 +101,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
   // share.
   int64_t scores = 0;
   for (const Run& run : runs) scores += int64_t(heads.count) * run.rows * run.keys;
-  const int64_t share = std::max<int64_t>(kTaskScores, scores / runtime.pool.threads());
+  const int64_t share = std::max<int64_t>(kLeastCachedScores, scores / runtime.pool.threads());
   const std::vector<Task> tasks = split(heads, runs, causal ? 1 : CachedAttention::kMaxRows, share);
   const int d_k = heads.d_k, width = cache.width;
   size_t floats = 0;
@@ -110,7 +111,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
   }
 
   runtime.for_tasks(int(tasks.size()), floats, [&](int index, float* scratch) {
-    const Task& task = tasks[index];
+    const Task &task = tasks[index], &next = tasks[std::min<size_t>(index + 1, tasks.size() - 1)];
     const Run& run = *task.run;
     const size_t first = run.first_row + task.row;
     const int keys = causal ? batch.positions[first] + 1 : run.keys, count = task.heads * task.rows;
@@ -136,7 +137,10 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
                             .slots = batch.slots.data() + run.first_key,
                             .bias = causal ? heads.bias_of(task.head) : PositionBias{},
                             .weights = weights,
-                            .out = mixed});
+                            .out = mixed,
+                            .next_k = cache.keys(heads.layer, next.head),
+                            .next_slots = batch.slots.data() + next.run->first_key,
+                            .next_keys = next.run->keys});
     for_queries([&](size_t n, int head, int r) {
       std::copy_n(mixed + n * width, d_k, out + (first + r) * heads.width() + head * d_k);
       if (float* map = observed(run, heads, head, task.row + r)) {

@@ -82,6 +82,9 @@ struct CachedAttention {
   PositionBias bias;     // likewise; for one query, whose own key is the last
   float* weights;        // out: [head, row, keys rounded up to kMaxLanes]
   float* out;            // [head, row, width]
+  Plane next_k;          // These three name the keys that this thread is likely to read next.
+  const int32_t* next_slots;
+  int next_keys;
 };
 
 // One head of `Kernels::query_tile` consecutive queries, over their whole sequence.
@@ -95,6 +98,12 @@ struct TileAttention {
   float* norms;          // out: [query]
   float* out;            // [width, query]
 };
+
+// Of some logits: the highest, and their log-sum-exp. That is NaN if any is NaN or +inf.
+struct Summary {
+  float peak, total;
+};
+constexpr int kSummarized = 256;  // logits in a chunk, which is whole panels
 
 // The matrix product, for one Format.
 struct ProductKernels {
@@ -137,12 +146,9 @@ struct Kernels {
   // Layer norm, or RMS norm if `bias` is null.
   void (*normalize)(const float* x, int n, const float* weight, const float* bias, float epsilon,
                     float* out);
-  // It is finite only if no value is NaN or +inf, and some value is above -inf.
-  float (*log_sum_exp)(const float* x, int n);
-  // A value that the k highest of n all reach, as high as one quick pass can find; or -inf.
-  float (*bound_top)(const float* x, int n, int k);
-  // The first index from `begin` on whose value is above `threshold`, or else n.
-  int (*find_above)(const float* x, int begin, int n, float threshold);
+  Summary (*summarize)(const float* x, int n);
+  // The first index from `begin` on whose value is at least `threshold`, or else none below n.
+  int (*find_at_least)(const float* x, int begin, int n, float threshold);
 
   // These do nothing but multiply-adds in registers, and return how many: the CPU's peak.
   int64_t (*spin_integers)(int64_t rounds);

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kChunkBytes = 160 << 10;  // of staged rows, which stay in L2 while panels pass
 constexpr int kLeastChunk = 48;         // rows, to repay the reading of a panel
-constexpr int kTaskPanels = 8;  // of which all but the first are fetched while others are in use
+constexpr int kTaskPanels = 8;
 constexpr int kTaskWork = 2 << 20;  // multiply-adds: some tens of microseconds
 constexpr int kTasksPerThread = 4;  // at least, so that threads finish together
 
@@ -59,7 +59,7 @@ Matrix::Matrix(Runtime& runtime, const Weights& weights, Format format)
   if (format <= Format::kInt8) gains_ = input_gains(runtime, weights, format);
   const int columns = runtime.kernels.panel, panels = ceil_div(outputs, columns);
   const size_t bytes = panel_bytes(columns, ceil_div(inputs, kBlock), kernels.bits);
-  panels_ = runtime.weights.allocate<uint8_t>(panels * bytes);
+  panels_ = runtime.weights.allocate<uint8_t>(size_ = panels * bytes);
   runtime.for_tasks(panels, inputs, [&](int panel, float* evened) {
     for (int column = 0; column < columns; ++column) {
       // The last panel is filled up with copies, whose results are dropped.
@@ -73,7 +73,7 @@ Matrix::Matrix(Runtime& runtime, const Weights& weights, Format format)
 }
 
 void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
-                      bool has_zeros) const {
+                      bool has_zeros, const Matrix* next) const {
   const int blocks = ceil_div(inputs, kBlock), columns = runtime.kernels.panel;
   const size_t row_bytes = kernels.row_bytes(blocks, has_zeros);
   std::byte* staged = runtime.staged.reserve(rows * row_bytes);
@@ -102,14 +102,24 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
   const int chunks = ceil_div(rows, product.sparse ? 2 * fitting : fitting);
   const int chunk = round_up(ceil_div(rows, chunks), kernels.row_tile);
   const int panels = ceil_div(outputs, columns);
-  const int band = std::min(std::max(kTaskPanels, ceil_div(kTaskWork, chunk * inputs * columns)),
-                            ceil_div(panels * chunks, kTasksPerThread * runtime.pool.threads()));
+  const int enough = std::min(std::max(kTaskPanels, ceil_div(kTaskWork, chunk * inputs * columns)),
+                              ceil_div(panels * chunks, kTasksPerThread * runtime.pool.threads()));
+  const int band = epilogue.summaries ? round_up(enough, kSummarized / columns) : enough;
   const int bands = ceil_div(panels, band);
-  runtime.pool.run(ceil_div(rows, chunk) * bands, [&](int task, int) {
-    const int row = task / bands * chunk, panel = task % bands * band;
-    kernels.multiply(product, row, std::min(rows, row + chunk), panel,
-                     std::min(panels, panel + band));
-  });
+  auto run_task = [&](int task, int) {
+    const int row = task / bands * chunk, row_end = std::min(rows, row + chunk);
+    const int panel = task % bands * band, panel_end = std::min(panels, panel + band);
+    kernels.multiply(product, row, row_end, panel, panel_end);
+    for (size_t r = row; epilogue.summaries && r < size_t(row_end); ++r) {
+      for (int first = panel * columns; first < panel_end * columns; first += kSummarized) {
+        epilogue.summaries[r * ceil_div(outputs, kSummarized) + first / kSummarized] =
+            runtime.kernels.summarize(out + r * outputs + first,
+                                      std::min(kSummarized, outputs - first));
+      }
+    }
+  };
+  runtime.pool.run(ceil_div(rows, chunk) * bands, run_task,
+                   next ? Pool::Bytes(next->panels_.get(), next->size_) : Pool::Bytes());
 }
 
 Table::Table(Runtime& runtime, const float* values, int rows, int width)

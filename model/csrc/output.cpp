@@ -11,24 +11,6 @@ constexpr int kShortlist = 32;     // the same for every query, so that logits d
 constexpr int kMostScreened = 16;  // candidates that the shortlist can be trusted to hold
 constexpr int kRowsAtOnce = 32;    // bounds the memory for logits
 
-// Orders indices by falling value. Of equal ones, the lowest wins.
-auto by_value(const float* x) {
-  return [x](int32_t a, int32_t b) { return x[a] > x[b] || (x[a] == x[b] && a < b); };
-}
-
-// Writes the indices of the k highest of n values, in no order.
-void top(const Kernels& kernels, const float* x, int n, int k, int32_t* out) {
-  std::vector<int32_t> above;
-  above.reserve(2 * k);
-  const float bar = std::nextafter(kernels.bound_top(x, n, k), -INFINITY);
-  for (int i = 0; (i = kernels.find_above(x, i, n, bar)) < n; ++i) above.push_back(i);
-  if (std::ssize(above) > k) std::ranges::nth_element(above, above.begin() + k, by_value(x));
-  for (int i = 0; std::ssize(above) < k; ++i) {
-    if (!(x[i] > bar)) above.push_back(i);  // -inf or NaN
-  }
-  std::copy_n(above.begin(), k, out);
-}
-
 // The index of the score that is drawn, as Query in batch.py describes. `weights` has room for 2n.
 int draw(const float* scores, int n, const Query& query, double* weights) {
   const float best = *std::max_element(scores, scores + n);
@@ -46,19 +28,17 @@ int draw(const float* scores, int n, const Query& query, double* weights) {
   return int(std::upper_bound(weights, weights + n - 1, query.uniform * weights[n - 1]) - weights);
 }
 
-// Copies the logits to `scores` with the query's edits, unless it has none. Returns the result.
-const float* edit(const float* logits, int n, float total, const Query& query, const int32_t* edits,
-                  float* scores) {
-  if (!query.repeated && !query.banned) return logits;
-  std::copy_n(logits, n, scores);
+// Writes the scores of the tokens that the query edits.
+void edit(const float* logits, float total, const Query& query, const int32_t* edits,
+          Logits& scores) {
   const float origin = query.scoring == Scoring::kLogits ? 0 : total;
   const float penalty = float(query.penalty);
-  for (int32_t token : std::span(edits, query.repeated)) {
+  for (int32_t token : Ids(edits, query.repeated)) {
     const float value = logits[token] - origin;
-    scores[token] = (value < 0 ? value * penalty : value / penalty) + origin;
+    scores.values[token] = (value < 0 ? value * penalty : value / penalty) + origin;
   }
-  for (int32_t token : std::span(edits + query.repeated, query.banned)) scores[token] = -INFINITY;
-  return scores;
+  for (int32_t token : Ids(edits + query.repeated, query.banned)) scores.values[token] = -INFINITY;
+  scores.update(Ids(edits, query.repeated + query.banned));
 }
 
 }  // namespace
@@ -137,19 +117,22 @@ void Output::run(const Matrix& matrix, std::span<const Job> jobs, size_t scratch
   const int count = int(jobs.size());
   const int chunk =
       round_up(ceil_div(count, ceil_div(count, kRowsAtOnce)), matrix.kernels.row_tile);
+  const size_t parts = ceil_div(matrix.outputs, kSummarized);
+  std::vector<Summary> summaries(chunk * parts);
   for (int done = 0; done < count; done += chunk) {
     const int n = std::min(chunk, count - done);
     float* logits = runtime().logits.reserve(n * (vocabulary + width));
     float* x = logits + n * vocabulary;
     for (int i = 0; i < n; ++i) std::copy_n(jobs[done + i].state, width, x + i * width);
-    matrix.multiply(x, n, logits);
+    matrix.multiply(x, n, logits, {.summaries = summaries.data()});
     runtime().for_tasks(n, scratch_floats, [&](int i, float* scratch) {
-      answer(jobs[done + i], logits + i * vocabulary, scratch);
+      Logits row(runtime().kernels, logits + i * vocabulary, matrix.outputs, &summaries[i * parts]);
+      answer(jobs[done + i], row, scratch);
     });
   }
 }
 
-void Output::rescore(const Job& job, std::span<const int32_t> tokens, float* logits) const {
+void Output::rescore(const Job& job, Ids tokens, Logits& logits) const {
   if (!exact_) return;
   for (int32_t token : tokens) {
     for (size_t i = 0; i < exact_->row_bytes; i += 64) {
@@ -158,23 +141,23 @@ void Output::rescore(const Job& job, std::span<const int32_t> tokens, float* log
   }
   for (int32_t token : tokens) {
     const float product = runtime().storage.dot(job.state, exact_->row(token), exact_->width);
-    logits[token] = product + whole_.bias(token);
+    logits.values[token] = product + whole_.bias(token);
   }
+  logits.update(tokens);
 }
 
-void Output::answer(const Job& job, float* logits, float* scratch) const {
-  const Kernels& kernels = runtime().kernels;
+void Output::answer(const Job& job, Logits& logits, float* scratch) const {
   const Query& query = job.query;
   const int vocabulary = whole_.outputs, k = query.k;
   int32_t listed[kShortlist];
   const std::span shortlist(listed, std::min(kShortlist, vocabulary));
-  auto rescore_best = [&](const float* scores) {
-    top(kernels, scores, vocabulary, int(shortlist.size()), listed);
+  auto rescore_best = [&](const Logits& scores) {
+    scores.top(shortlist);
     rescore(job, shortlist, logits);
   };
 
-  if (exact_) rescore_best(logits);
-  const float total = kernels.log_sum_exp(logits, vocabulary);
+  if (exact_ && std::isfinite(logits.total())) rescore_best(logits);
+  const float total = logits.total();
   if (!std::isfinite(total)) {
     std::fill_n(job.scores, query.answers(), NAN);
     std::fill_n(job.logprobs, query.answers(), NAN);
@@ -182,41 +165,47 @@ void Output::answer(const Job& job, float* logits, float* scratch) const {
   }
   if (query.forced >= 0) {
     rescore(job, {&query.forced, 1}, logits);
-    *job.tokens = query.forced, *job.scores = 0, *job.logprobs = logits[query.forced] - total;
+    *job.tokens = query.forced;
+    *job.scores = 0;
+    *job.logprobs = logits.values[query.forced] - total;
     return;
   }
 
   auto* weights = reinterpret_cast<double*>(scratch + round_up(vocabulary, kMaxLanes));
-  auto* best = reinterpret_cast<int32_t*>(weights + 2 * size_t(k));
-  auto* best_scores = reinterpret_cast<float*>(best + k);
-  const float* scores = edit(logits, vocabulary, total, query, job.edits, scratch);
-  auto is_listed = [&](int32_t token) { return std::ranges::count(shortlist, token) > 0; };
+  const std::span best(reinterpret_cast<int32_t*>(weights + 2 * size_t(k)), k);
+  auto* best_scores = reinterpret_cast<float*>(best.data() + k);
+  std::optional<Logits> edited;
+  auto apply_edits = [&] {
+    edit(logits.values, total, query, job.edits, edited.emplace(logits.copy_to(scratch)));
+  };
+  if (query.repeated || query.banned) apply_edits();
+  const float* scores = edited ? scratch : logits.values;
+
   if (&matrix_for(query) != &whole_) {
     // Edits can reach past the shortlist. Then the answers come from a second one.
-    if (scores != logits) top(kernels, scores, vocabulary, k, best);
-    if (scores != logits && !std::all_of(best, best + k, is_listed)) {
-      rescore_best(scores);
-      edit(logits, vocabulary, total, query, job.edits, scratch);
+    auto is_listed = [&](int32_t token) { return std::ranges::count(shortlist, token) > 0; };
+    if (edited) edited->top(best);
+    if (edited && !std::ranges::all_of(best, is_listed)) {
+      rescore_best(*edited);
+      apply_edits();
     }
-    std::partial_sort_copy(shortlist.begin(), shortlist.end(), best, best + k, by_value(scores));
+    std::ranges::partial_sort_copy(shortlist, best, by_value(scores));
   } else if (query.temperature > 0 && k == vocabulary) {
-    std::iota(best, best + k, 0);
+    std::iota(best.begin(), best.end(), 0);
   } else {
-    top(kernels, scores, vocabulary, k, best);
-    std::sort(best, best + k, by_value(scores));
+    (edited ? *edited : logits).top(best);
   }
 
   if (query.temperature > 0) {
-    std::transform(best, best + k, best_scores, [&](int32_t token) { return scores[token]; });
+    std::ranges::transform(best, best_scores, [&](int32_t token) { return scores[token]; });
     best[0] = best[draw(best_scores, k, query, weights)];
   }
-  const bool renormalized = query.scoring == Scoring::kRenormalized && scores != logits &&
-                            kernels.find_above(scores, 0, vocabulary, -INFINITY) < vocabulary;
-  const float origin = renormalized ? kernels.log_sum_exp(scores, vocabulary) : total;
+  const float left = edited && query.scoring == Scoring::kRenormalized ? edited->total() : total;
+  const float origin = left > -INFINITY ? left : total;
   for (int i = 0; i < query.answers(); ++i) {
     job.tokens[i] = best[i];
     job.scores[i] = scores[best[i]] - origin;
-    job.logprobs[i] = logits[best[i]] - total;
+    job.logprobs[i] = logits.values[best[i]] - total;
   }
 }
 

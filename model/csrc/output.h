@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "logits.h"
 #include "program.h"
 
 namespace heedful {
@@ -29,8 +30,8 @@ class Output {
   void check(const Query&, int rows) const;
   const Matrix& matrix_for(const Query&) const;
   void run(const Matrix&, std::span<const Job>, size_t scratch_floats) const;
-  void rescore(const Job&, std::span<const int32_t> tokens, float* logits) const;
-  void answer(const Job&, float* logits, float* scratch) const;
+  void rescore(const Job&, Ids tokens, Logits&) const;
+  void answer(const Job&, Logits&, float* scratch) const;
 
   Matrix whole_;
   std::optional<Matrix> screen_;

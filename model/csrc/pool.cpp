@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace heedful {
@@ -7,6 +8,9 @@ namespace {
 
 // Long enough to bridge the Python between two steps. After that, an idle server is asleep.
 constexpr std::chrono::microseconds kSpinTime(500);
+
+// What a waiting worker fetches between two looks for work, and in all: half of a small L2.
+constexpr size_t kFetchBytes = 1 << 10, kMostFetched = 256 << 10;
 
 // Polls for a few microseconds, and then offers the core to others, such as gRPC's threads.
 template <typename F>
@@ -25,7 +29,7 @@ bool poll(F ready) {
 
 }  // namespace
 
-Pool::Pool(int threads) {
+Pool::Pool(int threads) : shares_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread)
       workers_.emplace_back(&Pool::work, this, thread);
@@ -49,34 +53,48 @@ void Pool::stop() {
 void Pool::share(Loop loop) {
   loop_ = loop;
   unfinished_.store(loop.tasks, std::memory_order_relaxed);
-  unclaimed_ = loop.tasks;
+  for (int thread = threads() - 1; thread >= 0; --thread) {
+    shares_[thread].unclaimed =
+        int(share_start(loop.tasks, thread + 1) - share_start(loop.tasks, thread));
+  }
   if (sleepers_ > 0) {
-    // A worker holds the mutex from its last look at `unclaimed_` until it is really waiting.
+    // A worker holds the mutex from its last look at its share until it is really waiting.
     mutex_.lock();
     mutex_.unlock();
     wake_.notify_all();
   }
-  drain(0);
+  Bytes unused;
+  drain(0, unused);
   while (!poll([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
   }
 }
 
-void Pool::drain(int thread) {
+void Pool::drain(int thread, Bytes& to_fetch) {
   int done = 0;
-  for (int left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    loop_.call(loop_.body, loop_.tasks - left, thread);
-    ++done;
-    left = unclaimed_;
+  for (int turn = 0; turn < threads(); ++turn) {
+    const int owner = (thread + turn) % threads();
+    std::atomic<int>& unclaimed = shares_[owner].unclaimed;
+    for (int left = unclaimed; left > 0;) {
+      if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
+      if (const Bytes ahead = loop_.ahead; !done++ && !ahead.empty()) {
+        const size_t size = std::min(kMostFetched, ahead.size() / threads());
+        to_fetch = ahead.subspan(share_start(ahead.size(), thread), size - size % kFetchBytes);
+      }
+      loop_.call(loop_.body, int(share_start(loop_.tasks, owner + 1)) - left, thread);
+      left = unclaimed;
+    }
   }
   if (done) unfinished_.fetch_sub(done, std::memory_order_release);
 }
 
 void Pool::work(int thread) {
   using Clock = std::chrono::steady_clock;
-  auto wanted = [&] { return unclaimed_ > 0 || stopping_; };
-  while (!stopping_) {
-    drain(thread);
+  auto wanted = [&] { return shares_[thread].unclaimed > 0 || stopping_; };
+  for (Bytes to_fetch; !stopping_;) {
+    drain(thread, to_fetch);
+    for (; !to_fetch.empty() && !wanted(); to_fetch = to_fetch.subspan(kFetchBytes)) {
+      for (size_t i = 0; i < kFetchBytes; i += 64) __builtin_prefetch(&to_fetch[i], 0, 2);
+    }
     const auto bedtime = Clock::now() + kSpinTime;
     while (!poll(wanted)) {
       if (Clock::now() < bedtime) continue;

@@ -3,31 +3,37 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
 namespace heedful {
 
-// The caller works too, tasks are claimed one at a time, and a loop ends when its tasks are done,
-// not when every worker has shown up. So a worker that has lost its core holds up one task at most.
+// The caller works too. Each thread has a share of consecutive tasks, so that it reads on where it
+// was, and then helps the others with theirs. Tasks are claimed one at a time, and a loop ends when
+// they are done. So a worker that has lost its core holds up one task at most.
 class Pool {
  public:
+  using Bytes = std::span<const uint8_t>;
+
   explicit Pool(int threads);
   ~Pool();
 
-  int threads() const { return int(workers_.size()) + 1; }
+  int threads() const { return int(shares_.size()); }
 
   // Calls f(task, thread) for each task, and returns when all are done. f must not throw.
+  // `ahead` is what a later loop will share out. A worker fetches its share while it waits.
   template <typename F>
-  void run(int tasks, const F& f) {
+  void run(int tasks, const F& f, Bytes ahead = {}) {
     if (tasks == 1 || workers_.empty()) {
       for (int task = 0; task < tasks; ++task) f(task, 0);
     } else if (tasks > 0) {
       auto call = [](const void* g, int task, int thread) {
         (*static_cast<const F*>(g))(task, thread);
       };
-      share({call, &f, tasks});
+      share({call, &f, tasks, ahead});
     }
   }
 
@@ -36,15 +42,22 @@ class Pool {
     void (*call)(const void* body, int task, int thread);
     const void* body;
     int tasks;
+    Bytes ahead;
+  };
+
+  struct alignas(64) Share {
+    std::atomic<int> unclaimed = 0;
   };
 
   void share(Loop loop);
-  void drain(int thread);
+  void drain(int thread, Bytes& to_fetch);
   void work(int thread);
   void stop();
 
-  Loop loop_{};  // read only by a thread that holds one of its tasks
-  alignas(64) std::atomic<int> unclaimed_ = 0;
+  size_t share_start(size_t total, int thread) const { return total * thread / shares_.size(); }
+
+  std::vector<Share> shares_;
+  alignas(64) Loop loop_{};  // read only by a thread that holds one of its tasks
   alignas(64) std::atomic<int> unfinished_ = 0;
   alignas(64) std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;

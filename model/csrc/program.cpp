@@ -77,9 +77,11 @@ Value Program::linear(Value x, std::shared_ptr<Matrix> matrix, Activation activa
   if (plus) read(*plus, matrix->outputs);
   const Value out = write(matrix->outputs);
   values_[out].has_zeros = activation == Activation::kRelu && !plus;
-  steps_.push_back([=, this](const Batch& batch) {
+  dense_matrices_.push_back(values_[x].has_zeros ? nullptr : matrix.get());
+  steps_.push_back([=, this, next = dense_matrices_.size()](const Batch& batch) {
     matrix->multiply(at(x), batch.rows(), at(out), {activation, at(times), at(plus)},
-                     values_[x].has_zeros);
+                     values_[x].has_zeros,
+                     next < dense_matrices_.size() ? dense_matrices_[next] : nullptr);
   });
   return out;
 }

@@ -25,37 +25,62 @@ inline void softmax(float* x, int n) {
   for (int i = 0; i < padded; i += kLanes) store(load(x + i) * norm, x + i);
 }
 
-// A task reads all its keys and then all its values, a block of slots at a time, and meanwhile
-// fetches the block that comes next.
+// A task reads all its keys and then all its values, a block of slots at a time.
 constexpr int kBlockSlots = kMaxLanes;
 
 template <typename T>
 struct SlotBlock {
   // Past the last key it repeats that one.
-  SlotBlock(const CachedAttention& a, Plane plane, int first) {
+  SlotBlock(const CachedAttention& a, Plane plane, int first)
+      : size(a.keys - first < kBlockSlots ? a.keys - first : kBlockSlots) {
     for (int i = 0; i < kBlockSlots; ++i) {
-      const int key = first + i < a.keys ? first + i : a.keys - 1;
+      const int key = first + (i < size ? i : size - 1);
       entries[i] = reinterpret_cast<const T*>(plane.entry(a.slots[key]));
     }
   }
 
-  void prefetch(int slot, int offset, int width) const {
-    for (int i = 0; i < width; i += kLineBytes / sizeof(T)) {
-      __builtin_prefetch(entries[slot] + offset + i, 0, 2);
-    }
+  const T* entries[kBlockSlots];
+  int size;
+};
+
+// Stays a block ahead of the reading: through a task's keys, its values, and the next task's keys.
+// Without the last, a short sentence's task would spend most of its time waiting to begin.
+template <typename T>
+class Fetcher {
+ public:
+  Fetcher(const CachedAttention& a, int slot_width) : a_(a), slot_width_(slot_width) {
+    next_slot();
+    for (int slot = 0; slot < kBlockSlots; ++slot) fetch(slot_width);
   }
 
-  const T* entries[kBlockSlots];
+  void fetch(int width) {
+    for (int i = 0; i < width; i += kLineBytes / sizeof(T)) __builtin_prefetch(at_ + i, 0, 2);
+    if ((at_ += width) == end_) next_slot();
+  }
+
+ private:
+  void next_slot() {
+    const int i = slots_++, keys = a_.keys, later = i - 2 * keys;
+    const std::byte* entry = i < keys    ? a_.k.entry(a_.slots[i])
+                             : later < 0 ? a_.v.entry(a_.slots[i - keys])
+                                         : a_.next_k.entry(a_.next_slots[later % a_.next_keys]);
+    at_ = reinterpret_cast<const T*>(entry), end_ = at_ + slot_width_;
+  }
+
+  const CachedAttention& a_;
+  const int slot_width_;
+  int slots_ = 0;
+  const T *at_, *end_;
 };
 
 // scores[row · stride + slot] = queries[row] · K[slot], for the head at `offset`
 template <int Rows, typename T, typename Width>
-inline void score_block(const float* queries, const SlotBlock<T>& k, const SlotBlock<T>& next,
-                        int offset, Width width, float* scores, int stride) {
-  for (int first = 0; first < kBlockSlots; first += kLanes) {
+inline void score_block(const float* queries, const SlotBlock<T>& k, Fetcher<T>& ahead, int offset,
+                        Width width, float* scores, int stride) {
+  for (int first = 0; first < k.size; first += kLanes) {
     Floats products[Rows][kLanes];
     for (int slot = 0; slot < kLanes; ++slot) {
-      next.prefetch(first + slot, offset, width);
+      if (first + slot < k.size) ahead.fetch(width);
       Floats totals[Rows] = {};
       for (int i = 0; i < width; i += kLanes) {
         const Floats part = load(k.entries[first + slot] + offset + i, Constant<kLanes>());
@@ -72,8 +97,7 @@ inline void score_block(const float* queries, const SlotBlock<T>& k, const SlotB
 
 // out[row] += Σ weights[row · stride + slot] · V[slot], for the head at `offset`
 template <int Rows, typename T, typename Width>
-inline void mix_block(const float* weights, int stride, int slots, const SlotBlock<T>& v,
-                      const SlotBlock<T>& next, int offset, Width width, float* out) {
+inline void mix_block(const float* weights, int stride, const SlotBlock<T>& v, Fetcher<T>& ahead, int offset, Width width, float* out) {
   // As much of the output at a time as fills half of the registers.
   constexpr int kFit = kLanes == 16 ? 4 : Rows > 2 ? 2 : 8 / Rows, kWhole = kCommonWidth / kLanes;
   constexpr int kVectors = std::is_same_v<Width, int> ? 1 : kFit < kWhole ? kFit : kWhole;
@@ -84,8 +108,8 @@ inline void mix_block(const float* weights, int stride, int slots, const SlotBlo
       HEEDFUL_UNROLL
       for (int j = 0; j < kVectors; ++j) totals[r][j] = load(out + r * width + i + j * kLanes);
     }
-    for (int slot = 0; slot < slots; ++slot) {
-      if (i == 0) next.prefetch(slot, offset, width);
+    for (int slot = 0; slot < v.size; ++slot) {
+      if (i == 0) ahead.fetch(width);
       HEEDFUL_UNROLL
       for (int j = 0; j < kVectors; ++j) {
         const Floats part = load(v.entries[slot] + offset + i + j * kLanes, Constant<kLanes>());
@@ -107,17 +131,13 @@ inline void mix_block(const float* weights, int stride, int slots, const SlotBlo
 template <typename T, int Rows, typename Width>
 void attend_rows(const CachedAttention& a, Width width) {
   const int keys = a.keys, stride = round_up(keys, kMaxLanes);
-  SlotBlock<T> block(a, a.k, 0);
-  for (int slot = 0; slot < kBlockSlots && slot < keys; ++slot)
-    block.prefetch(slot, 0, a.heads * width);
-
-  for (int key = 0, end = kBlockSlots; key < keys; key = end, end += kBlockSlots) {
-    const SlotBlock<T> next(a, end < keys ? a.k : a.v, end < keys ? end : 0);
+  Fetcher<T> ahead(a, a.heads * width);
+  for (int key = 0; key < keys; key += kBlockSlots) {
+    const SlotBlock<T> block(a, a.k, key);
     for (int head = 0; head < a.heads; ++head) {
-      score_block<Rows>(a.queries + head * Rows * width, block, next, head * width, width,
+      score_block<Rows>(a.queries + head * Rows * width, block, ahead, head * width, width,
                         a.weights + head * Rows * stride + key, stride);
     }
-    block = next;
   }
 
   for (int head = 0; a.bias.centre && head < a.heads; ++head) {
@@ -129,14 +149,12 @@ void attend_rows(const CachedAttention& a, Width width) {
   for (int row = 0; row < a.heads * Rows; ++row) softmax(a.weights + row * stride, keys);
 
   std::memset(a.out, 0, a.heads * Rows * width * sizeof(float));
-  for (int key = 0, end = kBlockSlots; key < keys; key = end, end += kBlockSlots) {
-    const SlotBlock<T> next(a, a.v, end);
+  for (int key = 0; key < keys; key += kBlockSlots) {
+    const SlotBlock<T> block(a, a.v, key);
     for (int head = 0; head < a.heads; ++head) {
-      mix_block<Rows>(a.weights + head * Rows * stride + key, stride,
-                      (end < keys ? end : keys) - key, block, next, head * width, width,
-                      a.out + head * Rows * width);
+      mix_block<Rows>(a.weights + head * Rows * stride + key, stride, block, ahead, head * width,
+                      width, a.out + head * Rows * width);
     }
-    block = next;
   }
 }
 

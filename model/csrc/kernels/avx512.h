@@ -28,6 +28,14 @@ inline void narrow(Floats x, Half* p) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(p), _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
 }
 
+// Stores a block's codes, which fit in bytes.
+inline void store_codes(const Ints (&codes)[2], void* p) {
+  using Narrow = int8_t __attribute__((vector_size(16)));
+  const Narrow bytes[] = {__builtin_convertvector(codes[0], Narrow),
+                          __builtin_convertvector(codes[1], Narrow)};
+  __builtin_memcpy(p, bytes, sizeof bytes);
+}
+
 #ifdef HEEDFUL_AVX512_VNNI
 #define HEEDFUL_KERNELS kAvx512VnniKernels
 constexpr char kIsa[] = "avx512-vnni";

@@ -81,7 +81,9 @@ struct IntegerTiles {
     const auto* list = reinterpret_cast<const uint16_t*>(row + layout.list);
     Words sums[kTileVectors];
     for (Words& sum : sums) sum = head_of(row).start + Words{};
-    for (int i = 0; i < head_of(row).listed; ++i) {
+    const int listed = head_of(row).listed;
+    HEEDFUL_UNROLL_4
+    for (int i = 0; i < listed; ++i) {
       const size_t step = list[i];
       const Ints codes = splat_word(row + layout.kValues + 4 * step);
       const Ints multiplier = splat_word(row + layout.multipliers + 4 * (step * kStep / kBlock));

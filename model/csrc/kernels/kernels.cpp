@@ -30,9 +30,8 @@ extern const Kernels HEEDFUL_KERNELS = {
     .floats = kStorage<float>,
     .attend_tile = attend_tile,
     .normalize = normalize,
-    .log_sum_exp = log_sum_exp,
-    .bound_top = bound_top,
-    .find_above = find_above,
+    .summarize = summarize,
+    .find_at_least = find_at_least,
     .spin_integers = spin_integers,
     .spin_floats = spin_floats,
 };

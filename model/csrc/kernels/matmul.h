@@ -33,14 +33,17 @@ inline void finish(const Product& p, const typename Tiles::Total (*totals)[kTile
 // Rows that skip most steps still read the whole panel between them, if there are this many.
 constexpr int kRowsThatCover = 8;
 
-// The totals of `rows` sparse rows with a panel. Each first fetches `share` bytes from `next` on.
+// The totals of `rows` sparse rows with a panel. Each first fetches `share` bytes from `next` on,
+// or with no share, the steps that it will read there.
 template <typename Tiles>
 inline void run_sparse(const Product& p, const std::byte* x, int rows, const uint8_t* panel,
                        const uint8_t* next, size_t share,
                        typename Tiles::Total (*totals)[kTileVectors]) {
   for (int r = 0; r < rows; ++r) {
+    const std::byte* row = x + r * p.row_bytes;
     prefetch_bytes(next + r * share, share);
-    Tiles::sparse(x + r * p.row_bytes, p.blocks, panel, totals[r]);
+    if (next && !share) prefetch_listed<Tiles::kStep, Tiles::kStepBytes>(row, p.blocks, next);
+    Tiles::sparse(row, p.blocks, panel, totals[r]);
   }
 }
 
@@ -77,7 +80,8 @@ void multiply(const Product& product, int row_begin, int row_end, int panel_begi
   for (int index = panel_begin; index < panel_end; ++index) {
     const int column = index * kPanel;
     const uint8_t* panel = p.panels + index * bytes;
-    const uint8_t* next = index + 1 < panel_end ? panel + bytes : nullptr;
+    // After this task's last panel, the thread most likely goes on to the next task's first.
+    const uint8_t* next = column + kPanel < p.columns ? panel + bytes : nullptr;
     const auto* scales = reinterpret_cast<const float*>(panel + bytes) - 2 * kPanel;
     for (int row = row_begin, turn = 0; row < row_end; row += kRows, ++turn) {
       const int rows = row_end - row < kRows ? row_end - row : kRows;

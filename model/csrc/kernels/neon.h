@@ -28,6 +28,14 @@ inline bool any(Ints mask) { return vmaxvq_u32(uint32x4_t(mask)); }
 inline Floats widen(const Half* p) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p))); }
 inline void narrow(Floats x, Half* p) { vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
 
+// Stores a block's codes, which fit in bytes.
+inline void store_codes(const Ints (&codes)[8], void* p) {
+  for (int i = 0; i < 8; i += 2) {
+    const int16x8_t shorts = vcombine_s16(vmovn_s32(codes[i]), vmovn_s32(codes[i + 1]));
+    vst1_s8(static_cast<int8_t*>(p) + 4 * i, vmovn_s16(shorts));
+  }
+}
+
 // Adds four products of a weight and a code to each lane.
 inline Ints dot4(Ints sum, Ints weights, Ints codes) {
   return vdotq_s32(sum, int8x16_t(weights), int8x16_t(codes));

@@ -63,6 +63,14 @@ inline void prefetch_bytes(const uint8_t* first, size_t bytes) {
   for (size_t i = 0; i < bytes; i += kLineBytes) __builtin_prefetch(first + i, 0, 2);
 }
 
+// Fetches the steps of a panel that a sparse row will read.
+template <int Step, int StepBytes>
+inline void prefetch_listed(const std::byte* row, int blocks, const uint8_t* panel) {
+  const auto* list = reinterpret_cast<const uint16_t*>(row + RowLayout<Step>(blocks).list);
+  for (int i = 0; i < head_of(row).listed; ++i)
+    prefetch_bytes(panel + size_t(list[i]) * StepBytes, StepBytes);
+}
+
 // Fetches ahead of the `Bytes` of weights that are about to be read.
 template <Prefetch How, int Bytes>
 inline void prefetch(const uint8_t* weights) {

@@ -220,11 +220,8 @@ void quantize(const float* x, const float* gains, int n, std::byte* row) {
     const Values block = read(b);
     Ints codes[kBlockVectors];
     HEEDFUL_UNROLL
-    for (int i = 0; i < kBlockVectors; ++i) {
-      codes[i] = round(block.parts[i] * factors[b]);
-      const Bytes narrowed = __builtin_convertvector(codes[i], Bytes);
-      std::memcpy(row + layout.kValues + b * kBlock + i * kLanes, &narrowed, kLanes);
-    }
+    for (int i = 0; i < kBlockVectors; ++i) codes[i] = round(block.parts[i] * factors[b]);
+    store_codes(codes, row + layout.kValues + b * kBlock);
     const Ints4 folded = fold_block(codes, kPlus);
     std::memcpy(sums[b], &folded, sizeof folded);
   }

@@ -45,39 +45,19 @@ float dot(const float* x, const std::byte* y, int n) {
   return sum(total);
 }
 
-float log_sum_exp(const float* x, int n) {
+Summary summarize(const float* x, int n) {
   Floats most = splat(-INFINITY), total{};
   for_vectors(n, [&](int i, auto count) { most = max(most, load(x + i, count, -INFINITY)); });
-  const float shift = largest(most);
+  const float peak = largest(most), shift = peak > -INFINITY ? peak : 0;
   for_vectors(
       n, [&](int i, auto count) { total += exp_negative(load(x + i, count, -INFINITY) - shift); });
-  return shift + __builtin_logf(sum(total));
+  return {peak, peak + __builtin_logf(sum(total))};
 }
 
-// Deals the values into groups. Each group's highest is a value of its own, so the kth highest of
-// those is reached by at least k values, and seldom by many more.
-float bound_top(const float* x, int n, int k) {
-  constexpr int kGroups = 64, kVectors = kGroups / kLanes;
-  Floats highest[kVectors], bound = splat(-INFINITY);
-  for (Floats& part : highest) part = bound;
-  for (int i = 0; i + kGroups <= n; i += kGroups) {
-    HEEDFUL_UNROLL
-    for (int v = 0; v < kVectors; ++v) highest[v] = max(highest[v], load(x + i + v * kLanes));
-  }
-  for (const Floats& part : highest) {
-    Ints reached = {};
-    for (const Floats& others : highest) {
-      for (int lane = 0; lane < kLanes; ++lane) reached -= others[lane] >= part;
-    }
-    bound = max(bound, reached >= k ? part : bound);
-  }
-  return largest(bound);
-}
-
-int find_above(const float* x, int begin, int n, float threshold) {
+int find_at_least(const float* x, int begin, int n, float threshold) {
   int i = begin;
-  while (i + kLanes <= n && !any(load(x + i) > threshold)) i += kLanes;
-  while (i < n && !(x[i] > threshold)) ++i;
+  while (i + kLanes <= n && !any(load(x + i) >= threshold)) i += kLanes;
+  while (i < n && !(x[i] >= threshold)) ++i;
   return i;
 }
 
