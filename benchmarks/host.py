@@ -37,7 +37,8 @@ class Usage(NamedTuple):
         main, *_ = processes = server.processes()
         passes, rows = (server.metric(f"heedful_batch_rows_{x}") for x in ("count", "sum"))
         cpu = sum(sum(process.cpu_times()[:2]) for process in processes)
-        engine = max(thread.user_time + thread.system_time for thread in main.threads())
+        # Of the threads but the event loop's, the engine's has worked most: it imported torch.
+        engine = max(x.user_time + x.system_time for x in main.threads() if x.id != main.pid)
         return cls(time.perf_counter(), cpu, engine, passes, rows)
 
     def since(self, before: "Usage") -> "Usage":

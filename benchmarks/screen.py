@@ -33,5 +33,7 @@ def report_screen(isa: str, cores: int) -> None:
                 for k in (_SCREENED, _UNSCREENED)
             ]
             rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(15)]
-            cells.append(", ".join(f"{1e6 * min(x) / rows:,.0f}" for x in zip(*rounds, strict=True)))
+            cells.append(
+                ", ".join(f"{1e6 * min(x) / rows:,.0f}" for x in zip(*rounds, strict=True))
+            )
         click.echo(f"| {name}: {vocabulary:,} × {width} | {' | '.join(cells)} |")

@@ -7,7 +7,6 @@ namespace heedful {
 namespace {
 
 constexpr int kTaskScores = 512;   // a task takes several heads if they have few keys
-constexpr int kLeastCachedScores = 64;  // Each of these waits for memory, so fewer are enough.
 constexpr int kTaskQueries = 128;  // of the encoder: enough to repay its copy of K and V
 
 struct Task {
@@ -101,7 +100,7 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
   // share.
   int64_t scores = 0;
   for (const Run& run : runs) scores += int64_t(heads.count) * run.rows * run.keys;
-  const int64_t share = std::max<int64_t>(kLeastCachedScores, scores / runtime.pool.threads());
+  const int64_t share = std::max<int64_t>(kTaskScores, scores / runtime.pool.threads());
   const std::vector<Task> tasks = split(heads, runs, causal ? 1 : CachedAttention::kMaxRows, share);
   const int d_k = heads.d_k, width = cache.width;
   size_t floats = 0;

@@ -36,7 +36,8 @@ class Logits {
     std::vector<bool> is_done(summaries_.size());
     for (int32_t token : tokens) {
       const int chunk = token / kSummarized, first = chunk * kSummarized;
-      if (!is_done[chunk]) summaries_[chunk] = kernels_.summarize(values + first, end(chunk) - first);
+      if (!is_done[chunk])
+        summaries_[chunk] = kernels_.summarize(values + first, end(chunk) - first);
       is_done[chunk] = true;
     }
   }
@@ -62,7 +63,8 @@ class Logits {
     for (; !chunks.empty() && peak(chunks[0]) >= values[best[0]]; chunks.pop_back()) {
       const int stop = end(chunks[0]);
       int token = std::max(count, chunks[0] * kSummarized);
-      for (; (token = kernels_.find_at_least(values, token, stop, values[best[0]])) < stop; ++token) {
+      for (; (token = kernels_.find_at_least(values, token, stop, values[best[0]])) < stop;
+           ++token) {
         if (!by_value(values)(token, best[0])) continue;
         std::ranges::pop_heap(best, by_value(values));
         best.back() = token;

@@ -59,7 +59,7 @@ Matrix::Matrix(Runtime& runtime, const Weights& weights, Format format)
   if (format <= Format::kInt8) gains_ = input_gains(runtime, weights, format);
   const int columns = runtime.kernels.panel, panels = ceil_div(outputs, columns);
   const size_t bytes = panel_bytes(columns, ceil_div(inputs, kBlock), kernels.bits);
-  panels_ = runtime.weights.allocate<uint8_t>(size_ = panels * bytes);
+  panels_ = runtime.weights.allocate<uint8_t>(panels * bytes);
   runtime.for_tasks(panels, inputs, [&](int panel, float* evened) {
     for (int column = 0; column < columns; ++column) {
       // The last panel is filled up with copies, whose results are dropped.
@@ -73,7 +73,7 @@ Matrix::Matrix(Runtime& runtime, const Weights& weights, Format format)
 }
 
 void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
-                      bool has_zeros, const Matrix* next) const {
+                      bool has_zeros) const {
   const int blocks = ceil_div(inputs, kBlock), columns = runtime.kernels.panel;
   const size_t row_bytes = kernels.row_bytes(blocks, has_zeros);
   std::byte* staged = runtime.staged.reserve(rows * row_bytes);
@@ -118,8 +118,7 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
       }
     }
   };
-  runtime.pool.run(ceil_div(rows, chunk) * bands, run_task,
-                   next ? Pool::Bytes(next->panels_.get(), next->size_) : Pool::Bytes());
+  runtime.pool.run(ceil_div(rows, chunk) * bands, run_task);
 }
 
 Table::Table(Runtime& runtime, const float* values, int rows, int width)

@@ -30,9 +30,7 @@ class Matrix {
   Matrix(Runtime&, const Weights&, Format);
 
   // From x, [rows, inputs], to out, [rows, outputs]. If x may be mostly zeros, it looks for them.
-  // `next` is the matrix of the product that will follow, if that is known.
-  void multiply(const float* x, int rows, float* out, Epilogue = {}, bool has_zeros = false,
-                const Matrix* next = nullptr) const;
+  void multiply(const float* x, int rows, float* out, Epilogue = {}, bool has_zeros = false) const;
 
   float bias(int output) const { return bias_.empty() ? 0 : bias_[output]; }
 
@@ -42,7 +40,6 @@ class Matrix {
 
  private:
   std::shared_ptr<uint8_t> panels_;
-  size_t size_;  // of the panels, in bytes
   std::vector<float> bias_;
   std::vector<float>
       gains_;  // of integers: each input is multiplied by one, and its weights divided

@@ -1,6 +1,5 @@
 #include "pool.h"
 
-#include <algorithm>
 #include <chrono>
 
 namespace heedful {
@@ -8,9 +7,6 @@ namespace {
 
 // Long enough to bridge the Python between two steps. After that, an idle server is asleep.
 constexpr std::chrono::microseconds kSpinTime(500);
-
-// What a waiting worker fetches between two looks for work, and in all: half of a small L2.
-constexpr size_t kFetchBytes = 1 << 10, kMostFetched = 256 << 10;
 
 // Polls for a few microseconds, and then offers the core to others, such as gRPC's threads.
 template <typename F>
@@ -53,34 +49,28 @@ void Pool::stop() {
 void Pool::share(Loop loop) {
   loop_ = loop;
   unfinished_.store(loop.tasks, std::memory_order_relaxed);
-  for (int thread = threads() - 1; thread >= 0; --thread) {
-    shares_[thread].unclaimed =
-        int(share_start(loop.tasks, thread + 1) - share_start(loop.tasks, thread));
-  }
+  for (int thread = threads() - 1; thread >= 0; --thread)
+    shares_[thread].unclaimed = share_end(thread) - share_end(thread - 1);
   if (sleepers_ > 0) {
     // A worker holds the mutex from its last look at its share until it is really waiting.
     mutex_.lock();
     mutex_.unlock();
     wake_.notify_all();
   }
-  Bytes unused;
-  drain(0, unused);
+  drain(0);
   while (!poll([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
   }
 }
 
-void Pool::drain(int thread, Bytes& to_fetch) {
+void Pool::drain(int thread) {
   int done = 0;
   for (int turn = 0; turn < threads(); ++turn) {
     const int owner = (thread + turn) % threads();
     std::atomic<int>& unclaimed = shares_[owner].unclaimed;
     for (int left = unclaimed; left > 0;) {
       if (!unclaimed.compare_exchange_weak(left, left - 1)) continue;
-      if (const Bytes ahead = loop_.ahead; !done++ && !ahead.empty()) {
-        const size_t size = std::min(kMostFetched, ahead.size() / threads());
-        to_fetch = ahead.subspan(share_start(ahead.size(), thread), size - size % kFetchBytes);
-      }
-      loop_.call(loop_.body, int(share_start(loop_.tasks, owner + 1)) - left, thread);
+      loop_.call(loop_.body, share_end(owner) - left, thread);
+      ++done;
       left = unclaimed;
     }
   }
@@ -90,11 +80,8 @@ void Pool::drain(int thread, Bytes& to_fetch) {
 void Pool::work(int thread) {
   using Clock = std::chrono::steady_clock;
   auto wanted = [&] { return shares_[thread].unclaimed > 0 || stopping_; };
-  for (Bytes to_fetch; !stopping_;) {
-    drain(thread, to_fetch);
-    for (; !to_fetch.empty() && !wanted(); to_fetch = to_fetch.subspan(kFetchBytes)) {
-      for (size_t i = 0; i < kFetchBytes; i += 64) __builtin_prefetch(&to_fetch[i], 0, 2);
-    }
+  while (!stopping_) {
+    drain(thread);
     const auto bedtime = Clock::now() + kSpinTime;
     while (!poll(wanted)) {
       if (Clock::now() < bedtime) continue;

@@ -5,7 +5,6 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
-#include <span>
 #include <thread>
 #include <vector>
 
@@ -16,24 +15,21 @@ namespace heedful {
 // they are done. So a worker that has lost its core holds up one task at most.
 class Pool {
  public:
-  using Bytes = std::span<const uint8_t>;
-
   explicit Pool(int threads);
   ~Pool();
 
   int threads() const { return int(shares_.size()); }
 
   // Calls f(task, thread) for each task, and returns when all are done. f must not throw.
-  // `ahead` is what a later loop will share out. A worker fetches its share while it waits.
   template <typename F>
-  void run(int tasks, const F& f, Bytes ahead = {}) {
+  void run(int tasks, const F& f) {
     if (tasks == 1 || workers_.empty()) {
       for (int task = 0; task < tasks; ++task) f(task, 0);
     } else if (tasks > 0) {
       auto call = [](const void* g, int task, int thread) {
         (*static_cast<const F*>(g))(task, thread);
       };
-      share({call, &f, tasks, ahead});
+      share({call, &f, tasks});
     }
   }
 
@@ -42,7 +38,6 @@ class Pool {
     void (*call)(const void* body, int task, int thread);
     const void* body;
     int tasks;
-    Bytes ahead;
   };
 
   struct alignas(64) Share {
@@ -50,11 +45,11 @@ class Pool {
   };
 
   void share(Loop loop);
-  void drain(int thread, Bytes& to_fetch);
+  void drain(int thread);
   void work(int thread);
   void stop();
 
-  size_t share_start(size_t total, int thread) const { return total * thread / shares_.size(); }
+  int share_end(int thread) const { return int(int64_t(loop_.tasks) * (thread + 1) / threads()); }
 
   std::vector<Share> shares_;
   alignas(64) Loop loop_{};  // read only by a thread that holds one of its tasks

@@ -77,11 +77,9 @@ Value Program::linear(Value x, std::shared_ptr<Matrix> matrix, Activation activa
   if (plus) read(*plus, matrix->outputs);
   const Value out = write(matrix->outputs);
   values_[out].has_zeros = activation == Activation::kRelu && !plus;
-  dense_matrices_.push_back(values_[x].has_zeros ? nullptr : matrix.get());
-  steps_.push_back([=, this, next = dense_matrices_.size()](const Batch& batch) {
+  steps_.push_back([=, this](const Batch& batch) {
     matrix->multiply(at(x), batch.rows(), at(out), {activation, at(times), at(plus)},
-                     values_[x].has_zeros,
-                     next < dense_matrices_.size() ? dense_matrices_[next] : nullptr);
+                     values_[x].has_zeros);
   });
   return out;
 }

@@ -58,7 +58,6 @@ class Program {
 
   std::vector<std::function<void(const Batch&)>> steps_;
   std::vector<size_t> encoder_attentions_;  // which of the steps
-  std::vector<const Matrix*> dense_matrices_;  // of each product, or null if it may be sparse
   Part part_;                               // that is running
   std::vector<Place> values_;
   size_t row_floats_ = 0;  // what all live values need per row; 0 until planned

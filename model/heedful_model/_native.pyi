@@ -125,14 +125,19 @@ class Searches(searches.Searches):
         max_rows: int,
         vocab_size: int,
         end_tokens: Sequence[int],
-        pass_rows: float,
         overlaps: bool,
         /,
     ) -> None: ...
     def launch(
-        self, resting: Collection[int], backlogs: Sequence[tuple[int, int]], drafts: bool = False
-    ) -> searches.Pass: ...
+        self, resting: Collection[int], backlogs: Sequence[tuple[int, int]], pass_rows: float = 0
+    ) -> searches.Pass:
+        """With `pass_rows`, the fixed cost of a pass in rows, it adds the drafts that pay."""
     def run(
-        self, output: Output, decoder: Program, seconds: float, interrupt: bytearray
+        self,
+        output: Output,
+        decoder: Program,
+        pass_rows: float,
+        seconds: float,
+        interrupt: bytearray,
     ) -> tuple[searches.News, tuple[list[int], list[float], int, int]]:
         """Launches with drafts, decodes and collects, as `TakesSteps` describes."""

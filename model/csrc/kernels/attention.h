@@ -97,7 +97,8 @@ inline void score_block(const float* queries, const SlotBlock<T>& k, Fetcher<T>&
 
 // out[row] += Σ weights[row · stride + slot] · V[slot], for the head at `offset`
 template <int Rows, typename T, typename Width>
-inline void mix_block(const float* weights, int stride, const SlotBlock<T>& v, Fetcher<T>& ahead, int offset, Width width, float* out) {
+inline void mix_block(const float* weights, int stride, const SlotBlock<T>& v, Fetcher<T>& ahead,
+                      int offset, Width width, float* out) {
   // As much of the output at a time as fills half of the registers.
   constexpr int kFit = kLanes == 16 ? 4 : Rows > 2 ? 2 : 8 / Rows, kWhole = kCommonWidth / kLanes;
   constexpr int kVectors = std::is_same_v<Width, int> ? 1 : kFit < kWhole ? kFit : kWhole;

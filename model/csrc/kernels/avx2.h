@@ -30,10 +30,12 @@ inline void narrow(Floats x, Half* p) {
 
 // Stores a block's codes, which fit in bytes. Compilers would take them out one at a time.
 inline void store_codes(const Ints (&codes)[4], void* p) {
-  const __m256i mixed = _mm256_packs_epi16(_mm256_packs_epi32(__m256i(codes[0]), __m256i(codes[1])),
-                                           _mm256_packs_epi32(__m256i(codes[2]), __m256i(codes[3])));
-  _mm256_storeu_si256(static_cast<__m256i*>(p),
-                      _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  const __m256i mixed =
+      _mm256_packs_epi16(_mm256_packs_epi32(__m256i(codes[0]), __m256i(codes[1])),
+                         _mm256_packs_epi32(__m256i(codes[2]), __m256i(codes[3])));
+  _mm256_storeu_si256(
+      static_cast<__m256i*>(p),
+      _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 // Both add the products of neighbouring elements, into elements that are twice as wide.

@@ -139,8 +139,8 @@ auto collect(Searches& searches, const Pass& pass, const Found& found) {
   return news_for_python(news);
 }
 
-auto run(Searches& searches, const Output& output, Program& decoder, double seconds,
-         Array<uint8_t, 1> interrupt) {
+auto run(Searches& searches, const Output& output, Program& decoder, double pass_rows,
+         double seconds, Array<uint8_t, 1> interrupt) {
   require(interrupt.size() == 1, "the interrupt is not one byte");
   auto decode = [&](const Pass& pass) {
     return output.decode(decoder, pass.batch, pass.queries, pass.edits);
@@ -149,8 +149,8 @@ auto run(Searches& searches, const Output& output, Program& decoder, double seco
     return elapsed >= seconds || __atomic_load_n(interrupt.data(), __ATOMIC_RELAXED);
   };
   News news;
-  const Record record =
-      exclusively(decoder.runtime, [&] { return searches.run(decode, is_wanted, news); });
+  const Record record = exclusively(
+      decoder.runtime, [&] { return searches.run(pass_rows, decode, is_wanted, news); });
   return std::tuple(news_for_python(news),
                     std::tuple(record.rows, record.seconds, record.drafted, record.accepted));
 }
@@ -186,7 +186,7 @@ void bind_search(nb::module_& m) {
       .def("queries", queries_for_python);
 
   nb::class_<Searches>(m, "Searches")
-      .def(nb::init<int, int, int, std::vector<int32_t>, double, bool>())
+      .def(nb::init<int, int, int, std::vector<int32_t>, bool>())
       .def_prop_ro("free_slots", &Searches::free_slots)
       .def_prop_ro("free_rows", &Searches::free_rows)
       .def("ready_rows", &Searches::ready_rows)
@@ -194,9 +194,10 @@ void bind_search(nb::module_& m) {
            "cross"_a.none())
       .def("start", &Searches::start)
       .def("release", &Searches::release)
-      .def("launch", &Searches::launch, "resting"_a, "backlogs"_a, "drafts"_a = false)
+      .def("launch", &Searches::launch, "resting"_a, "backlogs"_a, "pass_rows"_a = 0.0)
       .def("collect", collect)
-      .def("run", run, "output"_a, "decoder"_a, "seconds"_a, "interrupt"_a.noconvert());
+      .def("run", run, "output"_a, "decoder"_a, "pass_rows"_a, "seconds"_a,
+           "interrupt"_a.noconvert());
 }
 
 }  // namespace heedful

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "../batch.h"
 
@@ -33,9 +34,9 @@ inline Match find_match(Ids source, Ids output, int from) {
 class HitRates {
  public:
   // A draft for several hypotheses is a hit only if all of them follow it.
-  explicit HitRates(bool has_several) {
+  explicit HitRates(int hypotheses) {
     for (int i = 0; i < kKinds; ++i) {
-      hits_[i] = kPriorTries * kUsual[i] * (has_several ? kUsual[i] : 1);
+      hits_[i] = kPriorTries * std::pow(kUsual[i], hypotheses);
       tries_[i] = kPriorTries;
     }
   }
@@ -48,8 +49,8 @@ class HitRates {
   }
 
  private:
-  static constexpr int kKinds = 3;                            // matches of 1, 2, and more tokens
-  static constexpr double kUsual[kKinds] = {0.3, 0.6, 0.85};  // over translating and summarizing
+  static constexpr int kKinds = 3;                             // matches of 1, 2, and more tokens
+  static constexpr double kUsual[kKinds] = {0.25, 0.6, 0.85};  // over translating and summarizing
   static constexpr double kPriorTries = 3, kPastWeight = 0.95;
 
   static int kind(int matched) { return std::min(matched, kKinds) - 1; }

@@ -42,7 +42,7 @@ Search::Search(std::shared_ptr<Commons> commons, std::vector<int32_t> source, De
       runs_ahead_(commons_->overlaps && width() == 1 && !decoding_.rules.read_tokens()),
       source_slots_(commons_->pool),
       length_(int(decoding_.prompt.size())),
-      hit_rates_(width() > 1) {
+      hit_rates_(width()) {
   const Rules& rules = decoding_.rules;
   require(!this->source.empty() && decoding_.beams > 0 && decoding_.results > 0 &&
               length_ <= rules.max_length,

@@ -8,14 +8,14 @@ namespace {
 
 // These keep a step short, since a newcomer or a cancel waits for its end.
 constexpr int kLongestDraft = 15, kMostDraftedRows = 48;
+constexpr double kMargin = 1.15;  // by which a drafted row must pay, since its chance is a guess
 
 }  // namespace
 
 Searches::Searches(int slots, int max_rows, int vocab_size, std::vector<int32_t> end_tokens,
-                   double pass_rows, bool overlaps)
+                   bool overlaps)
     : commons_(new Commons{SlotPool(slots), vocab_size, std::move(end_tokens), overlaps}),
-      max_rows_(max_rows),
-      pass_rows_(pass_rows) {}
+      max_rows_(max_rows) {}
 
 int Searches::ready_rows() const {
   int rows = 0;
@@ -49,7 +49,8 @@ Search* Searches::find(int64_t number) const {
 // How many tokens each search drafts. A drafted row costs as much as any other, and yields a token
 // only by chance. So the likeliest are added for as long as that raises the pass's tokens for its
 // cost: a lone request takes long odds, and a full batch none.
-std::vector<int> Searches::choose_drafts(const std::vector<Search*>& stepping) const {
+std::vector<int> Searches::choose_drafts(const std::vector<Search*>& stepping,
+                                         double pass_rows) const {
   std::vector<int> drafted(stepping.size()), longest(stepping.size());
   std::priority_queue<std::pair<double, size_t>> by_chance;
   int rows = 0;
@@ -63,7 +64,7 @@ std::vector<int> Searches::choose_drafts(const std::vector<Search*>& stepping) c
     const auto [chance, i] = by_chance.top();
     by_chance.pop();
     const int more = stepping[i]->ready_rows();
-    if (chance * (pass_rows_ + rows) <= tokens || rows + more > most_rows) break;
+    if (chance * (pass_rows + rows) <= kMargin * tokens || rows + more > most_rows) break;
     rows += more;
     tokens += chance * more;
     if (++drafted[i] < longest[i])
@@ -73,7 +74,7 @@ std::vector<int> Searches::choose_drafts(const std::vector<Search*>& stepping) c
 }
 
 Pass Searches::launch(Numbers resting, const std::vector<std::pair<int64_t, int>>& backlogs,
-                      bool drafts) {
+                      double pass_rows) {
   std::ranges::sort(resting);
   std::vector<Search*> stepping;
   int rows = 0;
@@ -85,7 +86,7 @@ Pass Searches::launch(Numbers resting, const std::vector<std::pair<int64_t, int>
   }
   require(rows <= free_slots(), "the cache has no room for this step");
   const std::vector<int> drafted =
-      drafts ? choose_drafts(stepping) : std::vector<int>(stepping.size());
+      pass_rows > 0 ? choose_drafts(stepping, pass_rows) : std::vector<int>(stepping.size());
 
   Pass pass;
   pass.queries.reserve(rows);
@@ -129,14 +130,14 @@ int Searches::collect(const Pass& pass, const Candidates& found, News& news) {
   return accepted;
 }
 
-Record Searches::run(const std::function<Candidates(const Pass&)>& decode,
+Record Searches::run(double pass_rows, const std::function<Candidates(const Pass&)>& decode,
                      const std::function<bool(double)>& is_wanted, News& news) {
   using Clock = std::chrono::steady_clock;
   const auto began = Clock::now();
   Record record;
   for (double elapsed = 0; news.empty();) {
     if (const int rows = ready_rows(); !rows || rows > free_slots()) break;
-    const Pass pass = launch({}, {}, true);
+    const Pass pass = launch({}, {}, pass_rows);
     record.accepted += collect(pass, decode(pass), news);
     record.drafted += pass.drafted_rows;
     record.rows.push_back(pass.batch.rows());

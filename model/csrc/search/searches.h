@@ -29,9 +29,7 @@ struct Record {
 
 class Searches {
  public:
-  // `pass_rows` is the fixed cost of a pass, in the rows that would cost as much.
-  Searches(int slots, int max_rows, int vocab_size, std::vector<int32_t> end_tokens,
-           double pass_rows, bool overlaps);
+  Searches(int slots, int max_rows, int vocab_size, std::vector<int32_t> end_tokens, bool overlaps);
 
   const std::shared_ptr<Commons>& commons() const { return commons_; }
   int free_slots() const { return commons_->pool.free(); }
@@ -42,22 +40,23 @@ class Searches {
   void release(Search&);
 
   // A step for each search that is ready and not `resting`, and up to so many tokens of backlogs.
-  Pass launch(Numbers resting, const std::vector<std::pair<int64_t, int>>& backlogs, bool drafts);
+  // Drafts are weighed against `pass_rows`, the fixed cost of a pass in rows. At 0 there are none.
+  Pass launch(Numbers resting, const std::vector<std::pair<int64_t, int>>& backlogs,
+              double pass_rows);
   // Returns how many of the drafted rows were accepted.
   int collect(const Pass&, const Candidates&, News&);
 
   // Takes steps, with drafts, until there is news, the slots run short, or `is_wanted` says that
   // Python is. It takes at least one if it can.
-  Record run(const std::function<Candidates(const Pass&)>& decode,
+  Record run(double pass_rows, const std::function<Candidates(const Pass&)>& decode,
              const std::function<bool(double seconds)>& is_wanted, News&);
 
  private:
-  std::vector<int> choose_drafts(const std::vector<Search*>& stepping) const;
+  std::vector<int> choose_drafts(const std::vector<Search*>& stepping, double pass_rows) const;
   Search* find(int64_t number) const;
 
   const std::shared_ptr<Commons> commons_;
   const int max_rows_;
-  const double pass_rows_;
   int taken_rows_ = 0;
   std::map<int64_t, std::shared_ptr<Search>> running_;  // by number, so the oldest first
 };

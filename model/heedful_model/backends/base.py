@@ -84,9 +84,19 @@ def attention_parts(tokens: int, part_rows: float) -> int:
     return max(1, math.ceil(tokens / part_rows))
 
 
-def warm_up(backend: Passes, steps: int = 1) -> float:
-    """Runs a token through every layer of an idle back end. Returns its best step's seconds."""
+def fixed_cost(rows: tuple[int, int], seconds: tuple[float, float], least: int, most: int) -> float:
+    """A pass's fixed cost in rows, from the times of two passes. Noise cannot take it far."""
+    row = (seconds[1] - seconds[0]) / (rows[1] - rows[0])
+    fixed = seconds[0] / row - rows[0] if row > 0 else most
+    return min(max(fixed, least), most)
+
+
+def warm_up(backend: Passes, steps: int = 1, rows: int = 1) -> float:
+    """Runs tokens through every layer of an idle back end. Returns its best step's seconds."""
     for _ in backend.encode(BatchBuilder().add([0], [0]).build()):
         pass
-    step, queries = BatchBuilder().add([0], [1]).add_source(1, [0]).build(), Queries.of([Query(0)])
+    batch = BatchBuilder()
+    for _ in range(rows):  # They are all the same, and so can share a slot.
+        batch.add([0], [1])
+    step, queries = batch.add_source(rows, [0]).build(), Queries.of([*map(Query, range(rows))])
     return min(timeit.repeat(lambda: backend.decode(step, queries)(), number=1, repeat=steps))

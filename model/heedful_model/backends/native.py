@@ -13,7 +13,14 @@ from torch import Tensor
 
 from heedful_model import _native
 from heedful_model._native import Program, Runtime
-from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, Steps, attention_parts, warm_up
+from heedful_model.backends.base import (
+    CPU_PASS_ROWS,
+    CPU_ROWS,
+    Steps,
+    attention_parts,
+    fixed_cost,
+    warm_up,
+)
 from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.checkpoint.weights import Weights
@@ -21,6 +28,7 @@ from heedful_model.network.ops import Heads, Linear, once_per_tensor
 from heedful_model.network.transformer import Transformer
 
 _SHORT_SOURCE = 128  # tokens
+_DRAFT_ROWS = 8  # of a usual pass with a draft
 
 
 class Value(NamedTuple):
@@ -116,16 +124,22 @@ class NativeBackend:
         self._whole_encoder = whole
         self._decoder = network.decode(Program(runtime, 0)).program
         self._output = ops.output(*weights.output())
-        self._runtime = runtime
+        self._runtime, self._measured_pass_rows = runtime, self.pass_rows
 
     def prepare(self) -> None:
-        """The best way to prefetch weights depends on the CPU, so try each."""
+        """The best way to prefetch weights depends on the CPU, so try each.
+
+        What a draft is worth depends on whether the weights fit its cache, so measure that too.
+        """
 
         def seconds(how: _native.Prefetch) -> float:
             self._runtime.prefetch(how)
             return warm_up(self, steps=4)
 
         self._runtime.prefetch(min(list(_native.Prefetch) * 3, key=seconds))
+        trials = [[warm_up(self, 2, rows) for rows in (1, _DRAFT_ROWS)] for _ in range(3)]
+        alone, drafting = map(min, zip(*trials, strict=True))
+        self._measured_pass_rows = fixed_cost((1, _DRAFT_ROWS), (alone, drafting), 1, 32)
 
     def memory_bytes(self) -> int:
         return 0
@@ -156,7 +170,9 @@ class NativeBackend:
     def take_steps(
         self, searches: _native.Searches, seconds: float, interrupt: bytearray
     ) -> tuple[object, Steps]:
-        news, steps = searches.run(self._output, self._decoder, seconds, interrupt)
+        news, steps = searches.run(
+            self._output, self._decoder, self._measured_pass_rows, seconds, interrupt
+        )
         return news, Steps(*steps)
 
 

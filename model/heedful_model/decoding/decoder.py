@@ -31,7 +31,7 @@ def fastest_searches(backend: Passes, vocab_size: int, end_tokens: Collection[in
         from heedful_model import _native
     except ImportError:  # There was no compiler.
         return Searches(*sizes)
-    return _native.Searches(*sizes, backend.pass_rows, backend.overlaps)
+    return _native.Searches(*sizes, backend.overlaps)
 
 
 class Decoder(Generic[G]):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from heedful_model.backends.base import fixed_cost
 from heedful_model.backends.batch import BatchBuilder, Queries, Query
 from heedful_model.backends.cuda import sizes
 from heedful_model.backends.cuda.table import CROSS_TILE, Table, Tiles, split
@@ -68,4 +69,4 @@ def test_passes_are_as_large_as_memory_allows(
     [((404e-6, 1424e-6), 400), ((1e-3, 1e-3), 1024), ((2e-3, 1e-3), 1024), ((1e-6, 1), 6)],
 )
 def test_the_fixed_cost_of_a_pass_is_counted_in_rows(seconds, expected):
-    assert sizes.fixed_cost((4, 1024), seconds, 1024) == pytest.approx(expected)
+    assert fixed_cost((4, 1024), seconds, 6, 1024) == pytest.approx(expected)

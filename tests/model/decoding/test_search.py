@@ -87,15 +87,15 @@ def decoder_of(kind, backend):
     if kind == "plain":
         decoder.searches = Searches(backend.slots, backend.max_rows, VOCABULARY, ENDS)
     elif kind == "drafting":
-        decoder.searches = Drafting(decoder.searches)
+        decoder.searches = Drafting(decoder.searches, backend.pass_rows)
     return decoder
 
 
 class Drafting:
     """Drafts in every pass, as the native searches otherwise do only in their own loop."""
 
-    def __init__(self, searches):
-        self._searches, self.launch = searches, partial(searches.launch, drafts=True)
+    def __init__(self, searches, pass_rows):
+        self._searches, self.launch = searches, partial(searches.launch, pass_rows=pass_rows)
 
     def __getattr__(self, name):
         return getattr(self._searches, name)

@@ -9,12 +9,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from heedful_model.backends.base import CPU_PASS_ROWS, fixed_cost
 from heedful_model.backends.batch import Batch, Candidates, Queries
 from heedful_model.backends.cuda.buffers import STATIC_LENGTH, Buffers
 from heedful_model.backends.cuda.candidates import Logits, pick, pick_leftover
 from heedful_model.backends.cuda.gpu import Gpu, Work
 from heedful_model.backends.cuda.ops import CudaOps, Rows
-from heedful_model.backends.cuda.sizes import choose_sizes, fixed_cost
+from heedful_model.backends.cuda.sizes import choose_sizes
 from heedful_model.backends.cuda.table import Table
 from heedful_model.backends.dense import allocate_cache
 from heedful_model.checkpoint.weights import Weights
@@ -61,7 +62,7 @@ class CudaBackend:
                 self._decoders[size] = capture(partial(self._decode_at_once, rows))
         ends = decoders[0], decoders[-1]
         small, large = (self._gpu.seconds(self._decoders[size]) for size in ends)
-        self.pass_rows = fixed_cost(ends, (small, large), self.max_rows)
+        self.pass_rows = fixed_cost(ends, (small, large), CPU_PASS_ROWS, self.max_rows)
 
     def encode(self, batch: Batch) -> Iterator[None]:
         table, is_long = Table.for_encoder(batch), batch.runs.spans[:, 0].max() > _LONG_SOURCE

@@ -1,8 +1,8 @@
-"""How large a GPU's passes may be, and what one costs."""
+"""How large a GPU's passes may be."""
 
 from typing import NamedTuple
 
-from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS
+from heedful_model.backends.base import CPU_ROWS
 from heedful_model.checkpoint.architecture import Architecture, Stack
 
 # Rows. Up to about 64, a product's cost is its weights; past that, padding wastes time.
@@ -30,10 +30,3 @@ def choose_sizes(architecture: Architecture, itemsize: int, slots: int, work_byt
     rows = min(max(rows - rows % CPU_ROWS, CPU_ROWS), _MOST_ROWS)
     tokens = max(min(work_bytes // activations(architecture.encoder), slots), _LEAST_SOURCE_TOKENS)
     return Sizes(rows, *([size for size in BUCKETS if size <= most] for most in (rows, tokens)))
-
-
-def fixed_cost(rows: tuple[int, int], seconds: tuple[float, float], max_rows: int) -> float:
-    """`pass_rows`, from the times of a small pass and a large one. Noise cannot take it far."""
-    row = (seconds[1] - seconds[0]) / (rows[1] - rows[0])
-    fixed = seconds[0] / row - rows[0] if row > 0 else max_rows
-    return min(max(fixed, CPU_PASS_ROWS), max_rows)

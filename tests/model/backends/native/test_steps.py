@@ -21,14 +21,14 @@ class Counter:
         ops, states = NativeOps(runtime, None), torch.eye(VOCABULARY)
         decoder = ops.embedding(states, 1, None, None)(_native.Program(runtime, 0)).program
         self._network = ops.output(9 * states.roll(1, 0), None), decoder
-        self.searches = _native.Searches(slots, 64, VOCABULARY, [END], 6, False)
+        self.searches = _native.Searches(slots, 64, VOCABULARY, [END], False)
         self.search = self.searches.create(source, Decoding((0,), Rules(99)), None, None, None)
         self.searches.start(self.search, 1)
         self.search.is_encoded = True
         assert self.run()[0] == ([1], [], [])  # A first token is news.
 
     def run(self, seconds=math.inf, interrupt=0):
-        return self.searches.run(*self._network, seconds, bytearray([interrupt]))
+        return self.searches.run(*self._network, 6, seconds, bytearray([interrupt]))
 
 
 def test_it_steps_until_a_request_ends(runtime):
