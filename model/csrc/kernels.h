@@ -147,8 +147,10 @@ struct Kernels {
   void (*normalize)(const float* x, int n, const float* weight, const float* bias, float epsilon,
                     float* out);
   Summary (*summarize)(const float* x, int n);
-  // The first index from `begin` on whose value is at least `threshold`, or else none below n.
-  int (*find_at_least)(const float* x, int begin, int n, float threshold);
+  // A value that the k highest of n all reach, as high as one quick pass can find; or -inf.
+  float (*bound_top)(const float* x, int n, int k);
+  // Writes the indices whose values reach `bound`, and counts them. `out` has room for all.
+  int (*list_reaching)(const float* x, int begin, int end, float bound, int32_t* out);
 
   // These do nothing but multiply-adds in registers, and return how many: the CPU's peak.
   int64_t (*spin_integers)(int64_t rounds);

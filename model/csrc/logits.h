@@ -1,9 +1,8 @@
-// One row of logits, with a summary of each chunk. Most of the row is then never read again.
+// One row of logits, with a summary of each chunk. Those spare all but one pass over the row.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <span>
 #include <vector>
 
@@ -12,9 +11,27 @@
 
 namespace heedful {
 
-// Orders indices by falling value. Of equal ones, the lowest wins.
-inline auto by_value(const float* x) {
-  return [x](int32_t a, int32_t b) { return x[a] > x[b] || (x[a] == x[b] && a < b); };
+// Fills `best` with those of `tokens` whose values are highest, in order. Of equal ones, the lowest
+// token wins.
+inline void pick_best(const float* values, Ids tokens, std::span<int32_t> best) {
+  constexpr size_t kFew = 96;
+  if (tokens.size() > kFew) {
+    std::ranges::partial_sort_copy(tokens, best, [&](int32_t a, int32_t b) {
+      return values[a] > values[b] || (values[a] == values[b] && a < b);
+    });
+    return;
+  }
+  // For a few, counting those that beat each is several times as fast, since it never branches.
+  float own[kFew];
+  int32_t ranked[kFew] = {};
+  std::ranges::transform(tokens, own, [&](int32_t token) { return values[token]; });
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    int rank = 0;
+    for (size_t j = 0; j < tokens.size(); ++j)
+      rank += (own[j] > own[i]) | ((own[j] == own[i]) & (tokens[j] < tokens[i]));
+    ranked[rank] = tokens[i];
+  }
+  std::copy_n(ranked, best.size(), best.begin());
 }
 
 class Logits {
@@ -51,28 +68,17 @@ class Logits {
 
   // Fills `best` with the tokens of the highest values, in order. No value may be NaN.
   void top(std::span<int32_t> best) const {
-    std::vector<int> chunks(summaries_.size());
-    std::iota(chunks.begin(), chunks.end(), 0);
-    auto peak = [&](int chunk) { return summaries_[chunk].peak; };
-    std::ranges::make_heap(chunks, {}, peak);
-
-    // `best` is a heap with its lowest first. It starts full, so that every place gets a token.
-    const int count = int(best.size());
-    std::iota(best.begin(), best.end(), 0);
-    std::ranges::make_heap(best, by_value(values));
-    for (; !chunks.empty() && peak(chunks[0]) >= values[best[0]]; chunks.pop_back()) {
-      const int stop = end(chunks[0]);
-      int token = std::max(count, chunks[0] * kSummarized);
-      for (; (token = kernels_.find_at_least(values, token, stop, values[best[0]])) < stop;
-           ++token) {
-        if (!by_value(values)(token, best[0])) continue;
-        std::ranges::pop_heap(best, by_value(values));
-        best.back() = token;
-        std::ranges::push_heap(best, by_value(values));
-      }
-      std::ranges::pop_heap(chunks, {}, peak);
+    const float bound = kernels_.bound_top(values, size, int(best.size()));
+    std::vector<int32_t> reaching;
+    reaching.reserve(2 * best.size());
+    for (int chunk = 0; chunk < std::ssize(summaries_); ++chunk) {
+      if (summaries_[chunk].peak < bound) continue;
+      int32_t found[kSummarized];
+      const int count =
+          kernels_.list_reaching(values, chunk * kSummarized, end(chunk), bound, found);
+      reaching.insert(reaching.end(), found, found + count);
     }
-    std::ranges::sort_heap(best, by_value(values));
+    pick_best(values, reaching, best);
   }
 
   float* const values;

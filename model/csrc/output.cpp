@@ -189,7 +189,7 @@ void Output::answer(const Job& job, Logits& logits, float* scratch) const {
       rescore_best(*edited);
       apply_edits();
     }
-    std::ranges::partial_sort_copy(shortlist, best, by_value(scores));
+    pick_best(scores, shortlist, best);
   } else if (query.temperature > 0 && k == vocabulary) {
     std::iota(best.begin(), best.end(), 0);
   } else {

@@ -31,7 +31,8 @@ extern const Kernels HEEDFUL_KERNELS = {
     .attend_tile = attend_tile,
     .normalize = normalize,
     .summarize = summarize,
-    .find_at_least = find_at_least,
+    .bound_top = bound_top,
+    .list_reaching = list_reaching,
     .spin_integers = spin_integers,
     .spin_floats = spin_floats,
 };

@@ -54,11 +54,34 @@ Summary summarize(const float* x, int n) {
   return {peak, peak + __builtin_logf(sum(total))};
 }
 
-int find_at_least(const float* x, int begin, int n, float threshold) {
-  int i = begin;
-  while (i + kLanes <= n && !any(load(x + i) >= threshold)) i += kLanes;
-  while (i < n && !(x[i] >= threshold)) ++i;
-  return i;
+// Deals the values into groups. Each group's highest is a value of its own, so the kth highest of
+// those is reached by at least k values, and seldom by many more.
+float bound_top(const float* x, int n, int k) {
+  constexpr int kGroups = 64, kVectors = kGroups / kLanes;
+  Floats highest[kVectors], bound = splat(-INFINITY);
+  for (Floats& part : highest) part = bound;
+  for (int i = 0; i + kGroups <= n; i += kGroups) {
+    HEEDFUL_UNROLL
+    for (int v = 0; v < kVectors; ++v) highest[v] = max(highest[v], load(x + i + v * kLanes));
+  }
+  for (const Floats& part : highest) {
+    Ints reached = {};
+    for (const Floats& others : highest) {
+      for (int lane = 0; lane < kLanes; ++lane) reached -= others[lane] >= part;
+    }
+    bound = max(bound, reached >= k ? part : bound);
+  }
+  return largest(bound);
+}
+
+int list_reaching(const float* x, int begin, int end, float bound, int32_t* out) {
+  int count = 0;
+  for (int first = begin; first < end; first += kLanes) {
+    const int stop = first + kLanes < end ? first + kLanes : end;
+    if (stop - first == kLanes && !any(load(x + first) >= bound)) continue;
+    for (int i = first; i < stop; ++i) out[count] = i, count += x[i] >= bound;
+  }
+  return count;
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ _ASKS_FOR_ANSWER = re.compile(r"\banswer\b.{0,40}\b(?:question|based on)|\bquest
 _OTHER_INSTRUCTION = re.compile(r"[^.?!:\n]{1,60}:\s|\W*(?:\w+ )?(?:translat|summar)", re.I)
 _FIELDS = re.compile(r"(?:[^:\n]{1,30}: .*\n){2}")  # as in a record: "Name: Ann", "Age: 34"
 _QUESTION_MARK = re.compile(r"[?？؟]\W{0,2}$")
+_SIGN_OF_QUESTION = re.compile(rf"[?？؟]|question|answer|{_QUESTION}", re.IGNORECASE)
 _SHORTEST_PASSAGE = 25  # characters. Less, before a question mark, is more likely small talk.
 
 
@@ -47,6 +48,12 @@ class _Sentence(NamedTuple):
     @property
     def is_in_prefix(self) -> bool:
         return self.span[0] < 0
+
+
+def asks_question(prefix: str, text: str) -> bool:
+    """Most sources have no sign of one, and need not be cut into sentences."""
+    has_sign = _SIGN_OF_QUESTION.search(prefix) or _SIGN_OF_QUESTION.search(text)
+    return bool(has_sign) and find_question(prefix, text, "").is_asked
 
 
 def find_question(prefix: str, text: str, language: str) -> Question:

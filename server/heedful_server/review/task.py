@@ -12,7 +12,7 @@ from heedful_server.frontend.request import TaskKind
 from heedful_server.review.capitals import LONGEST_ACRONYM, in_ordinary_case, is_headline
 from heedful_server.review.identifier import identified_as
 from heedful_server.review.prose import is_prose
-from heedful_server.review.question import LABELLED_QUESTION, Question, find_question
+from heedful_server.review.question import LABELLED_QUESTION, Question, asks_question, find_question
 
 _ASKING: dict[TaskKind, re.Pattern[str]] = {
     "translate": re.compile("translat", re.IGNORECASE),
@@ -38,7 +38,7 @@ def infer_task(parser: Parser, instruction: str, text: str = "") -> TaskKind:
     for task, words in _ASKING.items():
         if words.search(instruction):
             return task
-    is_asked = habit == "other" and find_question(instruction, text, "").is_asked
+    is_asked = habit == "other" and asks_question(instruction, text)
     return "answer" if is_asked else habit
 
 
