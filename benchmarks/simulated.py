@@ -1,7 +1,7 @@
 """The real server over a simulated device. Run as a script, it takes the server's flags.
 
 A decoder pass takes SIMULATED_STEP_SECONDS, whatever its size, and an encoder pass no time. The
-host does all that it would for a GPU, up to packing the table that the kernels read.
+host does all that it would for a GPU, from packing the kernels' table to unpacking their answers.
 """
 
 import math
@@ -34,10 +34,11 @@ class SimulatedBackend:
         TorchBackend(weights, "cpu", "float32", 0)  # The loader wants each tensor read.
         self._vocab_size = weights.architecture.vocab_size
         self._step_seconds, self._free_at = float(os.environ["SIMULATED_STEP_SECONDS"]), 0.0
-        rng, shape = np.random.default_rng(0), (2 * ROWS, _RANKS)
-        scores = -np.sort(rng.exponential(size=shape).astype(np.float32))
-        tokens = rng.integers(_FIRST_WORD, self._vocab_size, shape, np.int32)
-        self._answers, self._passes = Candidates(tokens, scores, scores), 0
+        rng, shape = np.random.default_rng(0), (3 * ROWS, _RANKS)
+        scores = -np.sort(rng.exponential(size=shape))
+        tokens = rng.integers(_FIRST_WORD, self._vocab_size, shape)
+        self._answers = np.stack([tokens, scores, scores], axis=2, dtype=np.float32).ravel()
+        self._passes, self._pinned = 0, np.empty(1 << 24, np.int64)  # as torch reuses its own
 
     def prepare(self) -> None:
         pass
@@ -46,26 +47,23 @@ class SimulatedBackend:
         return 0
 
     def encode(self, batch: Batch) -> Iterator[None]:
-        _pack(Table.for_encoder(batch))
+        self._pack(Table.for_encoder(batch))
         return iter(())
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
-        _pack(table := Table.for_decoder(batch, queries, self._vocab_size))
+        self._pack(table := Table.for_decoder(batch, queries, self._vocab_size))
         self._free_at = done_at = max(self._free_at, time.monotonic()) + self._step_seconds
         self._passes += 1
-        first = self._passes % ROWS
-        part = np.s_[first : first + len(table.answers), : table.answers.max()]
+        out = self._answers[self._passes % ROWS * 3 * _RANKS :][: table.out_length]
 
         def wait() -> Candidates:
             time.sleep(max(0, done_at - time.monotonic()))
-            tokens, scores, logprobs = self._answers
-            return Candidates(tokens[part].copy(), scores[part].copy(), logprobs[part].copy())
+            return table.unpack(out)
 
         return wait
 
-
-def _pack(table: Table) -> None:
-    table.pack(np.empty(table.length(table.size), np.int64), table.size, spare_slot=0)
+    def _pack(self, table: Table) -> None:
+        table.pack(self._pinned[: table.length(table.size)], table.size, spare_slot=0)
 
 
 if __name__ == "__main__":

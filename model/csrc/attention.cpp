@@ -83,7 +83,6 @@ Plane Cache::plane(int layer, int index) const {
 
 void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& batch,
               const float* kv, int stride) {
-  require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
   runtime.for_rows(batch.rows(), 2 * heads.width(), [&](size_t row) {
     std::byte* entry = cache.keys(heads.layer, 0).entry(batch.own_slots[row]);
     for (int i = 0; i < 2 * heads.count; ++i) {
@@ -95,7 +94,6 @@ void write_kv(Runtime& runtime, const Heads& heads, Cache& cache, const Batch& b
 
 void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, const Batch& batch,
                    std::span<const Run> runs, bool causal, const float* q, int stride, float* out) {
-  require(batch.slots_needed <= cache.slots, "a slot is outside the cache");
   // A slot's heads are read fastest together, so they are parted only to give each thread its
   // share.
   int64_t scores = 0;

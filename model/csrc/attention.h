@@ -1,4 +1,4 @@
-// The key-value cache, and multi-head attention split into tasks.
+// The key-value cache, and multi-head attention split into tasks. Callers check the slots.
 #pragma once
 
 #include <memory>

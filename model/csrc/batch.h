@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -32,10 +33,15 @@ struct Run {
 struct Batch {
   std::vector<int32_t> tokens, positions, own_slots;  // [row]
   std::vector<int32_t> slots;
-  int slots_needed = 0;  // one more than the highest of `slots`
   std::vector<Run> runs, source_runs;
 
   int rows() const { return int(tokens.size()); }
+
+  void reserve(size_t rows, size_t keys) {
+    for (auto* by_row : {&tokens, &positions, &own_slots}) by_row->reserve(rows);
+    for (auto* by_run : {&runs, &source_runs}) by_run->reserve(rows);
+    slots.reserve(keys);
+  }
 
   // Adds the last tokens of a sequence that has one slot in `keys` for each of its tokens.
   void add(Ids last, Ids keys, AttentionCapture capture) {
@@ -59,9 +65,6 @@ struct Batch {
 
  private:
   int64_t list(Ids keys) {
-    int32_t highest = slots_needed - 1;
-    for (int32_t slot : keys) highest = std::max(highest, slot);
-    slots_needed = highest + 1;
     slots.insert(slots.end(), keys.begin(), keys.end());
     return std::ssize(slots) - std::ssize(keys);
   }
@@ -79,6 +82,12 @@ struct Query {
 };
 
 struct Candidates {
+  Candidates(size_t queries, int ranks)
+      : ranks(ranks),
+        tokens(queries * ranks),
+        scores(queries * ranks, -INFINITY),
+        logprobs(queries * ranks) {}
+
   int ranks;
   std::vector<int32_t> tokens;  // [query, rank]
   std::vector<float> scores, logprobs;

@@ -92,9 +92,7 @@ Candidates Output::decode(Program& decoder, const Batch& batch, std::span<const 
   }
   require(edit_count == edits.size(), "the edits do not match the queries");
   for (int32_t token : edits) require(size_t(token) < vocabulary, "an edited token is unknown");
-  const size_t total = queries.size() * ranks;
-  Candidates out{ranks, std::vector<int32_t>(total), std::vector<float>(total, -INFINITY),
-                 std::vector<float>(total)};
+  Candidates out(queries.size(), ranks);
 
   const float* states = decoder.run(batch, nullptr, runtime().registers);
   std::vector<Job> whole, screened;

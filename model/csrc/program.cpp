@@ -1,15 +1,6 @@
 #include "program.h"
 
 namespace heedful {
-namespace {
-
-void check(const Runtime& runtime, const Heads& heads, const Cache& cache) {
-  require(&cache.runtime == &runtime, "the cache belongs to another runtime");
-  require(heads.layer < cache.layers && heads.count == cache.heads && heads.d_k == cache.d_k,
-          "the heads do not match the cache");
-}
-
-}  // namespace
 
 Program::Program(Runtime& runtime, int input_width) : runtime(runtime) {
   require(input_width >= 0, "the input's width is negative");
@@ -21,6 +12,13 @@ void Program::read(Value value, int width) {
           "an operand has the wrong width");
   values_[value].last_use = steps_.size();
   row_floats_ = 0;
+}
+
+void Program::use(const Heads& heads, const Cache& cache) {
+  require(&cache.runtime == &runtime, "the cache belongs to another runtime");
+  require(heads.layer < cache.layers && heads.count == cache.heads && heads.d_k == cache.d_k,
+          "the heads do not match the cache");
+  cache_slots_ = std::min(cache_slots_, cache.slots);
 }
 
 Value Program::write(int width) {
@@ -95,7 +93,7 @@ Value Program::encoder_attention(Value qkv, const Heads& heads) {
 }
 
 Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(runtime, heads, *cache);
+  use(heads, *cache);
   const int stride = 3 * heads.width();
   read(qkv, stride);
   const Value out = write(heads.width());
@@ -107,7 +105,7 @@ Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<
 }
 
 Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(runtime, heads, *cache);
+  use(heads, *cache);
   read(q, heads.width());
   const Value out = write(heads.width());
   steps_.push_back([=, this](const Batch& batch) {
@@ -119,7 +117,7 @@ Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cach
 }
 
 void Program::write_kv(Value kv, const Heads& heads, std::shared_ptr<Cache> cache) {
-  check(runtime, heads, *cache);
+  use(heads, *cache);
   read(kv, 2 * heads.width());
   steps_.push_back([=, this](const Batch& batch) {
     heedful::write_kv(runtime, heads, *cache, batch, at(kv), 2 * heads.width());
@@ -149,6 +147,8 @@ const float* Program::run(const Batch& batch, const float* input, Scratch<float>
                           Part part) {
   require(part.index >= 0 && part.index < part.count, "there is no such part");
   require(part.count == 1 || can_pause(), "the program cannot pause");
+  auto is_outside = [&](int32_t slot) { return slot < 0 || slot >= cache_slots_; };
+  require(std::ranges::none_of(batch.slots, is_outside), "a slot is outside the cache");
   if (!row_floats_) plan();
   const size_t rows = batch.rows();
   float* floats = registers.reserve(rows * row_floats_);

@@ -1,6 +1,7 @@
 // A recorded list of layer calls, replayed for any batch without Python.
 #pragma once
 
+#include <climits>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -52,6 +53,7 @@ class Program {
   };
 
   void read(Value, int width);
+  void use(const Heads&, const Cache&);
   Value write(int width);
   float* at(std::optional<Value> value) const { return value ? values_[*value].data : nullptr; }
   void plan();
@@ -59,6 +61,7 @@ class Program {
   std::vector<std::function<void(const Batch&)>> steps_;
   std::vector<size_t> encoder_attentions_;  // which of the steps
   Part part_;                               // that is running
+  int cache_slots_ = INT_MAX;               // of the smallest cache that it uses
   std::vector<Place> values_;
   size_t row_floats_ = 0;  // what all live values need per row; 0 until planned
 };

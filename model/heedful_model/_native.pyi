@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -115,6 +115,36 @@ class Output:
         edits: NDArray[np.int32],
         /,
     ) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...
+
+class GpuTable:
+    @overload
+    def __init__(self, batch: Batch, tile_rows: int, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        batch: Batch,
+        source_tile_rows: int,
+        queries: bytes,
+        edits: NDArray[np.int32],
+        vocab_size: int,
+        most_picks: int,
+        /,
+    ) -> None: ...
+    @property
+    def queries(self) -> int: ...
+    @property
+    def size(self) -> int:
+        """The least bucket that would hold it."""
+    @property
+    def out_length(self) -> int: ...
+    @property
+    def has_captures(self) -> bool: ...
+    def length(self, size: int, /) -> int: ...
+    def pack(self, packed: NDArray[np.int64], size: int, spare_slot: int) -> None:
+        """Fills `length(size)` integers. Rows of padding write their keys to `spare_slot`."""
+    def candidates(self, out: _Floats, /) -> tuple[NDArray[np.int32], _Floats, _Floats]: ...
+    def left_to_torch(self) -> list[tuple[list[int], int, int, bool]]:
+        """For each group: its queries, their place in `lists`, their k, and whether they draw."""
 
 class Searches(searches.Searches):
     """It is no subclass, but has that class's interface, and so do its searches and passes."""

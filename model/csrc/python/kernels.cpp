@@ -1,9 +1,7 @@
 // The layers and the output, from which Python builds a native back end.
-#include <cstring>
-
 #include "../dispatch.h"
 #include "../output.h"
-#include "module.h"
+#include "batch.h"
 
 namespace heedful {
 namespace {
@@ -19,72 +17,12 @@ Weights weights_of(const Grid& values, const Vector& bias) {
   return {values.data(), extent(values.shape(0)), extent(values.shape(1)), floats_of(bias)};
 }
 
-// A checked copy of a Python Batch, which keeps its captures' arrays alive.
-struct OwnedBatch : Batch {
-  using IdArray = Array<const int32_t, 1>;
-  using Spans = nb::ndarray<const int64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
-  using Captures =
-      std::unordered_map<size_t, std::tuple<Array<const int32_t, 2>, float, nb::handle>>;
-
-  OwnedBatch(IdArray ids, IdArray table, Spans own, const Captures& own_captures, Spans sources,
-             const Captures& source_captures) {
-    const int total = extent(ids.size());
-    require(total > 0, "the batch is empty");
-    for (size_t run = 0; run < own.shape(0); ++run) {
-      const int count = rows_of(own, run, total - rows());
-      const Ids keys = keys_of(own, run, table);
-      require(count <= std::ssize(keys), "a run has more rows than keys");
-      add({ids.data() + rows(), size_t(count)}, keys, capture_of(own, run, own_captures));
-    }
-    for (size_t run = 0; run < sources.shape(0); ++run) {
-      const int count = rows_of(sources, run, total - rows_with_sources());
-      const Ids keys = keys_of(sources, run, table);
-      add_source(count, keys, capture_of(sources, run, source_captures));
-    }
-    require(rows() == total && (source_runs.empty() || rows_with_sources() == total),
-            "the runs do not cover the rows");
-  }
-
-  static int rows_of(const Spans& spans, size_t run, int left) {
-    require(spans(run, 0) > 0 && spans(run, 0) <= left, "the runs do not cover the rows");
-    return int(spans(run, 0));
-  }
-
-  static Ids keys_of(const Spans& spans, size_t run, const IdArray& table) {
-    const int64_t first = spans(run, 1), count = spans(run, 2);
-    require(first >= 0 && count > 0 && count <= int64_t(table.size()) - first,
-            "a run's keys are outside the slots");
-    const Ids keys(table.data() + first, extent(count));
-    for (int32_t slot : keys) require(slot >= 0 && slot < INT_MAX, "a slot is outside the cache");
-    return keys;
-  }
-
-  AttentionCapture capture_of(const Spans& spans, size_t run, const Captures& captures) {
-    if (!captures.contains(run)) return {};
-    const auto& [plane_of, share, array] = captures.at(run);
-    Array<float, 3> out;  // not converted: weights written to a copy would be lost
-    require(nb::try_cast(array, out, false) && int64_t(out.shape(1)) == spans(run, 0) &&
-                int64_t(out.shape(2)) == spans(run, 2),
-            "a capture's array does not match its run");
-    arrays.push_back(out);
-    return {layout_of(plane_of, share, extent(out.shape(0))), out.data()};
-  }
-
-  std::vector<Array<float, 3>> arrays;
-};
-
 nb::tuple decode(const Output& output, Program& program, const OwnedBatch& batch, nb::bytes records,
-                 OwnedBatch::IdArray edits) {
-  require(records.size() % sizeof(Query) == 0, "the queries are not whole records");
-  std::vector<Query> queries(records.size() / sizeof(Query));
-  if (!queries.empty()) std::memcpy(queries.data(), records.data(), records.size());
-  Candidates found = exclusively(program.runtime, [&] {
+                 IdArray edits) {
+  const std::vector<Query> queries = queries_of(records);
+  return to_python(exclusively(program.runtime, [&] {
     return output.decode(program, batch, queries, {edits.data(), edits.size()});
-  });
-  auto table = [&](auto& values) {
-    return to_numpy(std::move(values), queries.size(), found.ranks);
-  };
-  return nb::make_tuple(table(found.tokens), table(found.scores), table(found.logprobs));
+  }));
 }
 
 auto run(Program& program, const OwnedBatch& batch, std::optional<Grid> x) {
@@ -196,7 +134,6 @@ void bind_kernels(nb::module_& m) {
           },
           "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none());
 
-  using IdArray = OwnedBatch::IdArray;
   using Spans = OwnedBatch::Spans;
   using Captures = const OwnedBatch::Captures&;
   nb::class_<OwnedBatch>(m, "Batch")

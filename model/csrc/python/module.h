@@ -55,6 +55,7 @@ auto exclusively(Runtime& runtime, auto f) {
 }
 
 void bind_kernels(nb::module_&);
+void bind_gpu_table(nb::module_&);
 void bind_search(nb::module_&);
 
 }  // namespace heedful

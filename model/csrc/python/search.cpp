@@ -132,10 +132,12 @@ auto collect(Searches& searches, const Pass& pass, const Found& found) {
   const auto& [tokens, scores, logprobs] = found;
   require(tokens.size() == scores.size() && tokens.size() == logprobs.size(),
           "the candidates differ in shape");
+  Candidates copy(0, extent(tokens.shape(1)));
+  copy.tokens = values_of(tokens);
+  copy.scores = values_of(scores);
+  copy.logprobs = values_of(logprobs);
   News news;
-  searches.collect(
-      pass, {extent(tokens.shape(1)), values_of(tokens), values_of(scores), values_of(logprobs)},
-      news);
+  searches.collect(pass, copy, news);
   return news_for_python(news);
 }
 

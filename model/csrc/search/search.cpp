@@ -27,6 +27,24 @@ void append(Hypothesis& hypothesis, const Candidates& found, size_t index) {
   ++hypothesis.fed;
 }
 
+// The chosen hypotheses, in that order. A copy takes over the memory of one that is not chosen.
+std::vector<Hypothesis> copies_of(std::vector<Hypothesis> all, std::span<const int> chosen) {
+  std::vector<Hypothesis> copies;
+  copies.reserve(chosen.size());
+  for (int i = 0, spare = 0; i < std::ssize(chosen); ++i) {
+    Hypothesis& original = all[chosen[i]];
+    while (std::ranges::count(chosen, spare)) ++spare;
+    if (!std::ranges::count(chosen.subspan(i + 1), chosen[i])) {
+      copies.push_back(std::move(original));
+    } else if (spare < std::ssize(all)) {
+      copies.push_back(std::move(all[spare++] = original));
+    } else {
+      copies.push_back(original);
+    }
+  }
+  return copies;
+}
+
 }  // namespace
 
 Search::Search(std::shared_ptr<Commons> commons, std::vector<int32_t> source, Decoding decoding,
@@ -310,11 +328,14 @@ void Search::extend_beams(const Candidates& found) {
     return a.score != b.score ? a.score > b.score : a.answer < b.answer;
   });
 
-  std::vector<Child> kept;
+  std::vector<int> parents;  // of the children that go on, which are moved to the front
+  parents.reserve(beams);
   for (int rank = 0; rank < considered; ++rank) {
-    const Child& child = children[rank];
+    const Child child = children[rank];
     if (!ends(found.tokens[child.answer])) {
-      if (std::ssize(kept) < beams) kept.push_back(child);
+      if (std::ssize(parents) == beams) continue;
+      children[parents.size()] = child;
+      parents.push_back(child.parent);
     } else if (rank < beams) {  // As in Transformers, only the top ranks may finish.
       Hypothesis ended = live_[child.parent];
       append(ended, found, child.answer);
@@ -323,14 +344,10 @@ void Search::extend_beams(const Candidates& found) {
     }
   }
 
-  std::vector<Hypothesis> parents = std::exchange(live_, {});
-  live_.reserve(kept.size());
-  for (auto child = kept.begin(); child != kept.end(); ++child) {
-    Hypothesis& parent = parents[child->parent];
-    const bool is_last = !std::ranges::count(child + 1, kept.end(), child->parent, &Child::parent);
-    append(is_last ? live_.emplace_back(std::move(parent)) : live_.emplace_back(parent), found,
-           child->answer);
-    live_.back().score = child->score;
+  live_ = copies_of(std::move(live_), parents);
+  for (size_t i = 0; i < live_.size(); ++i) {
+    append(live_[i], found, children[i].answer);
+    live_[i].score = children[i].score;
   }
   if (!live_.empty() && !can_improve()) live_.clear();
 }

@@ -78,11 +78,13 @@ Pass Searches::launch(Numbers resting, const std::vector<std::pair<int64_t, int>
   std::ranges::sort(resting);
   std::vector<Search*> stepping;
   int rows = 0;
+  size_t keys = 0;
   for (const auto& [number, search] : running_) {
     const int ready = search->ready_rows();
     if (!ready || std::ranges::binary_search(resting, number)) continue;
     stepping.push_back(search.get());
     rows += ready;
+    keys += ready * (search->length() + size_t(1)) + search->source.size();
   }
   require(rows <= free_slots(), "the cache has no room for this step");
   const std::vector<int> drafted =
@@ -90,8 +92,7 @@ Pass Searches::launch(Numbers resting, const std::vector<std::pair<int64_t, int>
 
   Pass pass;
   pass.queries.reserve(rows);
-  pass.batch.runs.reserve(rows);
-  pass.batch.source_runs.reserve(stepping.size());
+  pass.batch.reserve(rows, keys);
   for (size_t i = 0; i < stepping.size(); ++i) stepping[i]->offer_step(pass, drafted[i]);
   for (const auto& [number, most] : backlogs) {
     Search* search = find(number);

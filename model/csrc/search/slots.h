@@ -35,7 +35,10 @@ class SlotPool {
     return slot;
   }
 
-  void share(int32_t slot) { ++holders_[slot]; }
+  int32_t share(int32_t slot) {
+    ++holders_[slot];
+    return slot;
+  }
 
   void release(int32_t slot) {
     if (--holders_[slot]) return;
@@ -52,13 +55,15 @@ class SlotPool {
 class Slots {
  public:
   explicit Slots(SlotPool& pool) : pool_(&pool) {}
-  Slots(const Slots& other) : pool_(other.pool_), slots_(other.slots_) {
-    for (int32_t slot : slots_) pool_->share(slot);
-  }
+  Slots(const Slots& other) : pool_(other.pool_) { *this = other; }
   Slots(Slots&&) noexcept = default;
-  Slots& operator=(Slots other) noexcept {
-    std::swap(pool_, other.pool_);
+  Slots& operator=(Slots&& other) noexcept {
     std::swap(slots_, other.slots_);
+    return *this;
+  }
+  Slots& operator=(const Slots& other) {  // Beams differ only in their last few slots.
+    cut_to(std::ranges::mismatch(slots_, other.slots_).in1 - slots_.begin());
+    for (int32_t slot : other.ids().subspan(slots_.size())) slots_.push_back(pool_->share(slot));
     return *this;
   }
   ~Slots() { cut_to(0); }
@@ -77,7 +82,7 @@ class Slots {
   }
 
  private:
-  SlotPool* pool_;
+  SlotPool* const pool_;
   std::vector<int32_t> slots_;
 };
 

@@ -71,7 +71,7 @@ class CudaBackend:
             self._encoders[size]()
         else:
             yield from self._encode(buffers.rows(size))
-        if table.captures:
+        if table.has_captures:
             buffers.download(table)()
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
@@ -79,7 +79,7 @@ class CudaBackend:
             raise ValueError("a token stands for an answer that is not kept")
         table = Table.for_decoder(batch, queries, self._vocab_size)
         size, buffers = self._upload(table, self._decoders)
-        rows, count, at_once = buffers.rows(size), len(table.answers), len(self._logits.raw)
+        rows, count, at_once = buffers.rows(size), table.queries, len(self._logits.raw)
         if buffers is self._static:
             self._decoders[size]()
             self._answer_leftovers(table, rows, 0)

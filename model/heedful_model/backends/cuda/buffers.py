@@ -38,7 +38,7 @@ class Buffers:
         packed = self._gpu.pinned(table.length(size), torch.int64)
         table.pack(packed.numpy(), size, spare_slot)
         self._table[: len(packed)].copy_(packed, non_blocking=True)
-        if table.captures:
+        if table.has_captures:
             self._out[: table.out_length].zero_()
 
     def download(self, table: Table) -> Callable[[], Candidates]:
