@@ -33,17 +33,21 @@ build build/sanitized -DHEEDFUL_EMULATE=ON -DCMAKE_CXX_COMPILER=g++ \
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0 run_tests build/sanitized avx2 avx512-bw avx512-vnni neon-dot
 
-if command -v clang++ >/dev/null; then
+has() { # PROGRAM, which CI must have
+  command -v "$1" >/dev/null && return
+  echo "$1 is missing" >&2
+  [ -z "${CI:-}" ] || exit 1
+  return 1
+}
+
+if has clang++; then
   build build/clang -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Release
   run_tests build/clang
 fi
 
-if command -v aarch64-linux-gnu-g++ >/dev/null; then
+if has aarch64-linux-gnu-g++; then
   for source in kernels/kernels dispatch pool; do
     aarch64-linux-gnu-g++ -std=c++20 -O2 -Wall -Werror -march=armv8.2-a+dotprod -DHEEDFUL_NEON \
       -c model/csrc/$source.cpp -o /dev/null
   done
-elif [ -n "${CI:-}" ]; then
-  echo "aarch64-linux-gnu-g++ is missing" >&2
-  exit 1
 fi

@@ -134,7 +134,7 @@ class NativeBackend:
 
         def seconds(how: _native.Prefetch) -> float:
             self._runtime.prefetch(how)
-            return warm_up(self, steps=4)
+            return warm_up(self, steps=3) + warm_up(self, steps=2, rows=4)  # greedy, and beams
 
         self._runtime.prefetch(min(list(_native.Prefetch) * 3, key=seconds))
         trials = [[warm_up(self, 2, rows) for rows in (1, _DRAFT_ROWS)] for _ in range(3)]
