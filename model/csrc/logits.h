@@ -1,4 +1,4 @@
-// One row of logits, with a summary of each chunk. Those spare all but one pass over the row.
+// One row of logits, with a summary of each chunk. Those spare most passes over the row.
 #pragma once
 
 #include <algorithm>

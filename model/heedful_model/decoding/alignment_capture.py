@@ -8,8 +8,6 @@ from heedful_model.alignment.calibration import Calibration
 from heedful_model.backends.batch import CaptureLayout, Planes
 from heedful_model.decoding.maps import HeadSelection
 
-PLANES = 2  # the mean of the producing heads, and that of the reading ones
-
 
 class AlignmentCapture:
     """A capture adds each head to one plane only, but a head can have up to three uses.
@@ -35,6 +33,7 @@ class AlignmentCapture:
         # A share of 1 promises that no plane has two heads. Halving loses no bits.
         share = 1.0 if len(groups) == is_used.sum() else 0.5
         self.layout = CaptureLayout(plane_of, share, len(groups))
+        self.extra_planes = max(len(groups) - shown, len(steps))  # beyond the map's, at any time
         self._map_scale = seen.share / share if seen else 0.0
         self._map_bounds = np.searchsorted(groups[:, 0], np.arange(shown + 1))
         self._steps = [
@@ -49,7 +48,10 @@ class AlignmentCapture:
         return AlignmentCapture(heads, view)
 
     def split(self, seen: Planes) -> tuple[Planes | None, Planes]:
-        """The planes of the map, if there is one, and those to align by. Both are copies."""
+        """The planes of the map, if there is one, and those to align by. Both are copies.
+
+        The second are the mean of the producing heads, and that of the reading ones.
+        """
         aligning = np.stack([seen[groups].sum(axis=0) * scale for groups, scale in self._steps])
         starts, stop = self._map_bounds[:-1], self._map_bounds[-1]
         if not stop:

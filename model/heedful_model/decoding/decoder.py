@@ -9,7 +9,7 @@ from heedful_model.backends.batch import BatchBuilder, Candidates
 from heedful_model.decoding.generation import Generation
 from heedful_model.decoding.searches import News, Pass, Searches
 from heedful_model.decoding.task import Outcome
-from heedful_model.errors import InputError, NonFiniteError
+from heedful_model.errors import InputError
 
 G = TypeVar("G", bound=Generation)
 
@@ -35,7 +35,7 @@ def fastest_searches(backend: Passes, vocab_size: int, end_tokens: Collection[in
 
 
 class Decoder(Generic[G]):
-    """`start` and `encode` begin a request. Then each step is a `launch` and its `collect`.
+    """`start` and `encode` begin a request. A step is then `compose`, `launch` and `collect`.
 
     On a back end that overlaps, one more pass may be launched before the last is collected.
     """
@@ -72,12 +72,15 @@ class Decoder(Generic[G]):
             generation.search.is_encoded = True
         self._note_backlogs(generations)
 
-    def launch(self, resting: Iterable[G], backlogs: Mapping[G, int]) -> Launched | None:
+    def compose(self, resting: Iterable[G], backlogs: Mapping[G, int]) -> Pass:
         """A step for all that are ready and not resting, and so many tokens of each backlog."""
         fed = [(generation.number, most) for generation, most in backlogs.items()]
         contents = self.searches.launch([generation.number for generation in resting], fed)
         for number, _ in fed:
             del self.catching_up[number]
+        return contents
+
+    def launch(self, contents: Pass) -> Launched | None:
         if not contents.rows:
             return None
         return Launched(contents, self._backend.decode(contents.batch(), contents.queries()))
@@ -113,7 +116,7 @@ class Decoder(Generic[G]):
             self.release(generation)
             try:
                 collected.endings.append((generation, generation.outcome(self._end_tokens)))
-            except (InputError, NonFiniteError) as error:
+            except Exception as error:  # such as a lack of memory for its maps
                 collected.endings.append((generation, error))
         for generation in at_limit:
             try:

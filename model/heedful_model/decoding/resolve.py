@@ -97,11 +97,11 @@ def resolve_options(
     ]
     rules = Rules(
         max_length=max_length,
-        min_length=min_length,
+        min_length=min(min_length, max_length),
         forced_first=first,
         forced_last=option("forced_eos_token_id"),
         bad_words=(*words, *((token,) for token in defaults.suppressed)),
-        no_repeat_ngram_size=option("no_repeat_ngram_size", 0),
+        no_repeat_ngram_size=min(option("no_repeat_ngram_size", 0), max_length),
         repetition_penalty=option("repetition_penalty", 1.0),
         renormalize=defaults.renormalize,
     )

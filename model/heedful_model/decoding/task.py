@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from heedful_model.alignment.calibration import Calibration
 from heedful_model.backends.batch import Planes
-from heedful_model.decoding.alignment_capture import PLANES
+from heedful_model.decoding.alignment_capture import AlignmentCapture
 from heedful_model.decoding.maps import MapRequest
 from heedful_model.decoding.resolve import Decoding
 
@@ -21,7 +21,10 @@ class Task(NamedTuple):
     def map_bytes(self, outputs: Sequence[int]) -> int:
         """The memory that attention weights take, for hypotheses of these lengths."""
         items = self.maps.items(len(self.source), outputs) if self.maps else 0
-        return 4 * (items + (PLANES * len(self.source) * sum(outputs) if self.align else 0))
+        if self.align:
+            capture = AlignmentCapture.of(self.align, self.maps.cross if self.maps else None)
+            items += capture.extra_planes * len(self.source) * sum(outputs)
+        return 4 * items
 
 
 class Output(NamedTuple):

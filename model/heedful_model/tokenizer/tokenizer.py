@@ -140,14 +140,14 @@ class Tokenizer:
     def word_runs(self, word: str) -> list[list[int]]:
         """The runs of ids that write a word in an output, after a space and with none before it.
 
-        There are none for a word that is blank, or that the vocabulary cannot write.
+        There are none for a word that is blank or invisible, or that the vocabulary cannot write.
         """
         word = word.strip()
         spaced, _ = self._codec.encode(" " + word, target=True)
         # Most families add a space before a text, so the word follows a character that is unknown.
         ids, spans = self._codec.encode(_PRIVATE_USE + word, target=True)
         bare = [index for index, (start, _) in zip(ids, spans, strict=True) if start >= 1]
-        if not word or self._codec.unknown_id in spaced:
+        if not (word and spaced) or self._codec.unknown_id in spaced:
             return []
         return [spaced] if bare in ([], spaced) else [spaced, bare]
 

@@ -24,8 +24,9 @@ class Reporter:
         ] = {}  # those that have begun, and their next piece's time
 
     @property
-    def next_piece_at(self) -> float:
-        return min(self.streams.values(), default=math.inf)
+    def next_news_at(self) -> float:
+        """When a stream's piece is due, unless there is news to be sent already."""
+        return -math.inf if self._report.news else min(self.streams.values(), default=math.inf)
 
     def take(self) -> StepReport | None:
         if not ((report := self._report).started or report.news):

@@ -74,7 +74,7 @@ class ModelRunner:
 
         load = sum(level.load for level in scheduler.levels)
         if choice and choice.holds and self.decoder.stepper:
-            seconds = min(seconds, self.reporter.next_piece_at - self._clock())
+            seconds = min(seconds, self.reporter.next_news_at - self._clock())
             steps = self._take_steps(seconds, interrupt or bytearray(1))
         else:
             steps = self._take_step(choice)
@@ -102,7 +102,8 @@ class ModelRunner:
                 self._failed([request], error)
 
     def _isolate(self, choice: Choice) -> Choice:
-        waiting = set(self._isolation.left_out(self._encoded()))
+        resting = set(choice.resting) - choice.backlogs.keys()
+        waiting = set(self._isolation.left_out(x for x in self._encoded() if x not in resting))
         backlogs = {x: most for x, most in choice.backlogs.items() if x not in waiting}
         return Choice([*choice.resting, *waiting], backlogs, holds=False)
 
@@ -125,11 +126,12 @@ class ModelRunner:
         return steps
 
     def _launch(self, choice: Choice) -> Launched | None:
+        contents = None
         try:
-            return self.decoder.launch(choice.resting, choice.backlogs)
+            contents = self.decoder.compose(choice.resting, choice.backlogs)
+            return self.decoder.launch(contents)
         except Exception as error:
-            resting = set(choice.resting) - choice.backlogs.keys()
-            self._failed([x for x in self._encoded() if x not in resting], error)
+            self._failed(self.decoder.members(contents) if contents else self._encoded(), error)
             return None
 
     def _collect(self, launched: Launched) -> None:

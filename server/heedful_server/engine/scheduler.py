@@ -177,7 +177,11 @@ class Scheduler:
 
     def _refusal(self, request: Request, now: float) -> Exception | None:
         decoder, cost = self._decoder, request.cost
-        if request.search.slots_to_start() > decoder.slots:
+        try:
+            slots = request.search.slots_to_start()
+        except Exception as error:  # Its search is made here, and a fault in that is its own.
+            return error
+        if slots > decoder.slots:
             return outgrew_cache(decoder.slots)
         if request.is_whole_call and request.started_at is None and decoder.running:
             return self.deadlines.refusal(request.origin, now, cost.total, cost.steps)

@@ -160,7 +160,7 @@ def decode(kind, backend, tasks, batch=1, churn=0, rng=None):
 
         resting = [one for one in decoder.running.values() if rng.random() < churn / 3]
         backlogs = {generation: rng.randint(1, 6) for generation in decoder.catching_up.values()}
-        launched = decoder.launch(resting, backlogs)
+        launched = decoder.launch(decoder.compose(resting, backlogs))
         if backend.overlaps:
             launched, in_flight = in_flight, launched
         if launched:
@@ -259,11 +259,10 @@ def test_beams_share_their_source_and_their_history(kind):
     decoder.start(generation := Generation(task, decoder.searches))
     list(decoder.encode([generation]))
     for _ in range(50):
-        contents, result = decoder.launch([], {})
+        contents, result = decoder.launch(decoder.compose([], {}))
         decoder.collect(contents, result())
     held = backend.slots - decoder.searches.free_slots
-    contents, _ = decoder.launch([], {})
-    batch = contents.batch()
+    batch = decoder.compose([], {}).batch()
     beams = [tuple(backend._cache[batch.slots[x.first_key :][:50]]) for x in batch.runs.each()]
     distinct = {beam[:length] for beam in beams for length in range(1, 51)}
     assert held == 21 + len(distinct) < 21 + 4 * 50

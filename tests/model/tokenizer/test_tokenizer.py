@@ -293,7 +293,7 @@ def test_a_words_runs_are_how_it_is_written_after_a_space_and_after_a_mark(load,
         assert tokenizer.encode_target_prefix(before + word)[-len(run) :] == run
 
 
-@pytest.mark.parametrize("word", ["", " \n", "Öl", "aÖ", "출구"])
+@pytest.mark.parametrize("word", ["", " \n", "\u200b", "\x01", "Öl", "aÖ", "출구"])
 def test_a_word_that_cannot_be_written_has_no_runs(load, word):
     assert load(T5_SMALL).word_runs(word) == []
 

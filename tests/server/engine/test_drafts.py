@@ -77,3 +77,19 @@ def test_a_message_ends_the_native_loop_after_one_pass(monkeypatch):
     assert metric(model, "batch_rows_count") == 2
     engine.turn()
     assert not model.runner.busy
+
+
+def test_a_refusal_does_not_wait_for_the_native_loop():
+    model = Local(T5, "int8")
+    running = model.submit(DE + TEXT, streams=False, min_new_tokens=30, max_new_tokens=30)
+    model.step()
+    model.runner.decoder.slots = 100
+    refused = model.send(running.job.task._replace(source=[5] * 200))
+    model.step(seconds=3600)
+    assert (refused.reason, metric(model, "batch_rows_count")) == ("CACHE_TOO_SMALL", 2)
+
+
+def test_options_far_past_any_length_and_invisible_bad_words_change_nothing(local):
+    model = local(T5, "int8", 2)
+    odd = model.run(DE + TEXT, no_repeat_ngram_size=2**31 - 1, bad_words=["\u200b"])
+    assert odd.token_ids == model.run(DE + TEXT).token_ids

@@ -2,6 +2,10 @@
 
 import pytest
 
+from heedful_model.decoding.generation import Generation
+from heedful_model.decoding.resolve import Decoding
+from heedful_model.decoding.rules import Rules
+from heedful_model.decoding.task import Task
 from heedful_model.errors import DeviceLost, OutOfDeviceMemory
 from heedful_server.errors import Fault
 from tests.server.engine.fake import END, SUBLAYERS, copy, copying, sentence
@@ -67,3 +71,49 @@ def test_a_lost_device_is_not_blamed_on_a_request():
     engine.backend.on_decode = lose
     with pytest.raises(DeviceLost):
         engine.send(copy([END])).outcome()
+
+
+@pytest.mark.parametrize("phase", range(2))
+def test_requests_that_take_turns_all_finish_after_a_failed_pass(phase):
+    engine, seen, faults = copying(), set(), [MemoryError()]
+    engine.backend.on_decode = seen.update
+    tasks = [Task(sentence(2000, token), Decoding((0,), Rules(60), beams=16)) for token in (7, 8)]
+    handles = [engine.send(task, caller) for task, caller in zip(tasks, "ab", strict=True)]
+    while seen != {7, 8}:
+        engine.step()
+    engine.step(phase)
+    handles.append(engine.send(copy(sentence(3 + phase, 5)), "c"))
+
+    def fail_once(sources):
+        if len(set(sources)) > 1 and faults:
+            raise faults.pop()
+
+    engine.backend.on_decode = fail_once
+    engine.step(400)
+    assert not faults
+    assert all(handle.ending and handle.tokens() for handle in handles)
+
+
+def test_a_search_that_cannot_be_made_fails_only_its_own_request():
+    engine = copying()
+    innocent = engine.send(copy(sentence(5)))
+    guilty = engine.send(Task([END], Decoding((0,), Rules(9, bad_words=((),)))))  # as a bug could
+    with pytest.raises(Fault, match="a word is empty"):
+        guilty.outcome()
+    assert innocent.tokens() == sentence(5)
+    assert engine.is_empty
+
+
+def test_an_outcome_that_cannot_be_made_fails_only_its_own_request(monkeypatch):
+    def outcome(generation, end_tokens, real=Generation.outcome):
+        if generation.task.source[0] == 8:
+            raise MemoryError
+        return real(generation, end_tokens)
+
+    monkeypatch.setattr(Generation, "outcome", outcome)
+    engine = copying()
+    guilty, innocent = (engine.send(copy(sentence(5, token))) for token in (8, 7))
+    with pytest.raises(Fault, match="MemoryError"):
+        guilty.outcome()
+    assert innocent.tokens() == sentence(5)
+    assert engine.is_empty

@@ -20,6 +20,7 @@ from heedful_model.backends.batch import Batch, Candidates, Ints, Queries
 from heedful_model.backends.native import checked
 
 # The most rows in a tile. Beams have one source, and so share a tile, but each has its own past.
+# csrc/gpu_table.h relies on the decoder's tile being one row.
 ENCODER_TILE, DECODER_TILE, CROSS_TILE = 32, 1, 16
 MAX_PICKS = 128  # the kernel finds candidates one by one, which beats a sort up to about here
 _MOST_SCORES = 1 << 22  # that torch ranks at a time, which takes some 60 bytes for each
