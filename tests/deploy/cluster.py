@@ -92,6 +92,11 @@ class Cluster(ExitStack):
         }
         self.api("/api/v1/nodes", "POST", node)
 
+    def crds_are_established(self):
+        """`kubectl wait` cannot tell: it fails on a CRD that is too new to have conditions."""
+        crds = self.api("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")["items"]
+        return all(_condition(crd, "Established") == "True" for crd in crds)
+
     def pods(self):
         return self.api("/api/v1/namespaces/heedful/pods")["items"]
 
@@ -144,5 +149,5 @@ def is_unschedulable(pod):
     return _condition(pod, "PodScheduled") == "False"
 
 
-def _condition(pod, kind):
-    return {c["type"]: c["status"] for c in pod["status"].get("conditions", [])}.get(kind)
+def _condition(resource, kind):
+    return {c["type"]: c["status"] for c in resource["status"].get("conditions") or []}.get(kind)

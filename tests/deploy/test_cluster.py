@@ -216,7 +216,7 @@ def test_custom_resources_apply_under_their_projects_crds(control_plane):
     if not (folder := os.environ.get("CRDS")):
         pytest.skip("CRDS is unset, so custom resources were checked only by test_schemas.py")
     control_plane.kubectl("apply", "--server-side", "--warnings-as-errors=false", "-f", folder)
-    control_plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    assert eventually(control_plane.crds_are_established, 60)
     for overlay in OVERLAYS:
         manifests = render(overlay, *COMPONENTS)
         assert {o["kind"] for o in manifests} >= CUSTOM
