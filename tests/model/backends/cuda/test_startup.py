@@ -1,5 +1,6 @@
 """What a model gets on a GPU: its precision, its cache, and plain torch if the kernels fail."""
 
+from copy import copy
 from dataclasses import replace
 
 import pytest
@@ -133,7 +134,7 @@ def test_a_wrong_kernel_is_caught_even_at_the_loosest_tolerance(fault, gpu, tiny
 
 def fail_to_decode(model, patches, error):
     def decode(*_):
-        raise error
+        raise copy(error)  # Its frames would otherwise live as long as the parameters of a test.
 
     patches.setattr(model.model.backend._passes, "decode", decode)
 
