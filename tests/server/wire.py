@@ -10,6 +10,10 @@ from grpc_status import rpc_status
 
 from heedful.v1.inference_pb2_grpc import InferenceServiceStub
 
+# A tiny model reaches the usual limit in a moment. With this flag, it stays busy for seconds.
+NO_END_FLAG = "--max-new-tokens=4096"
+NO_END = {"min_new_tokens": 4096, "max_new_tokens": 4096, "num_beams": 16}
+
 
 @contextmanager
 def connected(server, credentials=None, options=()):

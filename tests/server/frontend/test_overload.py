@@ -10,7 +10,7 @@ from benchmarks.harness.server import eventually
 from heedful import Client
 from heedful.v1 import inference_pb2 as pb
 from tests.server.faulty import RAISE, SECRET, WAIT, faulty
-from tests.server.wire import connected, explained, is_serving, refusal
+from tests.server.wire import NO_END, NO_END_FLAG, connected, explained, is_serving, refusal
 
 SHORT = {"decoding": {"max_new_tokens": 2}}
 SMALL = pb.GenerateRequest(token_ids={"ids": [5, 1]}, **SHORT)
@@ -30,6 +30,7 @@ def cramped(tiny, gate):
         "--max-queue-mib=1",
         "--attention-budget-mib=8",
         "--max-send-seconds=2",
+        NO_END_FLAG,
     ]
     with faulty(gate, f"--model=a={tiny('t5')}", f"--model=b={tiny('mt5')}", *flags) as server:
         yield server
@@ -96,8 +97,7 @@ def test_a_cancelled_request_gives_up_its_place(cramped, stub, queued):
 
 
 def test_a_busy_model_does_not_keep_another_waiting(cramped, stub, queued):
-    endless = {"min_new_tokens": 1024, "max_new_tokens": 1024, "num_beams": 16}
-    with queued(*[pb.GenerateRequest(text="x", decoding=endless)] * 4) as long:
+    with queued(*[pb.GenerateRequest(text="x", decoding=NO_END)] * 4) as long:
         short = stub.Generate.future(pb.GenerateRequest(model="b", text="x", **SHORT))
         assert eventually(lambda: cramped.metric("heedful_requests_waiting", model="b") == 1)
     assert short.result().result.model == "b"

@@ -13,10 +13,10 @@ from benchmarks.harness.server import Server, eventually
 from heedful import Client
 from heedful.v1 import inference_pb2 as pb
 from tests.server.lifecycle.test_startup import last_words
-from tests.server.wire import connected, explained
+from tests.server.wire import NO_END, NO_END_FLAG, connected, explained
 
 SHORT = {"min_new_tokens": 20, "max_new_tokens": 20}
-ENDLESS = pb.GenerateRequest(text="x", decoding={"min_new_tokens": 1024, "num_beams": 16})
+ENDLESS = pb.GenerateRequest(text="x", decoding=NO_END)
 
 
 def front_ends(server):
@@ -60,7 +60,7 @@ def under_load(server):
 
 @pytest.fixture(scope="module")
 def three(tiny):
-    flags = "--front-ends=3", "--threads=1", "--max-queue=20", "--stall-seconds=20"
+    flags = "--front-ends=3", "--threads=1", "--max-queue=20", "--stall-seconds=20", NO_END_FLAG
     with Server("--model", tiny("t5"), *flags) as server:
         yield server
 
@@ -124,7 +124,10 @@ def test_a_frozen_front_end_is_replaced_and_one_signal_drains_them_all(tiny):
 
 
 def test_when_the_engines_process_is_killed_calls_fail_clearly_and_nothing_stays(tiny):
-    with Server("--model", tiny("t5"), "--front-ends=2") as server, ExitStack() as stack:
+    with (
+        Server("--model", tiny("t5"), "--front-ends=2", NO_END_FLAG) as server,
+        ExitStack() as stack,
+    ):
         calls = [stack.enter_context(connected(server)).Generate.future(ENDLESS) for _ in range(8)]
         assert eventually(lambda: server.metric("heedful_requests_running") == 8)
         children = front_ends(server)

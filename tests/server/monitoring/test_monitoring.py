@@ -12,16 +12,14 @@ from benchmarks.harness.server import Server, eventually
 from heedful.v1 import inference_pb2 as pb
 from tests.local import DE
 from tests.programs import answers, free_port, program, run, running
-from tests.server.wire import connected
-
-ENDLESS = {"text": "x", "decoding": {"min_new_tokens": 1024, "num_beams": 16}}
+from tests.server.wire import NO_END, NO_END_FLAG, connected
 
 
 @pytest.fixture
 def prometheus(tmp_path, tiny):
     """A server of its own, and a function that asks a Prometheus which scrapes it."""
     command, address = program("prometheus"), f"127.0.0.1:{free_port()}"
-    with Server("--model", f"small={tiny('t5')}", "--max-queue=64") as server:
+    with Server("--model", f"small={tiny('t5')}", "--max-queue=64", NO_END_FLAG) as server:
         job = {"job_name": "heedful", "static_configs": [{"targets": [server.http[7:]]}]}
         settings = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
         (tmp_path / "prometheus.yaml").write_text(json.dumps(settings))
@@ -63,11 +61,14 @@ def test_prometheus_counts_what_clients_sent_and_received(prometheus):
             calls["Generate", stub.Generate.future(pb.GenerateRequest(**fields)).code().name] += 1
 
         for timeout, code in ((None, "CANCELLED"), (0.3, "DEADLINE_EXCEEDED")):
-            call = stub.Generate.future(pb.GenerateRequest(**ENDLESS), timeout=timeout)
+            call = stub.Generate.future(
+                pb.GenerateRequest(text="x", decoding=NO_END), timeout=timeout
+            )
             if not timeout:
                 assert eventually(lambda: server.metric("heedful_cache_usage_ratio") > 0)
                 call.cancel()
             assert call.code() == grpc.StatusCode[code]
+            assert eventually(lambda: server.metric("heedful_requests_running") == 0)
             calls["Generate", code] += 1
             source = len(stub.Tokenize(pb.TokenizeRequest(text="x")).token_ids)
             calls["Tokenize", "OK"] += 1

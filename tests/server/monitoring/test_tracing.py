@@ -22,8 +22,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from benchmarks.harness.server import Server, eventually
 from heedful.v1 import inference_pb2 as pb
 from tests.programs import ROOT, run
-from tests.server.http.web import ENDLESS, connect, post, send
-from tests.server.wire import connected
+from tests.server.http.web import connect, post, send
+from tests.server.wire import NO_END, NO_END_FLAG, connected
 
 SECRET, KEY, PARENT = "Zanzibar", "key-that-no-span-has", "00f067aa0ba902b7"
 SHORT = {"text": f"Off to {SECRET}.", "decoding": {"min_new_tokens": 3, "max_new_tokens": 3}}
@@ -82,7 +82,7 @@ def traced(tiny, tmp_path_factory):
     began = time.time_ns()
     with receiver() as (endpoint, exports):
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "3600000"}
-        with Server(*flags, "--front-ends=2", "--drain-seconds=0", env=env) as server:
+        with Server(*flags, "--front-ends=2", "--drain-seconds=0", NO_END_FLAG, env=env) as server:
             with connected(server) as stub:
                 metadata = [*headers(GRPC).items(), ("tracestate", "vendor=7")]
                 result = stub.Generate(pb.GenerateRequest(**SHORT), metadata=metadata).result
@@ -100,7 +100,7 @@ def traced(tiny, tmp_path_factory):
             for n in range(30):  # Each has a connection of its own, so both front ends get some.
                 send(server, "/api/list-models", **headers(f"a{n:031x}"), tracestate=SECRET)
             lines = "".join(f"{name}: {value}\r\n" for name, value in headers(STOPPED).items())
-            with connect(server, post("/api/generate", ENDLESS, lines)):
+            with connect(server, post("/api/generate", {"text": "x", "decoding": NO_END}, lines)):
                 assert eventually(lambda: server.metric("heedful_requests_running"))
                 server.process.terminate()
                 assert server.wait() == 0

@@ -18,7 +18,7 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_server.errors import ServerError, Unauthenticated
 from heedful_server.frontend.keys import ApiKeys, check_key_file
 from heedful_server.messages import Priority
-from tests.server.wire import connected, is_serving, refusal
+from tests.server.wire import NO_END, NO_END_FLAG, connected, is_serving, refusal
 
 AUTHORITY, STRANGER = trustme.CA(), trustme.CA()
 KEYS = "# two teams\nkey-of-research\n\nkey-of-support\n"
@@ -224,12 +224,11 @@ def test_a_wrong_setting_is_named_without_quoting_the_file(line, message, tmp_pa
 
 def test_a_named_key_is_held_to_its_settings_and_shown_by_its_name(tiny, tmp_path):
     (tmp_path / "keys").write_text("hush name=nightly priority=low limit=2")
-    endless = {"min_new_tokens": 1024, "num_beams": 16}
     batch = pb.GenerateBatchRequest(
-        sources=[{"text": "x"}] * 3, decoding=endless, priority="PRIORITY_HIGH"
+        sources=[{"text": "x"}] * 3, decoding=NO_END, priority="PRIORITY_HIGH"
     )
     with (
-        Server("--model", tiny("t5"), "--api-key-file", tmp_path / "keys") as server,
+        Server("--model", tiny("t5"), "--api-key-file", tmp_path / "keys", NO_END_FLAG) as server,
         connected(server) as stub,
     ):
         stream = stub.GenerateBatch(batch, metadata=[("authorization", "Bearer hush")])
