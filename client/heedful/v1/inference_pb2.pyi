@@ -97,6 +97,24 @@ SPLIT_PARTS: Split.ValueType  # 2
 """For summarising: as many whole sentences as fit the length that the model was trained on."""
 global___Split = Split
 
+class _Pooling:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _PoolingEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Pooling.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    POOLING_UNSPECIFIED: _Pooling.ValueType  # 0
+    POOLING_MEAN: _Pooling.ValueType  # 1
+    """The mean over all tokens, with those of the prefix and the special ones."""
+
+class Pooling(_Pooling, metaclass=_PoolingEnumTypeWrapper):
+    """How to make one vector of a source's states."""
+
+POOLING_UNSPECIFIED: Pooling.ValueType  # 0
+POOLING_MEAN: Pooling.ValueType  # 1
+"""The mean over all tokens, with those of the prefix and the special ones."""
+global___Pooling = Pooling
+
 class _Priority:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -276,6 +294,8 @@ class _WarningKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     """A part of a document stayed as it was, since no safe translation was found."""
     WARNING_KIND_LANGUAGE: _WarningKind.ValueType  # 13
     """With `check`: the output is not in the language that was asked for."""
+    WARNING_KIND_CONSTRAINT: _WarningKind.ValueType  # 14
+    """The model wanted to say something that the constraint forbids, or the output does not meet it."""
 
 class WarningKind(_WarningKind, metaclass=_WarningKindEnumTypeWrapper):
     """What may be wrong with an output."""
@@ -307,6 +327,8 @@ WARNING_KIND_KEPT: WarningKind.ValueType  # 12
 """A part of a document stayed as it was, since no safe translation was found."""
 WARNING_KIND_LANGUAGE: WarningKind.ValueType  # 13
 """With `check`: the output is not in the language that was asked for."""
+WARNING_KIND_CONSTRAINT: WarningKind.ValueType  # 14
+"""The model wanted to say something that the constraint forbids, or the output does not meet it."""
 global___WarningKind = WarningKind
 
 @typing.final
@@ -813,6 +835,7 @@ class BatchItem(google.protobuf.message.Message):
     INDEX_FIELD_NUMBER: builtins.int
     RESULT_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    ENCODING_FIELD_NUMBER: builtins.int
     index: builtins.int
     """Its place in the request, from 0."""
     @property
@@ -823,16 +846,21 @@ class BatchItem(google.protobuf.message.Message):
     def error(self) -> global___ItemError:
         """Why there is none. The rest of the batch goes on."""
 
+    @property
+    def encoding(self) -> global___Encoding:
+        """In the answer to EncodeBatch, this takes the place of `result`."""
+
     def __init__(
         self,
         *,
         index: builtins.int = ...,
         result: global___Result | None = ...,
         error: global___ItemError | None = ...,
+        encoding: global___Encoding | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["error", b"error", "outcome", b"outcome", "result", b"result"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["error", b"error", "index", b"index", "outcome", b"outcome", "result", b"result"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["result", "error"] | None: ...
+    def HasField(self, field_name: typing.Literal["encoding", b"encoding", "error", b"error", "outcome", b"outcome", "result", b"result"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["encoding", b"encoding", "error", b"error", "index", b"index", "outcome", b"outcome", "result", b"result"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["result", "error", "encoding"] | None: ...
 
 global___BatchItem = BatchItem
 
@@ -1100,6 +1128,183 @@ class Sentence(google.protobuf.message.Message):
 global___Sentence = Sentence
 
 @typing.final
+class EncodeRequest(google.protobuf.message.Message):
+    """A source whose encoder states are wanted."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    TOKEN_IDS_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    POOLING_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    text: builtins.str
+    priority: global___Priority.ValueType
+    """How urgent this is beside other requests."""
+    pooling: global___Pooling.ValueType
+    """Left out, each token has a state of its own."""
+    @property
+    def token_ids(self) -> global___TokenIds: ...
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read the source."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        text: builtins.str = ...,
+        token_ids: global___TokenIds | None = ...,
+        input: global___InputOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
+        pooling: global___Pooling.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "pooling", b"pooling", "priority", b"priority", "source", b"source", "text", b"text", "token_ids", b"token_ids"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["source", b"source"]) -> typing.Literal["text", "token_ids"] | None: ...
+
+global___EncodeRequest = EncodeRequest
+
+@typing.final
+class EncodeResponse(google.protobuf.message.Message):
+    """The answer to Encode."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENCODING_FIELD_NUMBER: builtins.int
+    @property
+    def encoding(self) -> global___Encoding:
+        """The states, with their source's tokens."""
+
+    def __init__(
+        self,
+        *,
+        encoding: global___Encoding | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["encoding", b"encoding"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["encoding", b"encoding"]) -> None: ...
+
+global___EncodeResponse = EncodeResponse
+
+@typing.final
+class EncodeBatchRequest(google.protobuf.message.Message):
+    """Many sources, and the options for all of them."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    SOURCES_FIELD_NUMBER: builtins.int
+    INPUT_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    POOLING_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """A name from ListModels. Empty means the default model."""
+    priority: global___Priority.ValueType
+    """How urgent each source is beside other requests."""
+    pooling: global___Pooling.ValueType
+    """Left out, each token has a state of its own."""
+    @property
+    def sources(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Source]:
+        """At most 1,024."""
+
+    @property
+    def input(self) -> global___InputOptions:
+        """How to read each source."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        sources: collections.abc.Iterable[global___Source] | None = ...,
+        input: global___InputOptions | None = ...,
+        priority: global___Priority.ValueType = ...,
+        pooling: global___Pooling.ValueType = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["input", b"input"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["input", b"input", "model", b"model", "pooling", b"pooling", "priority", b"priority", "sources", b"sources"]) -> None: ...
+
+global___EncodeBatchRequest = EncodeBatchRequest
+
+@typing.final
+class EncodeBatchResponse(google.protobuf.message.Message):
+    """Some of the answers to EncodeBatch. Over the whole stream, each source has exactly one."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BatchItem]:
+        """The sources that have ended since the last message."""
+
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___BatchItem] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___EncodeBatchResponse = EncodeBatchResponse
+
+@typing.final
+class Encoding(google.protobuf.message.Message):
+    """What the encoder made of one source. The fields after the first are those of a Result."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STATES_FIELD_NUMBER: builtins.int
+    SOURCE_TOKEN_IDS_FIELD_NUMBER: builtins.int
+    SOURCE_TOKENS_FIELD_NUMBER: builtins.int
+    SOURCE_SPANS_FIELD_NUMBER: builtins.int
+    TRUNCATED_FIELD_NUMBER: builtins.int
+    UNKNOWN_SPANS_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    PRECISION_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    TIMINGS_FIELD_NUMBER: builtins.int
+    truncated: builtins.bool
+    model: builtins.str
+    revision: builtins.str
+    precision: builtins.str
+    request_id: builtins.str
+    @property
+    def states(self) -> global___Tensor:
+        """The last hidden state in float32: [token, d_model], or [d_model] if pooled."""
+
+    @property
+    def source_token_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def source_tokens(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def source_spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]: ...
+    @property
+    def unknown_spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]: ...
+    @property
+    def timings(self) -> global___Timings: ...
+    def __init__(
+        self,
+        *,
+        states: global___Tensor | None = ...,
+        source_token_ids: collections.abc.Iterable[builtins.int] | None = ...,
+        source_tokens: collections.abc.Iterable[builtins.str] | None = ...,
+        source_spans: collections.abc.Iterable[global___Span] | None = ...,
+        truncated: builtins.bool = ...,
+        unknown_spans: collections.abc.Iterable[global___Span] | None = ...,
+        model: builtins.str = ...,
+        revision: builtins.str = ...,
+        precision: builtins.str = ...,
+        request_id: builtins.str = ...,
+        timings: global___Timings | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["states", b"states", "timings", b"timings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "precision", b"precision", "request_id", b"request_id", "revision", b"revision", "source_spans", b"source_spans", "source_token_ids", b"source_token_ids", "source_tokens", b"source_tokens", "states", b"states", "timings", b"timings", "truncated", b"truncated", "unknown_spans", b"unknown_spans"]) -> None: ...
+
+global___Encoding = Encoding
+
+@typing.final
 class TokenizeRequest(google.protobuf.message.Message):
     """A text to tokenize. It may be longer than the model's source limit, up to 65,536 tokens."""
 
@@ -1271,6 +1476,24 @@ class TokenSequences(google.protobuf.message.Message):
 global___TokenSequences = TokenSequences
 
 @typing.final
+class Texts(google.protobuf.message.Message):
+    """A list of texts, wrapped so that an empty list differs from one left out."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___Texts = Texts
+
+@typing.final
 class Indices(google.protobuf.message.Message):
     """Layer or head numbers, from 0. Negative ones count from the end."""
 
@@ -1322,7 +1545,7 @@ global___InputOptions = InputOptions
 
 @typing.final
 class OutputOptions(google.protobuf.message.Message):
-    """What to return besides the tokens."""
+    """What to return besides the tokens, and which heads to do without."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1333,6 +1556,8 @@ class OutputOptions(google.protobuf.message.Message):
     CHECK_FIELD_NUMBER: builtins.int
     CITE_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
+    TOP_LOGPROBS_FIELD_NUMBER: builtins.int
+    MASK_HEADS_FIELD_NUMBER: builtins.int
     logprobs: builtins.bool
     """Return each token's log-probability."""
     align: builtins.bool
@@ -1347,9 +1572,15 @@ class OutputOptions(google.protobuf.message.Message):
     """Fill in Result.citations. The source must be a text."""
     task: global___Task.ValueType
     """What `check` and `repair` hold the output to. Left out, it is inferred."""
+    top_logprobs: builtins.int
+    """Return this many of the likeliest tokens for each token of the output, up to 20."""
     @property
     def attention(self) -> global___AttentionSpec:
         """Return these attention maps."""
+
+    @property
+    def mask_heads(self) -> global___HeadMask:
+        """These heads add nothing to their sublayer, for this request alone."""
 
     def __init__(
         self,
@@ -1361,12 +1592,66 @@ class OutputOptions(google.protobuf.message.Message):
         check: builtins.bool = ...,
         cite: builtins.bool = ...,
         task: global___Task.ValueType = ...,
+        top_logprobs: builtins.int = ...,
+        mask_heads: global___HeadMask | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "attention", b"attention", "skip_special_tokens", b"skip_special_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "align", b"align", "attention", b"attention", "check", b"check", "cite", b"cite", "logprobs", b"logprobs", "skip_special_tokens", b"skip_special_tokens", "task", b"task"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "attention", b"attention", "mask_heads", b"mask_heads", "skip_special_tokens", b"skip_special_tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_skip_special_tokens", b"_skip_special_tokens", "align", b"align", "attention", b"attention", "check", b"check", "cite", b"cite", "logprobs", b"logprobs", "mask_heads", b"mask_heads", "skip_special_tokens", b"skip_special_tokens", "task", b"task", "top_logprobs", b"top_logprobs"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_skip_special_tokens", b"_skip_special_tokens"]) -> typing.Literal["skip_special_tokens"] | None: ...
 
 global___OutputOptions = OutputOptions
+
+@typing.final
+class HeadMask(google.protobuf.message.Message):
+    """Attention heads, by the kind of their sublayer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ENCODER_FIELD_NUMBER: builtins.int
+    DECODER_FIELD_NUMBER: builtins.int
+    CROSS_FIELD_NUMBER: builtins.int
+    @property
+    def encoder(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Head]:
+        """Of the encoder's self-attention."""
+
+    @property
+    def decoder(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Head]:
+        """Of the decoder's self-attention."""
+
+    @property
+    def cross(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Head]:
+        """Of the decoder's attention to the source."""
+
+    def __init__(
+        self,
+        *,
+        encoder: collections.abc.Iterable[global___Head] | None = ...,
+        decoder: collections.abc.Iterable[global___Head] | None = ...,
+        cross: collections.abc.Iterable[global___Head] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cross", b"cross", "decoder", b"decoder", "encoder", b"encoder"]) -> None: ...
+
+global___HeadMask = HeadMask
+
+@typing.final
+class Head(google.protobuf.message.Message):
+    """One attention head. Both numbers count from 0, and negative ones from the end."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    HEAD_FIELD_NUMBER: builtins.int
+    layer: builtins.int
+    head: builtins.int
+    def __init__(
+        self,
+        *,
+        layer: builtins.int = ...,
+        head: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["head", b"head", "layer", b"layer"]) -> None: ...
+
+global___Head = Head
 
 @typing.final
 class DecodingOptions(google.protobuf.message.Message):
@@ -1413,6 +1698,10 @@ class DecodingOptions(google.protobuf.message.Message):
     BAD_WORDS_FIELD_NUMBER: builtins.int
     REPAIR_FIELD_NUMBER: builtins.int
     GLOSSARY_FIELD_NUMBER: builtins.int
+    CHOICES_FIELD_NUMBER: builtins.int
+    REGEX_FIELD_NUMBER: builtins.int
+    JSON_SCHEMA_FIELD_NUMBER: builtins.int
+    EXTRACTIVE_FIELD_NUMBER: builtins.int
     max_new_tokens: builtins.int
     """The most tokens to generate. 512 where the checkpoint sets no length."""
     min_new_tokens: builtins.int
@@ -1448,6 +1737,14 @@ class DecodingOptions(google.protobuf.message.Message):
     """Check, try again where the output looks wrong, and keep the best. Left out, it is on only in a
     document that is being translated.
     """
+    regex: builtins.str
+    """The whole output matches this pattern, in Python's syntax. Classes such as \\d are ASCII."""
+    json_schema: builtins.str
+    """The output is JSON that this schema accepts. The schema is JSON text."""
+    extractive: builtins.bool
+    """The output is a run of the source's whole words, without the prefix. With `regex`, it is the
+    likeliest run that matches. The source must be a text.
+    """
     @property
     def bad_words_ids(self) -> global___TokenSequences:
         """Runs of tokens that may not occur. An empty list lifts the checkpoint's bans."""
@@ -1464,6 +1761,12 @@ class DecodingOptions(google.protobuf.message.Message):
     def glossary(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """From terms of the source to what they must become. A term mapped to itself is left
         untranslated. The source must be a text.
+        """
+
+    @property
+    def choices(self) -> global___Texts:
+        """The output is the likeliest of these, as Rank would order them. `num_return_sequences` adds
+        the runners-up. A request has at most one of `choices`, `regex` and `json_schema`.
         """
 
     def __init__(
@@ -1490,15 +1793,21 @@ class DecodingOptions(google.protobuf.message.Message):
         bad_words: collections.abc.Iterable[builtins.str] | None = ...,
         repair: builtins.bool | None = ...,
         glossary: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        choices: global___Texts | None = ...,
+        regex: builtins.str | None = ...,
+        json_schema: builtins.str | None = ...,
+        extractive: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words", b"bad_words", "bad_words_ids", b"bad_words_ids", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "glossary", b"glossary", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_json_schema", b"_json_schema", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_regex", b"_regex", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words_ids", b"bad_words_ids", "choices", b"choices", "do_sample", b"do_sample", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "json_schema", b"json_schema", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "regex", b"regex", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_do_sample", b"_do_sample", "_forced_bos_token_id", b"_forced_bos_token_id", "_forced_eos_token_id", b"_forced_eos_token_id", "_json_schema", b"_json_schema", "_length_penalty", b"_length_penalty", "_max_new_tokens", b"_max_new_tokens", "_min_new_tokens", b"_min_new_tokens", "_no_repeat_ngram_size", b"_no_repeat_ngram_size", "_num_beams", b"_num_beams", "_num_return_sequences", b"_num_return_sequences", "_regex", b"_regex", "_repair", b"_repair", "_repetition_penalty", b"_repetition_penalty", "_seed", b"_seed", "_temperature", b"_temperature", "_top_k", b"_top_k", "_top_p", b"_top_p", "bad_words", b"bad_words", "bad_words_ids", b"bad_words_ids", "choices", b"choices", "do_sample", b"do_sample", "early_stopping", b"early_stopping", "extractive", b"extractive", "forced_bos_token_id", b"forced_bos_token_id", "forced_eos_token_id", b"forced_eos_token_id", "glossary", b"glossary", "json_schema", b"json_schema", "length_penalty", b"length_penalty", "max_new_tokens", b"max_new_tokens", "min_new_tokens", b"min_new_tokens", "no_repeat_ngram_size", b"no_repeat_ngram_size", "num_beams", b"num_beams", "num_return_sequences", b"num_return_sequences", "output_start", b"output_start", "regex", b"regex", "repair", b"repair", "repetition_penalty", b"repetition_penalty", "seed", b"seed", "target_prefix", b"target_prefix", "target_prefix_ids", b"target_prefix_ids", "temperature", b"temperature", "top_k", b"top_k", "top_p", b"top_p"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_do_sample", b"_do_sample"]) -> typing.Literal["do_sample"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_forced_bos_token_id", b"_forced_bos_token_id"]) -> typing.Literal["forced_bos_token_id"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_forced_eos_token_id", b"_forced_eos_token_id"]) -> typing.Literal["forced_eos_token_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_json_schema", b"_json_schema"]) -> typing.Literal["json_schema"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_penalty", b"_length_penalty"]) -> typing.Literal["length_penalty"] | None: ...
     @typing.overload
@@ -1511,6 +1820,8 @@ class DecodingOptions(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_num_beams", b"_num_beams"]) -> typing.Literal["num_beams"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_num_return_sequences", b"_num_return_sequences"]) -> typing.Literal["num_return_sequences"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_regex", b"_regex"]) -> typing.Literal["regex"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_repair", b"_repair"]) -> typing.Literal["repair"] | None: ...
     @typing.overload
@@ -1796,6 +2107,8 @@ class Hypothesis(google.protobuf.message.Message):
     CROSS_ATTENTION_FIELD_NUMBER: builtins.int
     ALIGNMENT_FIELD_NUMBER: builtins.int
     SPANS_FIELD_NUMBER: builtins.int
+    TOP_LOGPROBS_FIELD_NUMBER: builtins.int
+    EXTRACTED_FIELD_NUMBER: builtins.int
     text: builtins.str
     """The text. With `align`, `check` or `cite`, Score repeats target_text exactly."""
     finish_reason: global___FinishReason.ValueType
@@ -1830,6 +2143,14 @@ class Hypothesis(google.protobuf.message.Message):
     def spans(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]:
         """With `align`: where each token is in `text`."""
 
+    @property
+    def top_logprobs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alternatives]:
+        """If asked for: one for each token."""
+
+    @property
+    def extracted(self) -> global___Span:
+        """With `extractive`: where `text` is in the source. It is not set if the output was cut short."""
+
     def __init__(
         self,
         *,
@@ -1843,12 +2164,59 @@ class Hypothesis(google.protobuf.message.Message):
         cross_attention: global___AttentionMap | None = ...,
         alignment: global___Alignment | None = ...,
         spans: collections.abc.Iterable[global___Span] | None = ...,
+        top_logprobs: collections.abc.Iterable[global___Alternatives] | None = ...,
+        extracted: global___Span | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "score", b"score"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "finish_reason", b"finish_reason", "logprobs", b"logprobs", "score", b"score", "spans", b"spans", "text", b"text", "token_ids", b"token_ids", "tokens", b"tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "extracted", b"extracted", "score", b"score"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_score", b"_score", "alignment", b"alignment", "cross_attention", b"cross_attention", "decoder_attention", b"decoder_attention", "extracted", b"extracted", "finish_reason", b"finish_reason", "logprobs", b"logprobs", "score", b"score", "spans", b"spans", "text", b"text", "token_ids", b"token_ids", "tokens", b"tokens", "top_logprobs", b"top_logprobs"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_score", b"_score"]) -> typing.Literal["score"] | None: ...
 
 global___Hypothesis = Hypothesis
+
+@typing.final
+class Alternatives(google.protobuf.message.Message):
+    """The tokens that the model found likeliest at one step, before any penalty, ban or constraint."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alternative]:
+        """The likeliest first."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[global___Alternative] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___Alternatives = Alternatives
+
+@typing.final
+class Alternative(google.protobuf.message.Message):
+    """A token that the model might have written."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TOKEN_ID_FIELD_NUMBER: builtins.int
+    TOKEN_FIELD_NUMBER: builtins.int
+    LOGPROB_FIELD_NUMBER: builtins.int
+    token_id: builtins.int
+    token: builtins.str
+    """The vocabulary's spelling of it."""
+    logprob: builtins.float
+    """The model's own log-probability of it."""
+    def __init__(
+        self,
+        *,
+        token_id: builtins.int = ...,
+        token: builtins.str = ...,
+        logprob: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["logprob", b"logprob", "token", b"token", "token_id", b"token_id"]) -> None: ...
+
+global___Alternative = Alternative
 
 @typing.final
 class Warning(google.protobuf.message.Message):

@@ -79,6 +79,16 @@ class InferenceServiceStub(object):
                 request_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
                 response_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.FromString,
                 _registered_method=True)
+        self.Encode = channel.unary_unary(
+                '/heedful.v1.InferenceService/Encode',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.EncodeRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.EncodeResponse.FromString,
+                _registered_method=True)
+        self.EncodeBatch = channel.unary_stream(
+                '/heedful.v1.InferenceService/EncodeBatch',
+                request_serializer=heedful_dot_v1_dot_inference__pb2.EncodeBatchRequest.SerializeToString,
+                response_deserializer=heedful_dot_v1_dot_inference__pb2.EncodeBatchResponse.FromString,
+                _registered_method=True)
         self.Tokenize = channel.unary_unary(
                 '/heedful.v1.InferenceService/Tokenize',
                 request_serializer=heedful_dot_v1_dot_inference__pb2.TokenizeRequest.SerializeToString,
@@ -163,6 +173,20 @@ class InferenceServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Encode(self, request, context):
+        """Gives the encoder's last hidden state for one source.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EncodeBatch(self, request, context):
+        """Encodes many sources with one set of options, and answers as GenerateBatch does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Tokenize(self, request, context):
         """Turns a text into the ids that Generate would give the encoder.
         """
@@ -226,6 +250,16 @@ def add_InferenceServiceServicer_to_server(servicer, server):
                     servicer.GenerateDocument,
                     request_deserializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.FromString,
                     response_serializer=heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.SerializeToString,
+            ),
+            'Encode': grpc.unary_unary_rpc_method_handler(
+                    servicer.Encode,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.EncodeRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.EncodeResponse.SerializeToString,
+            ),
+            'EncodeBatch': grpc.unary_stream_rpc_method_handler(
+                    servicer.EncodeBatch,
+                    request_deserializer=heedful_dot_v1_dot_inference__pb2.EncodeBatchRequest.FromString,
+                    response_serializer=heedful_dot_v1_dot_inference__pb2.EncodeBatchResponse.SerializeToString,
             ),
             'Tokenize': grpc.unary_unary_rpc_method_handler(
                     servicer.Tokenize,
@@ -464,6 +498,60 @@ class InferenceService(object):
             '/heedful.v1.InferenceService/GenerateDocument',
             heedful_dot_v1_dot_inference__pb2.GenerateDocumentRequest.SerializeToString,
             heedful_dot_v1_dot_inference__pb2.GenerateDocumentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Encode(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/heedful.v1.InferenceService/Encode',
+            heedful_dot_v1_dot_inference__pb2.EncodeRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.EncodeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EncodeBatch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/heedful.v1.InferenceService/EncodeBatch',
+            heedful_dot_v1_dot_inference__pb2.EncodeBatchRequest.SerializeToString,
+            heedful_dot_v1_dot_inference__pb2.EncodeBatchResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -79,6 +79,18 @@ class InferenceServiceStub:
     ]
     """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
 
+    Encode: grpc.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.EncodeRequest,
+        heedful.v1.inference_pb2.EncodeResponse,
+    ]
+    """Gives the encoder's last hidden state for one source."""
+
+    EncodeBatch: grpc.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.EncodeBatchRequest,
+        heedful.v1.inference_pb2.EncodeBatchResponse,
+    ]
+    """Encodes many sources with one set of options, and answers as GenerateBatch does."""
+
     Tokenize: grpc.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.TokenizeRequest,
         heedful.v1.inference_pb2.TokenizeResponse,
@@ -157,6 +169,18 @@ class InferenceServiceAsyncStub:
         heedful.v1.inference_pb2.GenerateDocumentResponse,
     ]
     """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
+
+    Encode: grpc.aio.UnaryUnaryMultiCallable[
+        heedful.v1.inference_pb2.EncodeRequest,
+        heedful.v1.inference_pb2.EncodeResponse,
+    ]
+    """Gives the encoder's last hidden state for one source."""
+
+    EncodeBatch: grpc.aio.UnaryStreamMultiCallable[
+        heedful.v1.inference_pb2.EncodeBatchRequest,
+        heedful.v1.inference_pb2.EncodeBatchResponse,
+    ]
+    """Encodes many sources with one set of options, and answers as GenerateBatch does."""
 
     Tokenize: grpc.aio.UnaryUnaryMultiCallable[
         heedful.v1.inference_pb2.TokenizeRequest,
@@ -252,6 +276,22 @@ class InferenceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[heedful.v1.inference_pb2.GenerateDocumentResponse, collections.abc.Awaitable[heedful.v1.inference_pb2.GenerateDocumentResponse]]:
         """Splits a text into sentences, generates from each, and joins the outputs in the text's layout."""
+
+    @abc.abstractmethod
+    def Encode(
+        self,
+        request: heedful.v1.inference_pb2.EncodeRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[heedful.v1.inference_pb2.EncodeResponse, collections.abc.Awaitable[heedful.v1.inference_pb2.EncodeResponse]]:
+        """Gives the encoder's last hidden state for one source."""
+
+    @abc.abstractmethod
+    def EncodeBatch(
+        self,
+        request: heedful.v1.inference_pb2.EncodeBatchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[heedful.v1.inference_pb2.EncodeBatchResponse], collections.abc.AsyncIterator[heedful.v1.inference_pb2.EncodeBatchResponse]]:
+        """Encodes many sources with one set of options, and answers as GenerateBatch does."""
 
     @abc.abstractmethod
     def Tokenize(
