@@ -4,7 +4,7 @@ import io
 import sys
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -17,6 +17,8 @@ from heedful.options import FilePath
 _NPZ_FORMAT, _NPZ_VERSION = "heedful-attention", 1
 _KINDS = ("encoder", "decoder", "cross")
 _ORIGIN = ("model", "revision", "precision")
+# The lists with a number for each token, and their types in a file. Older files lack them.
+_PER_TOKEN = {"token_ids": np.int64, "source_token_ids": np.int64, "logprobs": np.float64}
 
 # (start, end) in code points of the text as the caller gave it, without the prefix.
 Span: TypeAlias = tuple[int, int]
@@ -38,6 +40,7 @@ class Attention:
     """Maps shaped [layer, head, query, key], or None for a kind that was not asked for.
 
     Row `i` of `cross` and `decoder` is the step that produced `token_ids[i]`. Each row sums to 1.
+    The ids and log-probabilities are None in maps that an earlier release saved.
     """
 
     encoder: Weights | None
@@ -49,6 +52,10 @@ class Attention:
     model: str
     revision: str
     precision: str
+    _: KW_ONLY
+    token_ids: list[int] | None = None  # the output's
+    source_token_ids: list[int] | None = None
+    logprobs: list[float] | None = None  # one for each of `token_ids`
 
     def maps(self) -> dict[str, tuple[Weights, Axes]]:
         """The kinds that were asked for, by name."""
@@ -56,9 +63,12 @@ class Attention:
         return {kind: (m, axes) for kind, (m, axes) in kinds.items() if m is not None and axes}
 
     def save_npz(self, path: FilePath) -> None:
-        """Writes the maps with their labels, model and precision, as `numpy.load` reads them."""
+        """Writes the maps with all that describes them, as `numpy.load` reads them."""
         arrays: dict[str, Any] = {"format": _NPZ_FORMAT, "version": _NPZ_VERSION}
         arrays |= {name: getattr(self, name) for name in _ORIGIN}
+        for name, dtype in _PER_TOKEN.items():
+            if (values := getattr(self, name)) is not None:
+                arrays[name] = np.array(values, dtype)
         for kind, (weights, axes) in self.maps().items():
             arrays |= {kind: weights} | {f"{kind}_{axis}": x for axis, x in vars(axes).items()}
         archive = io.BytesIO()  # Given a path, numpy would add a suffix to it.
@@ -118,7 +128,26 @@ def _read_npz(archive: Any) -> dict[str, Any]:
             if weights.shape[2:] != (len(axes.queries), len(axes.keys)):
                 raise ValueError(f"its {kind} map does not fit its labels")
         parts |= {kind: weights, f"{kind}_axes": axes}
+    for name, dtype in _PER_TOKEN.items():
+        if name in archive:
+            values = archive[name]
+            if values.ndim != 1 or not np.can_cast(values.dtype, dtype):
+                raise ValueError(f"its {name} are not a list of {np.dtype(dtype)}")
+            parts[name] = values.astype(dtype).tolist()
+    _check_lengths(parts)
     return parts
+
+
+def _check_lengths(parts: dict[str, Any]) -> None:
+    """Raises ValueError unless the ids and log-probabilities have one entry for each token."""
+    outputs = [axes.queries for axes in (parts["cross_axes"], parts["decoder_axes"]) if axes]
+    sources = [axes.keys for axes in (parts["cross_axes"], parts["encoder_axes"]) if axes]
+    if "token_ids" in parts:
+        outputs.append(parts["token_ids"])
+    for name in _PER_TOKEN:
+        tokens = sources if name == "source_token_ids" else outputs
+        if name in parts and any(len(labels) != len(parts[name]) for labels in tokens):
+            raise ValueError(f"its {name} do not fit its tokens")
 
 
 def _by_layer(weights: Weights) -> tuple[Any, ...]:
