@@ -19,10 +19,13 @@ from heedful.errors import UnimplementedError as UnimplementedError
 from heedful.options import AttentionSpec as AttentionSpec
 from heedful.options import ClientOptions as ClientOptions
 from heedful.options import DocumentOptions as DocumentOptions
+from heedful.options import EncodeOptions as EncodeOptions
 from heedful.options import GenerateOptions as GenerateOptions
 from heedful.options import ScoreOptions as ScoreOptions
+from heedful.results import Alternative as Alternative
 from heedful.results import Citation as Citation
 from heedful.results import Document as Document
+from heedful.results import Encoding as Encoding
 from heedful.results import Hypothesis as Hypothesis
 from heedful.results import Limits as Limits
 from heedful.results import Model as Model

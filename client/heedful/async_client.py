@@ -20,16 +20,19 @@ from heedful.options import (
     ClientOptions,
     DetokenizeOptions,
     DocumentOptions,
+    EncodeManyOptions,
+    EncodeOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
     Pair,
+    Pooling,
     ScoreManyOptions,
     ScoreOptions,
     TextOrIds,
     TokenizeOptions,
 )
-from heedful.results import Document, Model, Result
+from heedful.results import Document, Encoding, Model, Result
 from heedful.streams import AsyncStream
 
 T = TypeVar("T")
@@ -112,6 +115,30 @@ class AsyncClient:
     ) -> AsyncGenerator[Result | HeedfulError, None]: ...
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
         return Many(self._endpoint, calls.score, pairs, return_errors, **options).run_async()
+
+    async def encode(
+        self, source: TextOrIds, pooling: Pooling | None = None, **options: Unpack[EncodeOptions]
+    ) -> Encoding:
+        return await self._send(calls.encode({"pooling": pooling, **options})(source))
+
+    @overload
+    def encode_many(
+        self,
+        sources: Iterable[TextOrIds] | AsyncIterable[TextOrIds],
+        *,
+        return_errors: Literal[False] = False,
+        **options: Unpack[EncodeManyOptions],
+    ) -> AsyncGenerator[Encoding, None]: ...
+    @overload
+    def encode_many(
+        self,
+        sources: Iterable[TextOrIds] | AsyncIterable[TextOrIds],
+        *,
+        return_errors: bool,
+        **options: Unpack[EncodeManyOptions],
+    ) -> AsyncGenerator[Encoding | HeedfulError, None]: ...
+    def encode_many(self, sources: Any, *, return_errors: bool = False, **options: Any) -> Any:
+        return Many(self._endpoint, calls.encode, sources, return_errors, **options).run_async()
 
     async def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         return await self._send(calls.tokenize(text, options))

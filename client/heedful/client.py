@@ -18,16 +18,19 @@ from heedful.options import (
     ClientOptions,
     DetokenizeOptions,
     DocumentOptions,
+    EncodeManyOptions,
+    EncodeOptions,
     GenerateManyOptions,
     GenerateOptions,
     Ids,
     Pair,
+    Pooling,
     ScoreManyOptions,
     ScoreOptions,
     TextOrIds,
     TokenizeOptions,
 )
-from heedful.results import Document, Model, Result
+from heedful.results import Document, Encoding, Model, Result
 from heedful.streams import Stream
 
 T = TypeVar("T")
@@ -123,6 +126,32 @@ class Client:
     def score_many(self, pairs: Any, *, return_errors: bool = False, **options: Any) -> Any:
         """As `generate_many`, scoring each (source, target) pair."""
         return Many(self._endpoint, calls.score, pairs, return_errors, **options).run()
+
+    def encode(
+        self, source: TextOrIds, pooling: Pooling | None = None, **options: Unpack[EncodeOptions]
+    ) -> Encoding:
+        """The encoder's last hidden state for each token, or with `pooling="mean"` their mean."""
+        return self._send(calls.encode({"pooling": pooling, **options})(source))
+
+    @overload
+    def encode_many(
+        self,
+        sources: Iterable[TextOrIds],
+        *,
+        return_errors: Literal[False] = False,
+        **options: Unpack[EncodeManyOptions],
+    ) -> Generator[Encoding, None, None]: ...
+    @overload
+    def encode_many(
+        self,
+        sources: Iterable[TextOrIds],
+        *,
+        return_errors: bool,
+        **options: Unpack[EncodeManyOptions],
+    ) -> Generator[Encoding | HeedfulError, None, None]: ...
+    def encode_many(self, sources: Any, *, return_errors: bool = False, **options: Any) -> Any:
+        """As `generate_many`, encoding each source."""
+        return Many(self._endpoint, calls.encode, sources, return_errors, **options).run()
 
     def tokenize(self, text: str, **options: Unpack[TokenizeOptions]) -> list[int]:
         """The ids that `generate` would give the encoder."""

@@ -1,13 +1,14 @@
 """The keyword options, declared once. For a call, None is the same as leaving one out."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 
 class IntegerArray(Protocol):
-    """A 1-D numpy array or torch tensor."""
+    """A numpy array or torch tensor."""
 
     def tolist(self) -> Any: ...
 
@@ -20,6 +21,9 @@ Format: TypeAlias = Literal[
     "text", "html", "xml", "markdown", "srt", "vtt", "po", "json", "xliff", "android"
 ]
 FilePath: TypeAlias = str | os.PathLike[str]
+Priority: TypeAlias = Literal["low", "normal", "high"]
+Pooling: TypeAlias = Literal["mean"]
+Heads: TypeAlias = Sequence[Ids] | IntegerArray  # pairs of (layer, head)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +81,12 @@ class TokenizeOptions(ModelOptions, total=False):
     truncate: bool | None
 
 
+class EncodeOptions(TokenizeOptions, total=False):
+    """What `encode` takes besides `pooling`."""
+
+    priority: Priority | None
+
+
 class ScoreOptions(TokenizeOptions, total=False):
     """How to read the source, what to return besides the tokens, and how urgent it is."""
 
@@ -87,10 +97,12 @@ class ScoreOptions(TokenizeOptions, total=False):
     check: bool | None  # fill in `risk`, and add the warnings that need attention
     cite: bool | None
     task: Task | None  # what `check` holds the output to
-    priority: Literal["low", "normal", "high"] | None
+    priority: Priority | None
+    top_logprobs: int | None  # how many of the likeliest tokens to return for each token
+    mask_heads: Mapping[str, Heads] | None  # to do without, under "cross", "encoder" or "decoder"
 
 
-class GenerateOptions(ScoreOptions, total=False):
+class DecodingOptions(ScoreOptions, total=False):
     """Adds how to choose tokens, under Transformers' names. The checkpoint gives the defaults."""
 
     max_new_tokens: int | None
@@ -115,7 +127,16 @@ class GenerateOptions(ScoreOptions, total=False):
     glossary: Mapping[str, str] | None  # from terms of the source to what they must become
 
 
-class DocumentOptions(GenerateOptions, total=False):
+class GenerateOptions(DecodingOptions, total=False):
+    """Adds the constraints. Give one of them, or `extractive` together with `regex`."""
+
+    choices: Sequence[str] | None  # the output is the likeliest of these
+    regex: str | re.Pattern[str] | None  # the whole output matches this
+    json_schema: Mapping[str, Any] | str | None  # the output is JSON that this schema accepts
+    extractive: bool | None  # the output is a run of the source's whole words
+
+
+class DocumentOptions(DecodingOptions, total=False):
     """What `generate_document` takes."""
 
     split: Literal["sentences", "parts"] | None  # "parts" are for summaries
@@ -135,3 +156,9 @@ class GenerateManyOptions(GenerateOptions, ManyOptions):
 
 class ScoreManyOptions(ScoreOptions, ManyOptions):
     """What `score_many` takes."""
+
+
+class EncodeManyOptions(EncodeOptions, ManyOptions, total=False):
+    """What `encode_many` takes."""
+
+    pooling: Pooling | None

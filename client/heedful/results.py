@@ -4,12 +4,24 @@ from dataclasses import KW_ONLY, dataclass, field
 from types import NoneType
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
 from heedful import viewer
 from heedful._lazy import Lazy
 from heedful._shared import atomic
 from heedful.attention import Attention, Link, Span
 from heedful.attention import Axes as Axes  # stored pickles name it as `heedful.results.Axes`
 from heedful.options import FilePath, Task
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A token that the model might have written at one step."""
+
+    token_id: int
+    token: str
+    logprob: float  # the model's own, before any penalty, ban or constraint
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,11 @@ class Hypothesis(Lazy):
     attention: Attention | None
     alignment: list[Link] | None
     spans: list[Span | None] | None  # with `align`: each token's place in `text`, if it has one
+    _: KW_ONLY  # A plain default would hide a field's lazy reader.
+    # If asked for: each token's alternatives, the likeliest first.
+    top_logprobs: list[list[Alternative]] | None = field(default_factory=NoneType)
+    # With `extractive`: where `text` is in the source, unless the output was cut short.
+    extracted: Span | None = field(default_factory=NoneType)
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,7 @@ class Result(Hypothesis):
     precision: str
     request_id: str
     timings: Timings
-    _: KW_ONLY  # A plain default would hide a field's lazy reader.
+    _: KW_ONLY
     warnings: list[ResultWarning] = field(default_factory=list)
     risk: float | None = field(default_factory=NoneType)  # if checked: 0 to 1, higher is worse
     repair: Repair | None = field(default_factory=NoneType)
@@ -149,6 +166,28 @@ class Document:
     @property
     def unknown_spans(self) -> list[Span]:
         return [span for sentence in self.sentences for span in sentence.unknown_spans]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoding:
+    """What the encoder made of one source. The fields after `states` are those of a `Result`."""
+
+    states: NDArray[np.float32]  # the last hidden state: [token, d_model], or [d_model] if pooled
+    source_text: str | None
+    source_token_ids: list[int]
+    source_tokens: list[str]
+    source_spans: list[Span | None]
+    truncated: bool
+    unknown_spans: list[Span]
+    model: str
+    revision: str
+    precision: str
+    request_id: str
+    timings: Timings
+
+    def __repr__(self) -> str:
+        states = f"{self.states.dtype}{list(self.states.shape)}"
+        return f"Encoding(states={states}, model={self.model!r})"
 
 
 @dataclass(frozen=True)

@@ -11,25 +11,26 @@ from typing import Any, TypeAlias
 
 from heedful._transport.endpoint import Endpoint
 from heedful._transport.retries import Attempts, is_transient
-from heedful._wire import replies, status
+from heedful._wire import status
 from heedful._wire.calls import Input, Operation
 from heedful.errors import HeedfulError, InternalError
-from heedful.results import Result
+from heedful.results import Encoding, Result
 
 # Of a batch: well under the server's 4 MiB. A larger input travels alone, so that no other is
 # refused with it.
 MAX_BYTES = 2**20
 
 Inputs: TypeAlias = dict[int, Input]  # by position among all of the caller's
-Outcomes: TypeAlias = dict[int, Result | Exception]
+Answer: TypeAlias = Result | Encoding
+Outcomes: TypeAlias = dict[int, Answer | Exception]
 
 
 @dataclass
 class Dispatcher:
-    """Starts the batches of one `generate_many` or `score_many`, and collects their outcomes."""
+    """Starts the batches of one call such as `generate_many`, and collects their outcomes."""
 
     endpoint: Endpoint
-    operation: Operation
+    operation: Operation[Any]
     spawn: Callable[["Batch"], None]  # starts the thread or task that sends a batch
     wake: Callable[[], None]  # tells the caller that there are new outcomes
     outcomes: Outcomes = field(default_factory=dict)  # until the caller takes them
@@ -94,9 +95,9 @@ class Batch:
         for item in self._attempts.read(reply):
             if (position := self._sent.pop(item.index, None)) is None:
                 raise InternalError(f"the server answered item {item.index} twice, or unasked")
-            if item.HasField("result"):
+            if item.HasField("result") or item.HasField("encoding"):
                 source = self.unanswered[position].source_text
-                self._answer(position, replies.batch_result(source, item))
+                self._answer(position, self._dispatcher.operation.read_item(source, item))
             elif is_transient(error := status.item_error(item.error)):
                 refused[position] = error
             else:
@@ -143,7 +144,7 @@ class Batch:
             inputs = {position: self.unanswered.pop(position) for position in refused}
             self._dispatcher.launch(inputs, attempts, pause)
 
-    def _answer(self, position: int, outcome: Result | Exception) -> None:
+    def _answer(self, position: int, outcome: Answer | Exception) -> None:
         del self.unanswered[position]
         self._held[position] = outcome
 

@@ -1,4 +1,4 @@
-"""`generate_many` and `score_many`: one window and its batches, run on threads or on tasks."""
+"""`generate_many` and its like: one window and its batches, run on threads or on tasks."""
 
 import asyncio
 import threading
@@ -10,14 +10,13 @@ from operator import length_hint
 from typing import Any
 
 from heedful._display.terminal import progress_bar
-from heedful._transport.batch import Batch, Dispatcher
+from heedful._transport.batch import Answer, Batch, Dispatcher
 from heedful._transport.endpoint import Endpoint
 from heedful._transport.window import Window
 from heedful._wire import values
 from heedful._wire.calls import Operation
 from heedful._wire.status import own_cancellation
 from heedful.errors import HeedfulError
-from heedful.results import Result
 
 
 class Many:
@@ -26,7 +25,7 @@ class Many:
     def __init__(
         self,
         endpoint: Endpoint,
-        prepare: Callable[[Any], Operation],
+        prepare: Callable[[Any], Operation[Any]],
         inputs: Any,
         return_errors: bool,
         /,
@@ -41,7 +40,7 @@ class Many:
         self._concurrency = values.integer("concurrency", concurrency, range(1, 2**31))
         self._progress = values.flag("progress", progress)
 
-    def run(self) -> Generator[Result | HeedfulError, None, None]:
+    def run(self) -> Generator[Answer | HeedfulError, None, None]:
         def spawn(batch: Batch) -> None:
             args = _send, batch, dispatcher.closed
             threading.Thread(target=context.copy().run, args=args, daemon=True).start()
@@ -68,7 +67,7 @@ class Many:
                     advance()
                     yield outcome
 
-    async def run_async(self) -> AsyncGenerator[Result | HeedfulError, None]:
+    async def run_async(self) -> AsyncGenerator[Answer | HeedfulError, None]:
         def spawn(batch: Batch) -> None:
             tasks.add(task := asyncio.create_task(_send_async(batch)))
             task.add_done_callback(tasks.discard)

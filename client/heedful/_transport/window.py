@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from heedful._transport.batch import Dispatcher, Inputs
+from heedful._transport.batch import Answer, Dispatcher, Inputs
 from heedful.errors import HeedfulError
-from heedful.results import Result
 
 # Results may pile up behind a slow input, to this multiple of `concurrency`. An output that runs
 # to 512 tokens takes about as long as 16 ordinary sentences, one after the other.
@@ -85,7 +84,7 @@ class Window:
         is_due = self._given == self._read or self._given in self._dispatcher.outcomes
         return not (is_due or self._has_room())
 
-    def ready(self) -> Iterator[Result | HeedfulError]:
+    def ready(self) -> Iterator[Answer | HeedfulError]:
         """At most a batch of outcomes, so that reading and handing over take turns."""
         for _ in range(self._batch_size):
             if (outcome := self._dispatcher.outcomes.pop(self._given, None)) is None:

@@ -14,11 +14,13 @@ from heedful.options import (
     CallOptions,
     DetokenizeOptions,
     DocumentOptions,
+    EncodeOptions,
     GenerateOptions,
+    Pooling,
     ScoreOptions,
     TokenizeOptions,
 )
-from heedful.results import Document, Model, Result
+from heedful.results import Document, Encoding, Model, Result
 from heedful.v1 import inference_pb2 as pb
 
 T = TypeVar("T")
@@ -51,28 +53,30 @@ class Input(NamedTuple):
         return sum(len(x.encode()) if isinstance(x, str) else x.ByteSize() for x in parts)
 
 
-class Operation:
-    """Generate or Score with its options checked once, for any number of inputs.
+class Operation(Generic[T]):
+    """Generate, Score or Encode with its options checked once, for any number of inputs.
 
-    Called with a source or a pair, it gives the call for that alone.
+    Called with a source or a pair, it gives the call for that alone. `read` takes a source's text,
+    and the reply to such a call. `read_item` takes an item of a batch in place of the reply.
     """
 
     def __init__(
         self,
         method: str,
         check: Callable[[object], Input],
+        read: Callable[[str | None, Any], T],
+        read_item: Callable[[str | None, pb.BatchItem], T],
         options: Mapping[str, object],
         declared: type,
     ) -> None:
-        self.check = check
-        self._method = method
+        self.check, self.read_item = check, read_item
+        self._method, self._read = method, read
         self._fields, self.sending = _fields(options, declared)
 
-    def __call__(self, value: object) -> Call[Result]:
+    def __call__(self, value: object) -> Call[T]:
         item = self.check(value)
         request = getattr(pb, f"{self._method}Request")(**self._fields, **item.fields)
-        read = partial(replies.unary_result, item.source_text)
-        return Call(self._method, request, self.sending, read)
+        return Call(self._method, request, self.sending, partial(self._read, item.source_text))
 
     def batch(self, inputs: Sequence[Input]) -> Call[Sequence[pb.BatchItem]]:
         entries = {_BATCH_FIELDS[self._method]: [item.fields for item in inputs]}
@@ -80,15 +84,24 @@ class Operation:
         return Call(f"{self._method}Batch", request, self.sending, lambda reply: reply.items)
 
 
-_BATCH_FIELDS = {"Generate": "sources", "Score": "pairs"}
+_BATCH_FIELDS = {"Generate": "sources", "Score": "pairs", "Encode": "sources"}
+_READ_RESULT = replies.unary_result, replies.batch_result
 
 
-def generate(options: GenerateOptions) -> Operation:
-    return Operation("Generate", _source, options, GenerateOptions)
+class _PooledOptions(EncodeOptions, total=False):
+    pooling: Pooling | None
 
 
-def score(options: ScoreOptions) -> Operation:
-    return Operation("Score", _pair, options, ScoreOptions)
+def generate(options: GenerateOptions) -> Operation[Result]:
+    return Operation("Generate", _source, *_READ_RESULT, options, GenerateOptions)
+
+
+def score(options: ScoreOptions) -> Operation[Result]:
+    return Operation("Score", _pair, *_READ_RESULT, options, ScoreOptions)
+
+
+def encode(options: Mapping[str, object]) -> Operation[Encoding]:
+    return Operation("Encode", _source, replies.encoding, replies.encoding, options, _PooledOptions)
 
 
 def stream(source: object, options: GenerateOptions) -> Call[Result]:
@@ -165,6 +178,7 @@ _ENUMS = {
     name: values.short_names(enum)
     for name, enum in [
         ("format", pb.Format),
+        ("pooling", pb.Pooling),
         ("priority", pb.Priority),
         ("split", pb.Split),
         ("task", pb.Task),
@@ -206,8 +220,15 @@ def _field(name: str, value: object, wire_type: int) -> dict[str, Any]:
         case "task":
             return {name: values.choice(name, value, _ENUMS[name])}
         case "bad_words":
-            words = enumerate(values.sequence(name, value, "a list of words"))
-            return {name: [values.text(f"{name}[{i}]", word) for i, word in words]}
+            return {name: values.texts(name, value, "a list of words")}
+        case "choices":
+            return {name: pb.Texts(values=values.texts(name, value, "a list of texts"))}
+        case "regex":
+            return {name: values.pattern(name, value)}
+        case "json_schema":
+            return {name: values.json_text(name, value)}
+        case "mask_heads":
+            return {name: _head_mask(value)}
         case "glossary":
             return {name: values.terms(name, value)}
         case "target_prefix":
@@ -236,10 +257,33 @@ def _attention(spec: object) -> pb.AttentionSpec:
     return pb.AttentionSpec(**fields)
 
 
+def _head_mask(mask: object) -> pb.HeadMask:
+    if not isinstance(mask, Mapping):
+        raise values.wrong_type("mask_heads", "a dict such as {'cross': [(layer, head)]}", mask)
+    fields: dict[str, Any] = {}
+    for kind, heads in mask.items():
+        if kind not in ("cross", "encoder", "decoder"):
+            raise values.invalid(
+                f"mask_heads has the key {kind!r}; it takes 'cross', 'encoder' and 'decoder'"
+            )
+        name = f"mask_heads[{kind!r}]"
+        pairs = enumerate(values.sequence(name, heads, "a list of (layer, head)"))
+        fields[kind] = [_head(f"{name}[{i}]", pair) for i, pair in pairs]
+    return pb.HeadMask(**fields)
+
+
+def _head(name: str, pair: object) -> pb.Head:
+    numbers = values.integers(name, pair, "a pair, (layer, head)")
+    if len(numbers) != 2:
+        raise values.invalid(f"{name} must be a pair, (layer, head), not {numbers}")
+    return pb.Head(layer=numbers[0], head=numbers[1])
+
+
 def _source(source: object) -> Input:
     if _is_texts(source):
         raise values.invalid(
-            "source must be one text or its ids; for several, use generate_many or score_many"
+            "source must be one text or its ids; for several, use generate_many or score_many, "
+            "or encode_many"
         )
     fields = _text_or_ids("source", source, "text", "token_ids")
     return Input(fields.get("text"), fields)
@@ -270,6 +314,8 @@ def _text_or_ids(name: str, value: object, text_field: str, ids_field: str) -> d
 
 
 def _unknown_option(name: str, known: list[str]) -> TypeError:
+    if name in GenerateOptions.__annotations__.keys() - DocumentOptions.__annotations__.keys():
+        return TypeError(f"unknown option {name!r}; it is for generate, stream and generate_many")
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
     hint = f"did you mean {close[0]!r}?" if close else f"this call takes {', '.join(known)}"
     return TypeError(f"unknown option {name!r}; {hint}")

@@ -7,13 +7,16 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from google.protobuf.message import Message
+from numpy.typing import NDArray
 
 from heedful._lazy import Readers, lazily
 from heedful._wire.values import short_names
 from heedful.attention import Attention, Axes, Link, Span, Weights
 from heedful.results import (
+    Alternative,
     Citation,
     Document,
+    Encoding,
     Hypothesis,
     Limits,
     Model,
@@ -46,6 +49,17 @@ _HYPOTHESIS: Readers = {
     "attention": lambda m: None,  # A result with maps is given them at once.
     "alignment": lambda m: _links(m.alignment) if m.HasField("alignment") else None,
     "spans": lambda m: _token_spans(m.spans) or None,
+    "top_logprobs": lambda m: list(map(_alternatives, m.top_logprobs)) or None,
+    "extracted": lambda m: _span(m.extracted) if m.HasField("extracted") else None,
+}
+# The fields that a `Result` and an `Encoding` share.
+_SOURCE: Readers = {
+    **{name: attrgetter(name) for name in (*_ORIGIN, "truncated", "request_id")},
+    "source_token_ids": lambda m: m.source_token_ids[:],
+    "source_tokens": lambda m: m.source_tokens[:],
+    "source_spans": lambda m: _token_spans(m.source_spans),
+    "unknown_spans": lambda m: [_span(span) for span in m.unknown_spans],
+    "timings": lambda m: Timings(**_same_fields(Timings, m.timings)),
 }
 
 
@@ -55,13 +69,8 @@ def _of_best(read: Callable[[pb.Hypothesis], object]) -> Callable[[pb.Result], o
 
 _RESULT: Readers = {
     **{name: _of_best(read) for name, read in _HYPOTHESIS.items()},
-    **{name: attrgetter(name) for name in (*_ORIGIN, "truncated", "request_id")},
+    **_SOURCE,
     "hypotheses": lambda m: [lazily(Hypothesis, _HYPOTHESIS, x, {}) for x in m.hypotheses],
-    "source_token_ids": lambda m: m.source_token_ids[:],
-    "source_tokens": lambda m: m.source_tokens[:],
-    "source_spans": lambda m: _token_spans(m.source_spans),
-    "unknown_spans": lambda m: [_span(span) for span in m.unknown_spans],
-    "timings": lambda m: Timings(**_same_fields(Timings, m.timings)),
     "warnings": lambda m: list(map(_warning, m.warnings)),
     "risk": lambda m: m.risk if m.HasField("risk") else None,
     "repair": lambda m: Repair(**_same_fields(Repair, m.repair)) if m.HasField("repair") else None,
@@ -77,6 +86,12 @@ def unary_result(source: str | None, reply: pb.GenerateResponse | pb.ScoreRespon
 
 def batch_result(source: str | None, item: pb.BatchItem) -> Result:
     return result(Result, item.result, {}, detach=True, source_text=source)
+
+
+def encoding(source: str | None, reply: pb.EncodeResponse | pb.BatchItem) -> Encoding:
+    message = reply.encoding
+    rest: dict[str, Any] = {name: read(message) for name, read in _SOURCE.items()}
+    return Encoding(_array(message.states), source, **rest)
 
 
 def ranking(source: str | None, reply: pb.RankResponse) -> list[Result]:
@@ -112,15 +127,20 @@ def result(
         return lazily(kind, _RESULT, message, known)
     # Maps are copied out of the message, so all of it is read now and it can be freed.
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
-    origin = {name: getattr(message, name) for name in _ORIGIN}
+    shared: dict[str, Any] = {x: _SOURCE[x](message) for x in (*_ORIGIN, "source_token_ids")}
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
         decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))
         cross = _map(output.cross_attention, chunks.get((pb.ATTENTION_KIND_CROSS, i)))
-        maps = Attention(*encoder, *decoder, *cross, **origin)
+        own: dict[str, Any] = {x: _HYPOTHESIS[x](output) for x in ("token_ids", "logprobs")}
+        maps = Attention(*encoder, *decoder, *cross, **shared, **own)
         hypotheses.append(replace(lazily(Hypothesis, _HYPOTHESIS, output, {}), attention=maps))
     known |= vars(hypotheses[0]) | {"hypotheses": hypotheses}
     return replace(lazily(kind, _RESULT, message, known))
+
+
+def _alternatives(message: pb.Alternatives) -> list[Alternative]:
+    return [Alternative(x.token_id, x.token, x.logprob) for x in message.values]
 
 
 def _links(message: pb.Alignment) -> list[Link]:
@@ -147,13 +167,16 @@ def _token_spans(messages: Iterable[pb.Span]) -> list[Span | None]:
 def _map(message: pb.AttentionMap, data: bytearray | None) -> tuple[Weights | None, Axes | None]:
     if not message.HasField("weights"):
         return None, None
-    tensor = message.weights
-    if data is None:
-        data = bytearray(tensor.data)  # An array over `bytes` would be read-only.
-    weights = np.frombuffer(data, _DTYPES[tensor.dtype]).reshape(tuple(tensor.shape))
-    return weights, Axes(
+    return _array(message.weights, data), Axes(
         list(message.layers), list(message.heads), list(message.queries), list(message.keys)
     )
+
+
+def _array(tensor: pb.Tensor, data: bytearray | None = None) -> NDArray[Any]:
+    """`data` has the tensor's bytes if they came apart from it, in a stream."""
+    if data is None:
+        data = bytearray(tensor.data)  # An array over `bytes` would be read-only.
+    return np.frombuffer(data, _DTYPES[tensor.dtype]).reshape(tuple(tensor.shape))
 
 
 def model(message: pb.Model) -> Model:

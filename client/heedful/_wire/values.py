@@ -3,6 +3,7 @@
 Whether the value makes sense for a model is for the server to say.
 """
 
+import json
 import math
 import numbers
 import operator
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 INT32 = range(-(2**31), 2**31)
 UINT64 = range(2**64)
+_INLINE_FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.X}
 
 
 def invalid(message: str) -> InvalidArgumentError:
@@ -86,6 +88,39 @@ def integers(name: str, value: object, expected: str = "a list of integers") -> 
     if set(map(type, items)) == {int} and min(items) in INT32 and max(items) in INT32:
         return list(items)  # the usual case, many times faster
     return [integer(f"{name}[{i}]", item) for i, item in enumerate(items)]
+
+
+def texts(name: str, value: object, expected: str) -> list[str]:
+    return [text(f"{name}[{i}]", item) for i, item in enumerate(sequence(name, value, expected))]
+
+
+def pattern(name: str, value: object) -> str:
+    """A regular expression's text. A compiled one gets its flags written in front of it."""
+    if not isinstance(value, re.Pattern):
+        return text(name, value)
+    letters = "".join(letter for letter, bit in _INLINE_FLAGS.items() if value.flags & bit)
+    return (f"(?{letters})" if letters else "") + text(f"the pattern of {name}", value.pattern)
+
+
+def json_text(name: str, value: object) -> str:
+    """JSON text as it is, or a mapping written as JSON with its keys in their order."""
+    if isinstance(value, str):
+        return text(name, value)
+    if not isinstance(value, Mapping):
+        raise wrong_type(name, "a dict or JSON text", value)
+    try:
+        written = json.dumps(value, ensure_ascii=False, allow_nan=False, default=_as_json)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise invalid(f"{name} cannot be written as JSON: {error}") from None
+    return text(name, written)
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")
 
 
 def terms(name: str, value: object) -> dict[str, str]:
