@@ -127,13 +127,20 @@ def result(
         return lazily(kind, _RESULT, message, known)
     # Maps are copied out of the message, so all of it is read now and it can be freed.
     encoder = _map(message.encoder_attention, chunks.get((pb.ATTENTION_KIND_ENCODER, 0)))
-    shared: dict[str, Any] = {x: _SOURCE[x](message) for x in (*_ORIGIN, "source_token_ids")}
+    origin = {name: getattr(message, name) for name in _ORIGIN}
     hypotheses = []
     for i, output in enumerate(message.hypotheses):
         decoder = _map(output.decoder_attention, chunks.get((pb.ATTENTION_KIND_DECODER, i)))
         cross = _map(output.cross_attention, chunks.get((pb.ATTENTION_KIND_CROSS, i)))
-        own: dict[str, Any] = {x: _HYPOTHESIS[x](output) for x in ("token_ids", "logprobs")}
-        maps = Attention(*encoder, *decoder, *cross, **shared, **own)
+        maps = Attention(
+            *encoder,
+            *decoder,
+            *cross,
+            **origin,
+            token_ids=output.token_ids[:],
+            source_token_ids=message.source_token_ids[:],
+            logprobs=output.logprobs[:] or None,
+        )
         hypotheses.append(replace(lazily(Hypothesis, _HYPOTHESIS, output, {}), attention=maps))
     known |= vars(hypotheses[0]) | {"hypotheses": hypotheses}
     return replace(lazily(kind, _RESULT, message, known))
