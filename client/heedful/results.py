@@ -113,7 +113,8 @@ class Result(Hypothesis):
 
     def _repr_html_(self) -> str | None:
         """What a notebook shows. With nothing to draw, it falls back on the repr."""
-        return viewer.frame(self._content()) if self.attention or self.alignment else None
+        drawn = self.attention or self.alignment or self.top_logprobs or self.extracted
+        return viewer.frame(self._content()) if drawn else None
 
     def _content(self) -> viewer.Content:
         source = viewer.Side(self.source_text, self.source_tokens, self.source_spans)

@@ -21,6 +21,8 @@ def test_maps_come_back_from_a_file_with_their_labels_and_origin(client, tmp_pat
     with np.load(tmp_path / "maps") as plain:
         assert (plain["version"], plain["model"], plain["precision"]) == (1, result.model, "int8")
         assert plain["cross_queries"].tolist() == result.tokens
+        for name in ("token_ids", "source_token_ids", "logprobs"):
+            assert plain[name].tolist() == getattr(loaded, name) == getattr(result, name)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +31,11 @@ def test_maps_come_back_from_a_file_with_their_labels_and_origin(client, tmp_pat
         ({"version": 2}, "version 2, which needs a newer"),
         ({"format": "other"}, "not written by save_npz"),
         ({"cross_keys": ["a"]}, "does not fit its labels"),
+        ({"token_ids": [1, 2, 3]}, "token_ids do not fit"),
+        ({"source_token_ids": [1, 2]}, "source_token_ids do not fit"),
+        ({"logprobs": [-0.5]}, "logprobs do not fit"),
+        ({"token_ids": [1.5, 2.0]}, "token_ids are not a list of int64"),
+        ({"logprobs": -0.5}, "logprobs are not a list of float64"),
         ({"cross": np.array([object()])}, "allow_pickle"),
         (None, "not a zip file"),
     ],

@@ -58,6 +58,7 @@ def test_saved_maps_open_whole():
     assert (maps.model, maps.precision, maps.cross.shape) == (T5, "int8", (2, 1, 5, 12))
     assert maps.cross_axes.queries == ["▁Ich", "▁bin", "▁Student", ".", "</s>"]
     assert (maps.decoder_axes.layers, maps.encoder_axes.heads) == ([0, 5], [3])
+    assert (maps.token_ids, maps.source_token_ids, maps.logprobs) == (None, None, None)
 
 
 def test_a_calibration_still_chooses_the_heads():
@@ -153,6 +154,10 @@ def test_pickled_results_open_whole(second, tmp_path):
     expected = release.run(PICKLE, old.target, tmp_path / "results").splitlines()
     results = pickle.loads((tmp_path / "results").read_bytes())
     assert list(map(todays["contents"], results)) == expected
+    maps = results[0].attention
+    assert (maps.token_ids, maps.source_token_ids, maps.logprobs) == (None, None, None)
+    maps.save_npz(tmp_path / "maps.npz")
+    assert "<html" in results[0].to_html()
 
 
 def test_a_run_that_the_release_began_is_resumed(second, tmp_path):

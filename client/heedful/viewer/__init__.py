@@ -28,7 +28,8 @@ def page(content: Content) -> str:
 
 def frame(content: Content) -> str:
     """The page for a notebook's cell, where neither can touch the other's styles or scripts."""
-    height = (860 if content.attention else 330) + 30 * min(len(content.warnings), 5)
+    height = 860 if content.attention else 500 if content.top_logprobs else 330
+    height += 30 * min(len(content.warnings), 5)
     return (
         f'<iframe title="Heedful result" sandbox="allow-scripts" '
         f'style="width: 100%; height: {height}px; border: 0; resize: vertical" '

@@ -12,12 +12,11 @@ VERSION = 1  # of the data in a page
 
 # The parts in web/common that a page may ask for.
 TEXTS = ("base.css", "marks.css", "shared.js", "marks.js")
-WORDS = ("words.html", "words.css", "words.js")
+WORDS = ("words.html", "words.css", "alternatives.css", "labels.js", "alternatives.js", "words.js")
 ATTENTION = (
     "attention.html",
     "attention.css",
     "levels.js",
-    "labels.js",
     "grid.js",
     "heatmap.js",
     "attention.js",

@@ -41,13 +41,25 @@ class RepairLike(Protocol):
     def first_text(self) -> str: ...
 
 
+class AlternativeLike(Protocol):
+    @property
+    def token_id(self) -> int: ...
+    @property
+    def token(self) -> str: ...
+    @property
+    def logprob(self) -> float: ...
+
+
 class Content(NamedTuple):
     source: Side
     output: Side
     # The rest are the result's fields of the same names.
     alignment: list[Link] | None
     attention: Attention | None
+    token_ids: list[int] | None
     logprobs: list[float] | None
+    top_logprobs: Sequence[Sequence[AlternativeLike]] | None
+    extracted: Span | None
     warnings: Sequence[WarningLike]
     citations: Sequence[CitationLike] | None
     risk: float | None

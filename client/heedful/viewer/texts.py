@@ -12,6 +12,7 @@ from heedful.attention import Link, Span, Weights
 from heedful.viewer.content import Content, Side
 
 _NEAR = 16  # how far ahead to look for a token whose place is not known, in characters
+_LEAST_LOGPROB = -100.0  # stands for any that is lower, since JSON has no infinity
 
 
 class _Shown(NamedTuple):
@@ -43,19 +44,40 @@ def in_full(content: Content) -> tuple[dict[str, Any], NDArray[np.intp]]:
             Link(_moved(x.source, source.shift), _moved(x.target, output.shift), x.weight)
             for x in content.alignment or ()
         ]
-    if content.logprobs is None:
+    tokens = _tokens(content, output.tokens)
+    if not tokens:
         notes.append("logprobs=True adds each token's confidence.")
     described = {
         "source": source.text,
         "output": output.text,
         "specials": {"source": source.specials, "output": output.specials},
         "links": [vars(link) for link in links],
-        "tokens": list(zip(output.tokens, content.logprobs or (), strict=False)),
+        "tokens": tokens,
         "notes": notes,
     }
     keys = _overlaps(source.tokens, [link.source for link in links])
     queries = _overlaps(output.tokens, [link.target for link in links])
     return described | _findings(content, source.shift, output.shift), np.argwhere(queries @ keys.T)
+
+
+def _tokens(content: Content, spans: list[Span | None]) -> list[tuple[Any, ...]]:
+    """Each output token's span and log-probability, and with alternatives a step for their card."""
+    if not (content.top_logprobs and content.token_ids):
+        return list(zip(spans, content.logprobs or (), strict=False))
+    tokens = []
+    for i, (span, alternatives) in enumerate(zip(spans, content.top_logprobs, strict=False)):
+        token_id = content.token_ids[i]
+        listed = next((x.logprob for x in alternatives if x.token_id == token_id), None)
+        logprob = content.logprobs[i] if content.logprobs else listed
+        written = _token(token_id, content.output.tokens[i], logprob)
+        likeliest = [_token(x.token_id, x.token, x.logprob) for x in alternatives]
+        tokens.append((span, written["logprob"], {"written": written, "likeliest": likeliest}))
+    return tokens
+
+
+def _token(token_id: int, token: str, logprob: float | None) -> dict[str, Any]:
+    rounded = logprob and round(max(logprob, _LEAST_LOGPROB), 4)
+    return {"token_id": token_id, "token": token, "logprob": rounded}
 
 
 def _findings(content: Content, source: int, target: int) -> dict[str, Any]:
@@ -75,6 +97,7 @@ def _findings(content: Content, source: int, target: int) -> dict[str, Any]:
             {"target": _moved(x.target, target), "sources": [_moved(s, source) for s in x.sources]}
             for x in content.citations or ()
         ],
+        "extracted": content.extracted and _moved(content.extracted, source),
         "repairs": [{"method": repair.method, "first_text": repair.first_text}] if repair else [],
         "risk": None if content.risk is None else round(content.risk, 4),
     }

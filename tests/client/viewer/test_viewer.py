@@ -4,6 +4,7 @@ import random
 import re
 from dataclasses import replace
 
+import click
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -30,6 +31,7 @@ def test_the_command_shows_a_real_result(show, server, tmp_path):
     expect(page.locator("#word-readout")).to_contain_text(
         re.compile(r"confidence Brü \d+%, cke \d+%")
     )
+    expect(page.locator("#alternatives li")).to_have_count(5)
     for kind in ("Encoder", "Decoder", "Cross"):
         page.get_by_text(kind, exact=True).click()
         expect(page.locator("#grid button")).to_have_count(6 * (8 + 1))
@@ -56,6 +58,39 @@ def test_the_encoders_map_is_of_the_attempt_that_repair_kept(client, text):
     attention = _examine(client, text, options).attention
     assert attention.encoder_axes.keys == attention.cross_axes.keys == kept.source_tokens
     np.testing.assert_allclose(attention.encoder, kept.attention.encoder, atol=1e-3)
+
+
+def test_the_encoders_map_is_made_without_the_masked_heads(client):
+    options = dict.fromkeys(["request_id", "priority"]) | {"target_language": "de"}
+    options["mask_heads"] = {"encoder": [(0, head) for head in range(8)]}
+    masked = client.generate(STUDENT, **options, attention="all").attention.encoder
+    shown = _examine(client, STUDENT, options).attention.encoder
+    np.testing.assert_allclose(shown, masked, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["cross", "decoder", "encoder"])
+def test_the_command_shows_saved_maps_with_their_confidence(show, tmp_path, kind):
+    result = made_result("a b c", "u v", kinds=[kind])
+    replace(result.attention, logprobs=result.logprobs).save_npz(tmp_path / "maps")
+    command = ["view", f"--maps={tmp_path}/maps", f"--output={tmp_path}/page.html"]
+    main(command, standalone_mode=False)
+    page = show()
+    expect(page.locator("#grid button")).to_have_count(2 * (3 + 1))
+    if kind != "encoder":
+        page.locator("#output .word", has_text="v").hover()
+        expect(page.locator("#word-readout")).to_contain_text("confidence 50%")
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [("text", "takes no TEXT"), ("--output=maps", "is the input"), ("--output=x", "not a zip")],
+)
+def test_the_command_refuses_maps_that_it_cannot_show(tmp_path, monkeypatch, more, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "maps").write_text("mine")
+    with pytest.raises(click.ClickException, match=message):
+        main(["view", "--maps=maps", more], standalone_mode=False)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
 def test_the_command_warns_of_an_uncalibrated_model(server, tmp_path, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-// From a vocabulary's spelling of tokens to the labels of an axis. Tests hold it to the terminal's.
+// From a vocabulary's spelling of tokens to what a person can read. Tests hold an axis's labels to the terminal's.
 
 // A byte-level vocabulary spells a byte as the Latin-1 character, or if that is not visible, as the
 // next character from U+0100 on.
@@ -9,10 +9,27 @@ function labels(tokens) {
   return texts.map((text) => printable(text.replace(/^ +| +$/g, "") || "▁").replaceAll("\t", "\\t"));
 }
 
+/** One token by itself, with its spaces as "▁". Bytes that are not whole characters are given in hexadecimal. */
+function tokenLabel(token, areBytes) {
+  const bytes = bytesIn(token);
+  let text = token;
+  if (areBytes && !bytes.includes(undefined)) {
+    text = new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(bytes));
+    const spelled = (byte) => (byte < 0x80 ? String.fromCharCode(byte) : `\\x${byte.toString(16)}`);
+    if (text.includes("\ufffd")) text = bytes.map(spelled).join("");
+  }
+  return printable(text).replaceAll(" ", "▁").replaceAll("\t", "\\t");
+}
+
+/** A character that spells no byte gives undefined. */
+function bytesIn(token) {
+  const byteOf = (code) => (code < 0x100 ? code : INVISIBLE[code - 0x100]);
+  return Array.from(token, (character) => byteOf(character.codePointAt(0)));
+}
+
 /** The characters that each token has a byte of. Null if the tokens are not bytes. */
 function byteTexts(tokens) {
-  const byteOf = (code) => (code < 0x100 ? code : INVISIBLE[code - 0x100]);
-  const pieces = tokens.map((token) => Array.from(token, (character) => byteOf(character.codePointAt(0))));
+  const pieces = tokens.map(bytesIn);
   if (pieces.flat().includes(undefined)) return null;
   let characters;
   try {

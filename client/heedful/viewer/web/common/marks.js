@@ -135,8 +135,9 @@ function citationMarks(citations) {
  * side, which go inside the cited sentences and around the warnings.
  */
 function showTexts(boxes, texts, words = { source: [], output: [] }) {
-  const { warnings = [], repairs = [], citations = [] } = texts;
+  const { warnings = [], repairs = [], citations = [], extracted } = texts;
   const findings = [
+    ...(extracted ? [finding([{ kind: "extracted", message: "The output is this part of the source.", source: extracted }])] : []),
     ...[...Map.groupBy(warnings, (x) => x.kind + x.message).values()].map((alike) => finding(alike)),
     ...repairs.map(({ method, first_text: first, target }) =>
       finding([{ kind: "repaired", message: `${repairInWords(method)} The first output was: `, target }], quoted(first)),

@@ -1,6 +1,7 @@
 // The source and the output. A word under the pointer or in focus lights up its partners.
 
 const LINK_HINT = "A link's strength, from 0 to 1, is how much the two words prefer each other.";
+const ALTERNATIVES_HINT = "The output's tokens show what else the model might have written.";
 
 /** The linked and special spans, and between them whatever blanks set apart. A hole has no length. */
 function wordSpans(characters, known) {
@@ -23,32 +24,38 @@ function wordSpans(characters, known) {
 }
 
 /**
- * From each token's [span, log-probability] to marks that do not overlap. A token with no text of
- * its own, such as a space or one byte of a character, counts with the next, unless it is at a hole.
+ * From each token's [span, log-probability, step] to marks that do not overlap. A token with no text
+ * of its own, such as a space or one byte of a character, counts with the next, unless it is at one of
+ * the `holes`, which then gets its step. Only a result with alternatives has steps.
  */
 function tokenMarks(characters, tokens, holes) {
   const marks = [];
   let done = 0;
-  for (const [span, logprob] of tokens) {
+  for (const [span, logprob, ...steps] of tokens) {
+    const probability = Math.exp(logprob ?? NaN);
     let [start, end] = span ?? [done, done];
     done = end;
-    if (start === end && holes.has(start)) continue;
+    if (start === end && holes.has(start)) {
+      holes.get(start).steps.push(...steps);
+      continue;
+    }
     while (start < characters.length && !characters[start].trim()) start++;
     if (start >= characters.length) continue;
     end = Math.max(end, start + 1);
     const last = marks.at(-1);
     if (last && start < last.span[1] && last.span[0] < end) {
       last.span[1] = Math.max(last.span[1], end);
-      last.probability *= Math.exp(logprob);
+      last.probability *= probability;
+      last.steps.push(...steps);
     } else {
-      marks.push({ span: [start, end], probability: Math.exp(logprob), make: tokenNode });
+      marks.push({ span: [start, end], probability, steps, make: tokenNode });
     }
   }
   return marks;
 }
 
 function tokenNode() {
-  const node = element("span", { className: "token" });
+  const node = element("span", { className: Number.isNaN(this.probability) ? "token unscored" : "token" });
   node.style.setProperty("--p", this.probability);
   return node;
 }
@@ -64,12 +71,12 @@ class Words {
         const special = specials[side].some(([start]) => start === span[0]);
         const make = () => element("span", { className: special ? "word special" : "word" });
         const text = characters.slice(...span).join("");
-        return { span, special, make, isHole: !text, text: text || "[?]", tokens: [] };
+        return { span, special, make, isHole: !text, text: text || "[?]", tokens: [], steps: [] };
       });
     };
     this.source = cut("source", "source");
     this.output = cut("output", "target");
-    const holes = new Set(this.output.filter((word) => word.isHole).map((word) => word.span[0]));
+    const holes = new Map(this.output.filter((word) => word.isHole).map((word) => [word.span[0], word]));
     const scored = tokenMarks([...texts.output], tokens, holes);
     const boxes = { source: byId("source"), output: byId("output"), findings: byId("findings") };
     showTexts(boxes, texts, { source: this.source, output: [...this.output, ...scored] });
@@ -77,9 +84,12 @@ class Words {
     this.byNode = new Map([...this.source, ...this.output].flatMap((word) => word.nodes.map((node) => [node, word])));
     for (const token of scored) {
       for (const node of token.nodes) {
-        this.byNode.get(node.parentElement)?.tokens.push([node.textContent, token.probability]);
+        this.byNode.get(node.parentElement)?.tokens.push({ ...token, node });
       }
     }
+    const steps = tokens.flatMap(([, , step]) => step ?? []);
+    this.hasAlternatives = steps.length > 0;
+    alternatives.reset(steps);
     this.link(links);
     if (hasWords) [this.source, this.output].forEach((words) => this.listen(words));
 
@@ -91,6 +101,8 @@ class Words {
     byId("risk").replaceChildren(...(texts.risk === undefined ? [] : ["Risk", riskMeter(texts.risk)]));
     this.choose(null);
     this.arrange();
+    const extracted = byId("source").querySelector("[data-kind=extracted]");
+    if (extracted) reveal(extracted);
     onresize = () => this.arrange();
   }
 
@@ -112,21 +124,29 @@ class Words {
   listen(words) {
     for (const word of words) {
       for (const node of word.nodes) {
-        node.onpointerenter = node.onfocus = () => this.choose(word);
-        node.onpointerleave = () => this.choose(this.byNode.get(document.activeElement));
-        node.onblur = () => this.choose(null);
+        node.onpointerover = ({ target }) => this.choose(target);
+        node.onpointerleave = () => this.choose(document.activeElement);
+        node.addEventListener("focusin", ({ target }) => this.choose(target));
+        node.addEventListener("focusout", () => this.choose(null));
       }
     }
-    if (words.length) rove([words.map((word) => word.nodes[0])]);
+    // Where tokens have alternatives, the keys stop at each token, and not only at each word.
+    const stops = words.flatMap(({ tokens, nodes }) => (this.hasAlternatives && tokens.length ? tokens.map(({ node }) => node) : nodes[0]));
+    if (this.hasAlternatives) stops.forEach((node) => node.setAttribute("aria-describedby", "alternatives"));
+    if (stops.length) rove([stops]);
   }
 
-  choose(word) {
-    for (const node of byId("texts").querySelectorAll(".chosen, .linked")) {
-      node.classList.remove("chosen", "linked");
+  /** Chooses the word and the token that `target` is in, if any. */
+  choose(target) {
+    for (const node of byId("texts").querySelectorAll(".chosen, .linked, .pointed")) {
+      node.classList.remove("chosen", "linked", "pointed");
     }
+    const word = this.byNode.get(target?.closest(".word"));
     const readout = byId("word-readout");
     if (!word) {
-      readout.replaceChildren(`Point at a word, or Tab to it. ${this.links.length ? LINK_HINT : ""}`);
+      const hint = this.links.length ? LINK_HINT : this.hasAlternatives ? ALTERNATIVES_HINT : "";
+      readout.replaceChildren(`Point at a word, or Tab to it. ${hint}`);
+      alternatives.hide();
       return;
     }
     word.nodes.forEach((node) => node.classList.add("chosen"));
@@ -143,11 +163,16 @@ class Words {
     });
     if (!links.length && this.links.length) readout.append(" has no link");
 
-    word.tokens.forEach(([text, probability], i) => {
+    word.tokens.forEach(({ node, probability }, i) => {
       readout.append(i === 0 ? " · confidence " : ", ");
-      if (word.tokens.length > 1) readout.append(quoted(text), " ");
-      readout.append(`${Math.round(100 * probability)}%`);
+      if (word.tokens.length > 1) readout.append(quoted(node.textContent), " ");
+      readout.append(Number.isNaN(probability) ? "unknown" : `${Math.round(100 * probability)}%`);
     });
+
+    // A word's box is a little larger than its tokens' boxes, and a hole has no tokens.
+    const token = word.tokens.find(({ node }) => node.contains(target)) ?? word.tokens[0];
+    if (this.hasAlternatives && word.tokens.length > 1) token.node.classList.add("pointed");
+    alternatives.show(token?.node ?? word.nodes[0], (token ?? word).steps);
   }
 
   /** Starts the output under the source's first word, and not under its prefix, if there is room. */

@@ -57,6 +57,15 @@ function linksOf(result) {
   return links.map(({ source, target, weight }) => ({ source: spanOf(source), target: spanOf(target), weight }));
 }
 
+function tokensOf({ spans, token_ids: ids, tokens, logprobs, top_logprobs: lists }) {
+  const all = spans.slice(0, logprobs.length).map((span, i) => {
+    const written = { token_id: ids[i], token: tokens[i], logprob: logprobs[i] };
+    return [spanOf(span), logprobs[i], ...(lists?.[i] ? [{ written, likeliest: lists[i].values }] : [])];
+  });
+  // Special tokens at either end are not shown, and must not count with a neighbour.
+  return all.slice(all.findIndex(([span]) => span), all.findLastIndex(([span]) => span) + 1);
+}
+
 function warningOf({ kind, message, source, target }) {
   const warning = { kind: kind.replace("WARNING_KIND_", "").toLowerCase(), source: spanOf(source), target: spanOf(target) };
   return { ...warning, message: warningInWords({ ...warning, message }) };
@@ -70,11 +79,7 @@ function textsOf({ call, text, results, warnings }, model) {
     source: call.text,
     output: text,
     links: ofAll(linksOf),
-    tokens: ofAll(({ hypotheses: [{ spans, logprobs }] }) => {
-      const tokens = spans.map((span, i) => [spanOf(span), logprobs[i]]).slice(0, logprobs.length);
-      // Special tokens at either end are not shown, and must not count with a neighbour.
-      return tokens.slice(tokens.findIndex(([span]) => span), tokens.findLastIndex(([span]) => span) + 1);
-    }),
+    tokens: ofAll((result) => tokensOf(result.hypotheses[0])),
     warnings: warnings.map(warningOf),
     citations: ofAll(({ citations }) =>
       citations.map(({ target, sources }) => ({ target: spanOf(target), sources: sources.map(spanOf) })),

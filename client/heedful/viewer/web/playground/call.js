@@ -2,7 +2,7 @@
 
 const GROUPS = {
   input: ["prefix", "source_language", "target_language"],
-  output: ["align", "logprobs", "check", "cite", "task"],
+  output: ["align", "logprobs", "top_logprobs", "check", "cite", "task"],
   decoding: ["repair"],
 };
 

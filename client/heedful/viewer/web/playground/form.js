@@ -2,6 +2,8 @@
 
 const TASKS = { translate: "Translate", summarize: "Summarise", answer: "Answer a question", other: "Generate" };
 const MOST_LINKED = 30_000; // characters. Links and confidence make a reply fifty times its text.
+const MOST_WITH_ALTERNATIVES = 5_000; // characters. Alternatives more than double that reply.
+const ALTERNATIVES = 5; // for each token
 
 /** "deu_Latn" and "de_DE" are German too. */
 function languageName(code) {
@@ -116,6 +118,7 @@ class Form {
       cite: ["summarize", "answer"].includes(task),
       align: linked,
       logprobs: linked,
+      top_logprobs: text.length <= MOST_WITH_ALTERNATIVES && ALTERNATIVES,
     };
     const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value));
     if (task !== "translate") return { rpc: "stream-generate", text, options: given };
