@@ -5,6 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import numpy as np
 from google.rpc import error_details_pb2, status_pb2
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
@@ -120,7 +121,20 @@ class Fake(pb_grpc.InferenceServiceServicer):
         for items in self._batch(request, [pair.target_text for pair in request.pairs], context):
             yield pb.ScoreBatchResponse(items=items)
 
-    def _batch(self, request, texts, context):
+    def Encode(self, request, context):
+        if fault := self._step(request, context):
+            fault(context)
+        return pb.EncodeResponse(encoding=_encoding(request.text, request.pooling))
+
+    def EncodeBatch(self, request, context):
+        def answer(text):
+            return {"encoding": _encoding(text, request.pooling)}
+
+        texts = [source.text for source in request.sources]
+        for items in self._batch(request, texts, context, answer):
+            yield pb.EncodeBatchResponse(items=items)
+
+    def _batch(self, request, texts, context, answer=lambda text: {"result": _result(text)}):
         step, left = self._step(request, context) or [], dict.fromkeys(reversed(range(len(texts))))
         for part in [*(step if isinstance(step, list) else [step]), left]:
             if callable(part):
@@ -128,7 +142,7 @@ class Fake(pb_grpc.InferenceServiceServicer):
                     return
                 continue
             yield [
-                pb.BatchItem(index=i, error=error, result=None if error else _result(texts[i]))
+                pb.BatchItem(index=i, **({"error": error} if error else answer(texts[i])))
                 for i, error in part.items()
             ]
             for index in list(part):
@@ -141,6 +155,16 @@ class Fake(pb_grpc.InferenceServiceServicer):
             return self.script.popleft()
         except IndexError:
             return self.always
+
+
+def _encoding(text, pooling):
+    """A token's state is its id and its position."""
+    states = np.array([[ord(letter), at] for at, letter in enumerate(text)], "<f4")
+    states = states.mean(axis=0) if pooling else states
+    tensor = pb.Tensor(dtype=pb.DATA_TYPE_FLOAT32, shape=states.shape, data=states.tobytes())
+    return pb.Encoding(
+        states=tensor, source_token_ids=map(ord, text), source_tokens=list(text), model="fake"
+    )
 
 
 def _result(text):

@@ -11,6 +11,7 @@ from heedful.cli import flags
 from heedful.cli.align import align
 from heedful.cli.calibrate import calibrate
 from heedful.cli.check import check
+from heedful.cli.encode import encode
 from heedful.cli.generate import generate
 from heedful.cli.models import models
 from heedful.cli.rank import rank
@@ -41,7 +42,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[generate, check, rank, align, calibrate, models, view],
+    commands=[generate, check, rank, encode, align, calibrate, models, view],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(

@@ -9,8 +9,10 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import click
+
 from heedful._transport.window import LOOK_AHEAD
-from heedful.cli import reading
+from heedful.cli import constraints, reading
 from heedful.cli.lines import Record, Send, run_records
 from heedful.cli.report import Report
 from heedful.cli.tables.columns import Columns
@@ -26,14 +28,35 @@ _MOST_THREADS = 256
 
 
 def read_table(
-    file: io.BufferedReader, encoding: str | None, field: str, output_field: str | None
+    file: io.BufferedReader,
+    encoding: str | None,
+    field: str,
+    output_field: str | None,
+    options: dict[str, Any],
+    as_json: bool,
 ) -> Iterable[Record[str]]:
-    """The rows, which can be gone through more than once."""
+    """The rows, which can be gone through more than once.
+
+    A translation takes its source's place. A label or a record is of no use without its source, so
+    under a constraint the outputs go into a new column unless `output_field` says otherwise.
+    """
+    given = constraints.given(options)
+    if is_added := bool(given) and not (output_field or as_json):
+        output_field = f"{field}_label" if options["choices"] else f"{field}_output"
     text, extension = reading.whole(data := file.read(), encoding), reading.extension(file)
+    table: JsonLines | Columns
     if extension in _JSON_EXTENSIONS or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return JsonLines(text, field, output_field)
-    usual = "\t" if extension == "tsv" else ","
-    return Columns(text, field, output_field, usual, reading.mark_for(data, encoding))
+        table = JsonLines(text, field, output_field, outputs_are_json="json_schema" in given)
+    else:
+        usual, mark = "\t" if extension == "tsv" else ",", reading.mark_for(data, encoding)
+        table = Columns(text, field, output_field, usual, mark, options.get("choices") or ())
+    if is_added and table.has_output_field():
+        raise click.ClickException(
+            f"the table already has {output_field!r}. Say where the outputs go with --output-field."
+        )
+    if is_added:
+        note(f"Note: the outputs go into {output_field!r}. For another name, add --output-field.")
+    return table
 
 
 def run_table(
@@ -47,7 +70,8 @@ def run_table(
 ) -> None:
     """A cell that is translated goes as a document, to keep its sentences, lines and placeholders.
 
-    For any other task, such as a summary or a label, the whole cell is one source.
+    For any other task, such as a summary or a label, and under any constraint, the whole cell is
+    one source.
     """
 
     def records() -> Iterable[Record[str]]:
@@ -56,14 +80,15 @@ def run_table(
     total = sum(1 for _ in records())  # It also finds a malformed row before any work.
     if all(record.source is None for record in table):
         note("Warning: no row has any text in that field.")
-    generate_document: Callable[[str], Document] = partial(
-        client.generate_document, **(options | document_options)
+    send: Send[str, Any] = partial(
+        constraints.generate_many, client, report.as_json, concurrency=concurrency, **options
     )
-    # This also finds a bad option, which would fail every row. Not every format may be empty.
-    task = client.generate_document("", **(options | document_options | {"format": None})).task
-    send: Send[str, Any] = partial(_documents, generate_document, concurrency)
-    if not as_documents and task != "translate":
-        send = partial(client.generate_many, concurrency=concurrency, return_errors=True, **options)
+    if not constraints.given(options):
+        options = options | document_options
+        # This also finds a bad option, which would fail every row. Not every format may be empty.
+        task = client.generate_document("", **(options | {"format": None})).task
+        if as_documents or task == "translate":
+            send = partial(_documents, partial(client.generate_document, **options), concurrency)
     rest = iter(records())
     bursts = iter(lambda: list(islice(rest, _BURST)), [])
     show_bar = "attention" not in options or report.as_json

@@ -23,6 +23,8 @@ from heedful.results import Result
 @flags.concurrency
 @flags.review_flags
 @flags.json_output
+@flags.top_logprobs
+@flags.mask_heads
 @click.pass_obj
 def check(
     client: Client,
@@ -40,6 +42,7 @@ def check(
     Any system may have made the outputs. Writes a line for each: its risk, from 0 to 1, and after
     a tab the kinds of its warnings.
     """
+    flags.check_top_logprobs(options, as_json)
     options = review_options(options, as_json, page) | {"check": True}
     file = reading.input_file(file, path)
     flags.default_priority(options, file)

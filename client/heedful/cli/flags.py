@@ -1,7 +1,8 @@
 """The SDK's options as flags. A flag that is left out is None, so the checkpoint decides."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -9,9 +10,12 @@ from typing import IO, Any, TypeVar
 import click
 
 from heedful._transport.endpoint import DEFAULT_TARGET, DEFAULT_TIMEOUT
+from heedful.cli.constraints import read_choices, read_schema
 from heedful.cli.reading import text_encoding
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_HEAD = re.compile(r"(cross|encoder|decoder):(-?[0-9]{1,9}):(-?[0-9]{1,9})")
 
 
 def indices(text: str) -> list[int]:
@@ -33,6 +37,20 @@ def _early_stopping(text: str) -> bool | str:
     if text.lower() not in choices:
         raise ValueError(f"expected true, false or never, not {text!r}")
     return choices[text.lower()]
+
+
+def _head_mask(
+    _: click.Context, __: click.Parameter, values: Sequence[str]
+) -> dict[str, list[list[int]]] | None:
+    mask: dict[str, list[list[int]]] = {}  # Lists, since --resume compares them with stored JSON.
+    for head in (part.strip() for value in values for part in value.split(",")):
+        if not (match := _HEAD.fullmatch(head)):
+            raise click.BadParameter(
+                "expected cross, encoder or decoder, then a layer and a head, such as cross:2:5,"
+                f" not {head!r}"
+            )
+        mask.setdefault(match[1], []).append([int(match[2]), int(match[3])])
+    return mask or None
 
 
 def _flag(name: str, kind: Any, metavar: str, help: str) -> Callable[[F], F]:
@@ -100,6 +118,7 @@ file_flags = _together(
         type=click.Path(
             dir_okay=False, readable=False, writable=True, allow_dash=True, path_type=Path
         ),
+        is_eager=True,  # It is read before --json-schema, which checks that it is another file.
         help="Write here. An existing file is replaced only at the end.",
     ),
     _flag(
@@ -127,6 +146,23 @@ json_output = click.option(
 
 check_flag = _switch("--check", "Warn of outputs that look wrong.")
 
+top_logprobs = _flag("--top-logprobs", int, "N", "Include the N likeliest tokens at each step.")
+
+mask_heads = click.option(
+    "--mask-heads",
+    multiple=True,
+    callback=_head_mask,
+    metavar="KIND:LAYER:HEAD",
+    help="Do without a head, such as cross:2:5. KIND is cross, encoder or decoder. Repeat the flag"
+    " for more.",
+)
+
+
+def check_top_logprobs(options: dict[str, Any], as_json: bool) -> None:
+    if options["top_logprobs"] and not as_json:
+        raise click.UsageError("--top-logprobs needs --json.")
+
+
 review_flags = _together(
     _switch("--cite", "Find the source's sentences behind each of the output's."),
     click.option(
@@ -142,6 +178,7 @@ job_flags = _together(
         "--report",
         "page",
         type=click.Path(dir_okay=False, readable=False, writable=True, path_type=Path),
+        is_eager=True,  # as --output is
         metavar="FILE.html",
         help="Check the outputs, and write a page that shows them, riskiest first.",
     ),
@@ -184,4 +221,21 @@ decoding_flags = _together(
         "--skip-special-tokens/--no-skip-special-tokens", "Leave them out of the text, as usual."
     ),
     _switch("--repair/--no-repair", "Try again where an output looks wrong. Usual for --document."),
+    click.option(
+        "--choices",
+        multiple=True,
+        callback=read_choices,
+        metavar="A,B,...",
+        help="The output is the likeliest of these. If one has a comma, give each its own flag.",
+    ),
+    _flag("--regex", str, "PATTERN", "The whole output matches this."),
+    click.option(
+        "--json-schema",
+        callback=read_schema,
+        metavar="FILE",
+        help="The output is JSON that this schema accepts.",
+    ),
+    _switch("--extractive", "The output is a run of the source's words. It may have a --regex."),
+    top_logprobs,
+    mask_heads,
 )

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from heedful._shared import file_types
-from heedful.cli import cells, flags, reading
+from heedful.cli import cells, constraints, flags, reading
 from heedful.cli.documents import run_document
 from heedful.cli.glossary import read_glossary
 from heedful.cli.job import open_report, review_options
@@ -18,10 +18,12 @@ from heedful.cli.report import Report
 from heedful.cli.writing import as_line, note
 from heedful.client import Client
 from heedful.options import AttentionSpec, Format
+from heedful.results import Result
 
 # A flag, and those of which it needs one.
 _NEEDS = {
     "logprobs": ["json"],
+    "top_logprobs": ["json"],
     "align": ["json"],
     "layers": ["attention"],
     "heads": ["attention"],
@@ -93,10 +95,15 @@ def generate(
     With --document, the input is prose instead, and each of its sentences is a source. With
     --field, it is a table, which comes back with the outputs in one column.
 
+    With --choices, --regex, --json-schema or --extractive, each whole line or cell is one source,
+    and a table gains a column for the outputs.
+
     Decoding options that are left out take the checkpoint's values.
     """
     _check_flags(click.get_current_context().params | {"json": as_json})
     options = review_options(options, as_json, page)
+    if not constraints.given(options):  # A document does not take them, even as None.
+        options = {name: x for name, x in options.items() if name not in constraints.NAMES}
     if attention:
         # A heatmap shows the mean, so the server averages before it sends.
         options["attention"] = AttentionSpec(
@@ -122,7 +129,7 @@ def generate(
     layout, terms = {"split": split, "format": format}, options.get("glossary")
     with open_report(source, path, page, resume, as_json, glossary=terms, format=format) as report:
         if field and not isinstance(source, str):
-            table = cells.read_table(source, encoding, field, output_field)
+            table = cells.read_table(source, encoding, field, output_field, options, as_json)
             as_documents = document or any(layout.values())
             cells.run_table(client, table, report, concurrency, as_documents, options, layout)
         elif document:
@@ -139,6 +146,13 @@ def _check_flags(given: dict[str, Any]) -> None:
     for name, needed in _NEEDS.items():
         if given[name] and not any(given[other] for other in needed):
             raise click.UsageError(f"--{name.replace('_', '-')} needs --{' or --'.join(needed)}.")
+    for constraint in constraints.given(given):
+        for name in ("document", "split", "format"):
+            if given[name]:
+                raise click.UsageError(
+                    f"--{constraint.replace('_', '-')} takes each text, line or cell whole, so it"
+                    f" cannot go with --{name}."
+                )
     if "" in (given["field"], given["output_field"]):
         raise click.UsageError("The name of a field cannot be empty.")
 
@@ -162,6 +176,9 @@ def _check_kind_of_file(extension: str, document: bool) -> None:
 
 def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]) -> None:
     output = report.output
+    if constraints.given(options) and not report.as_json:
+        _matches(client.generate(text, **options), report)
+        return
     if report.as_json or not output.is_terminal:
         result = client.generate(text, **options)
         report.add(result, text="".join(as_line(x.text) for x in result.hypotheses))
@@ -178,6 +195,19 @@ def _one_text(client: Client, text: str, report: Report, options: dict[str, Any]
     report.add(stream.result, text="".join(as_line(x.text) for x in stream.result.hypotheses[1:]))
 
 
+def _matches(result: Result, report: Report) -> None:
+    """Writes only the outputs that meet their constraint."""
+    finished = [x.text for x in result.hypotheses if x.finish_reason != "length"]
+    if not finished:
+        raise constraints.cut_short(result)
+    report.add(result, text="".join(map(as_line, finished)))
+    if cut := len(result.hypotheses) - len(finished):
+        note(
+            f"Warning: left out {cut} of {len(result.hypotheses)} outputs, which the length limit"
+            " cut; see --max-new-tokens"
+        )
+
+
 def _each_line(
     client: Client, file: io.BufferedReader, encoding: str | None, report: Report, **options: Any
 ) -> None:
@@ -188,7 +218,7 @@ def _each_line(
         encoding,
         report,
         parse=lambda line: line if line.strip() else None,
-        send=lambda sources: client.generate_many(sources, return_errors=True, **options),
+        send=partial(constraints.generate_many, client, report.as_json, **options),
         describe=lambda _, result: result.text,
         show_bar="attention" not in options or report.as_json,  # Heatmaps go to standard error.
     )

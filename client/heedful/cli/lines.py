@@ -5,20 +5,19 @@ import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from itertools import count
-from typing import Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from heedful._display.terminal import progress_bar
 from heedful.cli import reading
-from heedful.cli.report import Report
-from heedful.cli.writing import as_line
+from heedful.cli.writing import Output, as_line
 from heedful.errors import HeedfulError, InvalidArgumentError, ResourceExhaustedError
-from heedful.results import Document, Result
+from heedful.results import Document, Encoding, Result
 
 T = TypeVar("T")
-R = TypeVar("R", bound=Result | Document)
+R = TypeVar("R", bound=Result | Document | Encoding)
 Send: TypeAlias = Callable[[list[T]], Generator[R | HeedfulError, None, None]]
 
-_FAULTS_OF_OPTIONS = "INVALID_OPTION", "INVALID_ATTENTION", "UNKNOWN_LANGUAGE"
+_FAULTS_OF_OPTIONS = "INVALID_OPTION", "INVALID_ATTENTION", "INVALID_CONSTRAINT", "UNKNOWN_LANGUAGE"
 _FAULTS_OF_PASSES = "NON_FINITE_LOGITS", "OUT_OF_DEVICE_MEMORY"  # which the line had to itself
 
 
@@ -34,6 +33,16 @@ def is_own_fault(error: HeedfulError) -> bool:
     return error.reason in _FAULTS_OF_PASSES
 
 
+class Sink(Protocol):
+    """What takes the outcomes in turn, as a `Report` does."""
+
+    output: Output
+    resumed: int  # how many outcomes it has from an earlier run
+
+    def add(self, outcome: Any, line: int, text: str, /) -> None:
+        """`outcome` is what `send` gave for the line, or an error, or None if it was blank."""
+
+
 class Record(NamedTuple, Generic[T]):
     """A line, or a row of a table."""
 
@@ -45,10 +54,10 @@ class Record(NamedTuple, Generic[T]):
 def run_lines(
     file: io.BufferedReader,
     encoding: str | None,
-    report: Report,
+    report: Sink,
     parse: Callable[[str], T | HeedfulError | None],
-    send: Send[T, Result],
-    describe: Callable[[T, Result], str],
+    send: Send[T, R],
+    describe: Callable[[T, R], str],
     show_bar: bool = True,
 ) -> None:
     """`parse` gives a line's `Record.source`, and `describe` the line to write for its result."""
@@ -67,7 +76,7 @@ def _fill_line(text: str | None) -> str:
 def run_records(
     bursts: Iterable[list[Record[T]]],
     total: int,
-    report: Report,
+    report: Sink,
     send: Send[T, R],
     describe: Callable[[T, R], str],
     show_bar: bool,

@@ -21,6 +21,8 @@ from heedful.client import Client
 @flags.input_file("One candidate a line.")
 @flags.file_flags
 @flags.json_output
+@flags.top_logprobs
+@flags.mask_heads
 @click.pass_obj
 def rank(
     client: Client,
@@ -38,6 +40,7 @@ def rank(
     Writes a line for each, the likeliest first: its log-probability, its share of the probability
     of them all, and its text, with tabs between. With --json, they stay in the order given.
     """
+    flags.check_top_logprobs(options, as_json)
     if candidates and file:
         raise click.UsageError("Give CANDIDATES or --input, not both.")
     if not candidates:

@@ -16,7 +16,7 @@ from heedful.cli.resume import State
 from heedful.cli.writing import Output, note, to_json
 from heedful.errors import HeedfulError
 from heedful.heatmap import Heatmap
-from heedful.results import Document, Result, ResultWarning
+from heedful.results import Document, Encoding, Result, ResultWarning
 
 _MOST_SHOWN = 5  # for one output
 
@@ -149,13 +149,25 @@ def warn(result: Result, line: int | None = None) -> None:
             others.append(f"{warning.message}; see {flag}")
         else:
             others.append(warning.message)
-    if unknown:
-        more = f" and {len(unknown) - _MOST_SHOWN} more" * (len(unknown) > _MOST_SHOWN)
-        _warn(f"the model's vocabulary lacks {', '.join([*unknown][:_MOST_SHOWN])}{more}", line)
+    _warn_of_unknown([*unknown], line)
     for message in others[:_MOST_SHOWN]:
         _warn(message, line)
     if len(others) > _MOST_SHOWN:
         _warn(f"and {len(others) - _MOST_SHOWN} more; --json has them all", line)
+
+
+def warn_of_source(encoding: Encoding, line: int | None = None) -> None:
+    """An encoding has no warnings, so they are made from what it says of its source."""
+    text = encoding.source_text or ""
+    _warn_of_unknown([*dict.fromkeys(repr(text[a:b]) for a, b in encoding.unknown_spans)], line)
+    if encoding.truncated:
+        _warn(f"the source was cut to its first {len(encoding.source_token_ids)} tokens", line)
+
+
+def _warn_of_unknown(texts: list[str], line: int | None) -> None:
+    if texts:
+        more = f" and {len(texts) - _MOST_SHOWN} more" * (len(texts) > _MOST_SHOWN)
+        _warn(f"the model's vocabulary lacks {', '.join(texts[:_MOST_SHOWN])}{more}", line)
 
 
 def _warn(message: str, line: int | None) -> None:

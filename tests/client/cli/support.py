@@ -18,12 +18,14 @@ def files():
 class Shouting(Fake):
     """Answers in capitals, and refuses a text with "bad" in it.
 
-    It hangs at the text `hangs_at`, and gives `failure` at `fails_at`.
+    It hangs at the text `hangs_at`, and gives `failure` at `fails_at`. `outputs` has the
+    hypotheses of the texts that get another answer.
     """
 
     def __init__(self):
         self.texts, self.hangs_at, self.fails_at, self.revision = [], None, None, "first"
         self.failure = refusal(grpc.StatusCode.NOT_FOUND, "GONE")
+        self.outputs = {}
         super().__init__()
 
     def ListModels(self, request, context):
@@ -48,6 +50,7 @@ class Shouting(Fake):
             yield pb.GenerateBatchResponse(items=[self._item(index, source.text, context)])
 
     def Generate(self, request, context):
+        self.requests.append(request)
         item = self._item(0, request.text, context)
         if item.HasField("error"):
             refusal(grpc.StatusCode.INVALID_ARGUMENT, "BAD")(context)
@@ -64,5 +67,6 @@ class Shouting(Fake):
             return pb.BatchItem(
                 index=index, error=item_error(grpc.StatusCode.INVALID_ARGUMENT, "BAD")
             )
-        result = pb.Result(hypotheses=[pb.Hypothesis(text=text.upper())], revision=self.revision)
+        hypotheses = self.outputs.get(text, [{"text": text.upper()}])
+        result = pb.Result(hypotheses=hypotheses, revision=self.revision)
         return pb.BatchItem(index=index, result=result)

@@ -1,10 +1,12 @@
+import json
 import re
+from types import MappingProxyType
 
 import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from heedful import AttentionSpec, Client, GenerateOptions, InvalidArgumentError
+from heedful import AttentionSpec, Client, DocumentOptions, GenerateOptions, InvalidArgumentError
 from heedful._wire import calls
 from heedful.v1 import inference_pb2 as pb
 
@@ -50,6 +52,8 @@ def test_every_call_that_computes_carries_its_priority():
         calls.generate(high).batch([]),
         calls.score(high)(("a", "b")),
         calls.score(high).batch([]),
+        calls.encode(high)("a"),
+        calls.encode(high).batch([]),
         calls.stream("a", high),
         calls.document("a", high),
     ]
@@ -87,12 +91,81 @@ def test_numpy_scalars_and_the_widest_seed_are_accepted():
         ({"attention": AttentionSpec(dtype="int8")}, "must be 'float32' or 'float16'"),
         ({"priority": "urgent"}, "priority must be 'low' or 'normal' or 'high', not 'urgent'"),
         ({"source": [5, True]}, "source[1] must be an integer, not bool"),
+        ({"choices": "ab"}, "choices must be a list of texts, not str"),
+        ({"choices": {"a", "b"}}, "choices must be a list of texts, not set"),
+        ({"choices": ["a", 1]}, "choices[1] must be a str, not int"),
+        ({"regex": 5}, "regex must be a str, not int"),
+        ({"regex": re.compile(b"a")}, "the pattern of regex must be a str, not bytes"),
+        ({"json_schema": [1]}, "json_schema must be a dict or JSON text, not list"),
+        ({"json_schema": {"enum": {1}}}, "json_schema cannot be written as JSON: it holds a set"),
+        ({"json_schema": {"maximum": float("inf")}}, "json_schema cannot be written as JSON"),
+        ({"json_schema": {"const": "\ud800"}}, "json_schema has a lone surrogate"),
+        ({"extractive": "yes"}, "extractive must be True or False, not str"),
+        ({"top_logprobs": True}, "top_logprobs must be an integer, not bool"),
+        ({"mask_heads": [(0, 1)]}, "mask_heads must be a dict such as {'cross': [(layer, head)]}"),
+        ({"mask_heads": {"self": []}}, "mask_heads has the key 'self'; it takes 'cross', "),
+        ({"mask_heads": {"cross": (0, 1)}}, "mask_heads['cross'][0] must be a pair, (layer, head)"),
+        ({"mask_heads": {"cross": [(0, 1, 2)]}}, "must be a pair, (layer, head), not [0, 1, 2]"),
+        ({"mask_heads": {"cross": np.ones((1, 2))}}, "[0][0] must be an integer, not float"),
         ({"timeout": float("nan")}, "timeout must be a number of seconds"),
     ],
 )
 def test_a_value_that_the_wire_cannot_carry_is_named(arguments, message):
     with pytest.raises(InvalidArgumentError, match=re.escape(message)):
         wire(**arguments)
+
+
+def test_choices_keep_their_order_and_an_empty_list_is_sent():
+    assert wire(choices=np.array(["b", "a"]))["decoding"] == {"choices": {"values": ["b", "a"]}}
+    assert wire(choices=[])["decoding"] == {"choices": {}}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sent"),
+    [
+        ("", ""),
+        (re.compile(r"\d+"), r"\d+"),
+        (re.compile("a.", re.IGNORECASE | re.DOTALL), "(?is)a."),
+        (re.compile("a # one (", re.VERBOSE), "(?x)a # one ("),
+    ],
+)
+def test_a_compiled_pattern_keeps_its_flags(pattern, sent):
+    assert wire(regex=pattern)["decoding"] == {"regex": sent}
+
+
+def test_a_schema_is_sent_as_text_with_its_keys_in_order():
+    properties = MappingProxyType({"zoë": {"enum": np.arange(2)}, "a": {}})
+    sent = wire(json_schema=MappingProxyType({"properties": properties}))["decoding"]["json_schema"]
+    assert sent == json.dumps(
+        {"properties": {"zoë": {"enum": [0, 1]}, "a": {}}}, ensure_ascii=False
+    )
+    assert wire(json_schema=" {} ")["decoding"] == {"json_schema": " {} "}
+
+
+def test_heads_may_be_pairs_or_an_array_on_every_call_that_computes():
+    mask = {"cross": [(np.int64(2), -1)], "decoder": np.array([[1, 3], [4, 5]]), "encoder": []}
+    options = {"mask_heads": mask, "top_logprobs": 3}
+    expected = pb.OutputOptions(
+        top_logprobs=3,
+        mask_heads={
+            "cross": [{"layer": 2, "head": -1}],
+            "decoder": [{"layer": 1, "head": 3}, {"layer": 4, "head": 5}],
+        },
+    )
+    for call in (
+        calls.generate(options)("a"),
+        calls.score(options).batch([]),
+        calls.rank("a", ["b"], options),
+        calls.document("a", options),
+    ):
+        assert call.request.output == expected
+
+
+@pytest.mark.parametrize("name", ["choices", "regex", "json_schema", "extractive"])
+def test_a_document_takes_no_constraint(name):
+    assert name not in DocumentOptions.__annotations__
+    with pytest.raises(TypeError, match=f"'{name}'; it is for generate, stream and generate_many"):
+        calls.document("a", {name: "a"})
 
 
 def test_an_unknown_option_gets_a_suggestion_or_the_known_ones():

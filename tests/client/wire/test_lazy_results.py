@@ -8,7 +8,7 @@ import weakref
 
 import pytest
 
-from heedful import Hypothesis, Link, Result, Timings
+from heedful import Alternative, Hypothesis, Link, Result, Timings
 from heedful._wire import replies
 from heedful.v1 import inference_pb2 as pb
 
@@ -84,6 +84,33 @@ def test_it_is_frozen_and_a_field_is_built_once():
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.text = "other"
     assert result.token_ids is result.token_ids is vars(result)["token_ids"]
+
+
+def test_alternatives_and_the_extracted_span_are_read():
+    choice = {"token_id": 7, "token": "▁Ja", "logprob": -0.5}
+    best = {"top_logprobs": [{"values": [choice]}], "extracted": {"start": 0, "end": 2}}
+    result = replies.batch_result("Ja", pb.BatchItem(result={"hypotheses": [best, {}]}))
+    first, second = result.hypotheses
+    assert result.top_logprobs == first.top_logprobs == [[Alternative(7, "▁Ja", -0.5)]]
+    assert result.extracted == first.extracted == (0, 2)
+    assert (second.top_logprobs, second.extracted) == (None, None)
+
+
+def test_a_hypothesis_pickled_before_it_had_those_fields_still_opens():
+    old = object.__new__(Hypothesis)
+    vars(old).update(
+        {k: v for k, v in vars(BEST).items() if k not in ("top_logprobs", "extracted")}
+    )
+    assert pickle.loads(pickle.dumps(old)) == BEST
+
+
+def test_the_maps_of_each_hypothesis_have_its_ids_and_log_probabilities():
+    tensor = {"dtype": pb.DATA_TYPE_FLOAT32, "shape": [1, 1, 1, 1], "data": bytes(4)}
+    message = MESSAGE | {"encoder_attention": {"weights": tensor}}
+    first, second = replies.batch_result("네요", pb.BatchItem(result=message)).hypotheses
+    assert (first.attention.token_ids, first.attention.logprobs) == ([7, 1], [-0.5, -0.25])
+    assert (second.attention.token_ids, second.attention.logprobs) == ([], None)
+    assert first.attention.source_token_ids == second.attention.source_token_ids == [2, 1]
 
 
 def test_only_what_is_read_is_built(monkeypatch):

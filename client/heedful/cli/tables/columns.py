@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -24,12 +24,18 @@ _CALL = re.compile(r"=|\w *\(|\|")  # a formula, a function, or through DDE a pr
 
 
 class Columns:
-    """`mark` goes before the first row."""
+    """`mark` goes before the first row. `labels` are the user's own, and are never escaped."""
 
     def __init__(
-        self, text: str, field: str, output_field: str | None, usual: str = ",", mark: str = ""
+        self,
+        text: str,
+        field: str,
+        output_field: str | None,
+        usual: str = ",",
+        mark: str = "",
+        labels: Collection[str] = (),
     ) -> None:
-        self._text, self._mark = text, mark
+        self._text, self._mark, self._labels = text, mark, set(labels)
         self._separator, self._header = _find_header(text, field, usual)
         self._width = len(self._header.cells)
         self._source = _index(self._header, field)
@@ -37,6 +43,9 @@ class Columns:
         if output_field and output_field != field:
             self._target = _output_index(self._header, output_field, self._source)
         self._name = output_field or field
+
+    def has_output_field(self) -> bool:
+        return self._target < self._width
 
     def __iter__(self) -> Iterator[Record[str]]:
         for row in rows(self._text, self._separator):
@@ -70,7 +79,8 @@ class Columns:
             cells += [""] * (self._width + 1 - len(cells))
         if output is not None and (self._target != self._source or output != value(like)):
             cells += [""] * (self._target + 1 - len(cells))
-            cells[self._target] = written(_inert(output, value(like)), like, self._separator)
+            text = output if output in self._labels else _inert(output, value(like))
+            cells[self._target] = written(text, like, self._separator)
         return self._copied(row._replace(cells=cells))
 
 

@@ -16,6 +16,7 @@ from heedful.errors import HeedfulError
 
 _DECODER = json.JSONDecoder(parse_int=float)  # Python refuses an integer of many digits.
 _PUNCTUATION = re.compile(r"[ \t]*[{:,][ \t]*")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
 class _Member(NamedTuple):
@@ -26,9 +27,15 @@ class _Member(NamedTuple):
 
 
 class JsonLines:
-    """A field is a key, or keys with dots between them for one in a nested object."""
+    """A field is a key, or keys with dots between them for one in a nested object.
 
-    def __init__(self, text: str, field: str, output_field: str | None) -> None:
+    Outputs are written as strings, or with `outputs_are_json` as the values that they spell.
+    """
+
+    def __init__(
+        self, text: str, field: str, output_field: str | None, outputs_are_json: bool = False
+    ) -> None:
+        self._outputs_are_json = outputs_are_json
         self._text, self._field, self._output_field = text, field, output_field or field
         if field.startswith(f"{output_field}."):
             raise click.ClickException(
@@ -40,6 +47,14 @@ class JsonLines:
                 if error:
                     hint = "; for a whole JSON file, use --document" * text.lstrip().startswith("[")
                     raise click.ClickException(f"no line can be used. Line {line}: {error}{hint}")
+
+    def has_output_field(self) -> bool:
+        for line in io.StringIO(self._text, newline=""):
+            if "{" in line and not isinstance(self._source(line), HeedfulError):
+                members, key = _holder(line, self._output_field)
+                if key in members:
+                    return True
+        return False
 
     def __iter__(self) -> Iterator[Record[str]]:
         for number, line in enumerate(io.StringIO(self._text, newline=""), 1):
@@ -69,16 +84,23 @@ class JsonLines:
         source = members[key]
         members, key = _holder(line, self._output_field)
         old = members.get(key)
-        if old and output in (None, old.value):
+        if old and (output is None or (output == old.value and not self._outputs_are_json)):
             return line
-        # A new field is as empty as its source, so that every line has it.
-        text = to_json(source.value if output is None else output, ensure_ascii=self._escapes)
+        if self._outputs_are_json:
+            text = "null" if output is None else self._as_value(output)
+        else:  # A new field is as empty as its source, so that every line has it.
+            text = to_json(source.value if output is None else output, ensure_ascii=self._escapes)
         if old:
             return line[: old.start] + text + line[old.end :]
         end = max(member.end for member in members.values())
         comma = ", " if source.colon.endswith(" ") else ","
         name = to_json(key, ensure_ascii=self._escapes)
         return f"{line[:end]}{comma}{name}{source.colon}{text}{line[end:]}"
+
+    def _as_value(self, output: str) -> str:
+        """JSON on one line. Its strings are escaped as the file's are, and its numbers are kept."""
+        text = re.sub("[\r\n]", " ", output)
+        return _STRING.sub(lambda x: to_json(json.loads(x[0]), ensure_ascii=self._escapes), text)
 
 
 def _holder(line: str, field: str, start: int | None = None) -> tuple[dict[str, _Member], str]:
