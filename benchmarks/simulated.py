@@ -13,7 +13,7 @@ import numpy as np
 
 from heedful_model.backends import selection
 from heedful_model.backends.base import CacheBudget
-from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.backends.cuda.table import Table
 from heedful_model.backends.reference import TorchBackend
 from heedful_model.checkpoint.weights import Weights
@@ -46,7 +46,7 @@ class SimulatedBackend:
     def memory_bytes(self) -> int:
         return 0
 
-    def encode(self, batch: Batch) -> Iterator[None]:
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         self._pack(Table.for_encoder(batch))
         return iter(())
 

@@ -8,6 +8,7 @@ from heedful.v1 import inference_pb2 as pb
 from heedful_server.frontend.outcomes import result_of
 from heedful_server.frontend.parser import Parser
 from heedful_server.frontend.results import Timings
+from heedful_server.messages import Spell
 from heedful_server.rpc.handler import SERVICE
 from heedful_server.wire.replies import encode
 from heedful_server.wire.requests import request_of
@@ -22,13 +23,15 @@ class Request:
     def __init__(self, model, request, streams):
         self.served, self.request, self.entry = model.served, request, SimpleNamespace(id="")
         self.job = Parser(model.served, request).job(0)
+        if self.job.task.grammar:
+            model.tell(Spell(model.runner.key, model.served.vocabulary.spellings))
         self.handle = handle = model.send(self.job.task, streams=streams)
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 
     def result(self):
         """Steps the whole batch until this request ends. Returns what the SDK would."""
-        result = result_of(self.served.tokenizer, self.job, self.outcome(), Timings(), self.id)
+        result = result_of(self.served, self.job, self.outcome(), Timings(), self.id)
         [data] = encode(SERVICE.methods_by_name["Generate"], PROTOBUF, self, result)
         return replies.unary_result(None, pb.GenerateResponse.FromString(data))
 

@@ -148,6 +148,17 @@ void attend_cached(Runtime& runtime, const Heads& heads, const Cache& cache, con
   });
 }
 
+void mask_heads(const Heads& heads, std::span<const Run> runs, float* out) {
+  for (const Run& run : runs) {
+    for (const auto& [layer, head] : run.masked_heads) {
+      if (layer != heads.layer) continue;
+      require(head >= 0 && head < heads.count, "a masked head is not in the network");
+      for (size_t row = run.first_row; row < size_t(run.first_row + run.rows); ++row)
+        std::fill_n(out + row * heads.width() + head * heads.d_k, heads.d_k, 0.0f);
+    }
+  }
+}
+
 void attend_packed(Runtime& runtime, const Heads& heads, const Batch& batch, Part part,
                    const float* qkv, float* out) {
   for (const Run& run : batch.runs) require(run.rows == run.keys, "an encoder run is not whole");

@@ -48,6 +48,9 @@ void write_kv(Runtime&, const Heads&, Cache&, const Batch&, const float* kv, int
 void attend_cached(Runtime&, const Heads&, const Cache&, const Batch&, std::span<const Run>,
                    bool causal, const float* q, int stride, float* out);
 
+// Zeroes the part of `out` that each run's masked heads have written.
+void mask_heads(const Heads&, std::span<const Run>, float* out);
+
 // One of `count` equal shares of the encoder's attention.
 struct Part {
   int index = 0, count = 1;

@@ -5,11 +5,17 @@
 #include <cmath>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace heedful {
 
-using Ids = std::span<const int32_t>;  // of tokens, or of slots
+using Ids = std::span<const int32_t>;               // of tokens, or of slots
+using HeadList = std::vector<std::pair<int, int>>;  // the layer and the number of each
+
+// A mask has one bit for each token.
+constexpr int mask_words(int vocab_size) { return (vocab_size + 31) / 32; }
+inline bool allows(Ids mask, int32_t token) { return mask[token / 32] >> (token % 32) & 1; }
 
 struct CaptureLayout {
   std::vector<int32_t> plane_of;  // [layer, head]
@@ -28,6 +34,7 @@ struct Run {
   int64_t first_key;
   int keys;
   AttentionCapture capture;
+  HeadList masked_heads;
 };
 
 struct Batch {
@@ -44,8 +51,9 @@ struct Batch {
   }
 
   // Adds the last tokens of a sequence that has one slot in `keys` for each of its tokens.
-  void add(Ids last, Ids keys, AttentionCapture capture) {
-    runs.push_back({rows(), int(last.size()), list(keys), int(keys.size()), std::move(capture)});
+  void add(Ids last, Ids keys, AttentionCapture capture, const HeadList& masked) {
+    runs.push_back(
+        {rows(), int(last.size()), list(keys), int(keys.size()), std::move(capture), masked});
     for (size_t position = keys.size() - last.size(); int32_t token : last) {
       tokens.push_back(token);
       positions.push_back(int32_t(position));
@@ -54,9 +62,9 @@ struct Batch {
   }
 
   // Names the cached source of the next `count` rows that have none.
-  void add_source(int count, Ids keys, AttentionCapture capture) {
+  void add_source(int count, Ids keys, AttentionCapture capture, const HeadList& masked) {
     source_runs.push_back(
-        {rows_with_sources(), count, list(keys), int(keys.size()), std::move(capture)});
+        {rows_with_sources(), count, list(keys), int(keys.size()), std::move(capture), masked});
   }
 
   int rows_with_sources() const {
@@ -75,10 +83,12 @@ enum class Scoring : int32_t { kLogits, kLogprobs, kRenormalized };
 struct Query {
   int32_t row, k = 1, forced = -1;
   Scoring scoring = Scoring::kLogits;
-  int32_t repeated = 0, banned = 0;  // how many of the pass's edits are its own
+  int32_t repeated = 0, banned = 0, mask = 0;  // how many of the pass's edits are its own
+  int32_t alternatives = 0;
   double penalty = 1, temperature = 0, top_p = 1, uniform = 0;
 
   int answers() const { return forced >= 0 || temperature > 0 ? 1 : k; }
+  size_t edits() const { return size_t(repeated) + banned + mask; }
 };
 
 struct Candidates {

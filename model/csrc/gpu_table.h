@@ -37,7 +37,7 @@ class GpuTable {
       add_tiles(run, run.first_key, source_tile_rows, source_tiles_);
   }
 
-  size_t queries() const { return answers_.size(); }
+  size_t queries() const { return asks_.size(); }
   size_t size() const { return std::max(batch_.tokens.size(), queries()); }
   size_t length(size_t size) const { return kRowWidth * size + lists_length(); }
   int64_t out_length() const { return out_length_; }
@@ -70,15 +70,15 @@ class GpuTable {
     require(std::ssize(out) == out_length_, "the answers do not match the table");
     for (const auto& [start, captured] : captures_)
       std::ranges::transform(captured, out.subspan(start), captured.begin(), std::plus());
-    Candidates found(queries(), answers_.empty() ? 1 : std::ranges::max(answers_));
+    Candidates found(query_count_, ranks_);
     const float* triple = out.data();
-    for (size_t first = 0; int answers : answers_) {
-      for (size_t i = first; i < first + answers; ++i, triple += 3) {
+    for (size_t ask = 0; const auto& [first, count] : answers_) {
+      const bool are_alternatives = ask++ >= query_count_;
+      for (size_t i = first; i < first + count; ++i, triple += 3) {
         found.tokens[i] = int32_t(triple[0]);
-        found.scores[i] = triple[1];
+        found.scores[i] = are_alternatives ? -INFINITY : triple[1];
         found.logprobs[i] = triple[2];
       }
-      first += found.ranks;
     }
     return found;
   }
@@ -86,12 +86,14 @@ class GpuTable {
  private:
   struct Tile {
     int64_t rows, first_row, keys, first_key, position, capture, capture_row;
+    int64_t masked_heads, masked_count;
   };
   struct Ask {
     int64_t edits, repeated, banned;
     double penalty;
     int64_t scoring, picks, forced, start, k;
     double temperature, top_p, uniform;
+    int64_t mask;
   };
   static constexpr size_t kRowWidth = 4 + (2 * sizeof(Tile) + sizeof(Ask)) / sizeof(int64_t);
 
@@ -104,8 +106,12 @@ class GpuTable {
 
   void add_asks(std::span<const Query> queries, Ids edits, int vocab_size, int most_picks) {
     int64_t first_edit = list(edits);
-    asks_.reserve(queries.size());
-    for (const Query& query : queries) {
+    asks_.reserve(query_count_ = queries.size());
+    for (const Query& query : queries)
+      ranks_ = std::max(ranks_, query.answers() + query.alternatives);
+
+    auto add = [&](const Query& query, size_t first_answer) {
+      require(query.mask == 0 || query.mask == mask_words(vocab_size), "a mask is misshapen");
       require(query.k > 0, "a query's k is out of range");
       const bool draws = query.temperature > 0 && query.forced < 0;
       const bool is_left = draws || query.answers() > most_picks;
@@ -118,20 +124,28 @@ class GpuTable {
       }
       asks_.push_back({first_edit, query.repeated, query.banned, query.penalty,
                        int64_t(query.scoring), is_left ? 0 : query.answers(), query.forced,
-                       out_length_, query.k, query.temperature, query.top_p, query.uniform});
+                       out_length_, query.k, query.temperature, query.top_p, query.uniform,
+                       query.mask});
       asked_rows_.push_back(query.row);
-      answers_.push_back(query.answers());
-      first_edit += query.repeated + query.banned;
+      answers_.emplace_back(first_answer, query.answers());
+      first_edit += query.edits();
       out_length_ += 3 * query.answers();
+    };
+    for (size_t i = 0; i < queries.size(); ++i) add(queries[i], i * ranks_);
+    for (size_t i = 0; i < queries.size(); ++i) {
+      if (const int count = queries[i].alternatives)
+        add({.row = queries[i].row, .k = count}, (i + 1) * ranks_ - count);
     }
     for (auto& [_, group] : leftovers_) group.start = list(group.queries);
   }
 
   void add_tiles(const Run& run, int64_t first_key, int most_rows, std::vector<Tile>& tiles) {
-    const int64_t capture = run.capture.out ? add_watch(run) : -1;
+    const int64_t capture = run.capture.out ? add_watch(run) : -1, masked = lists_length();
+    for (const auto& [layer, head] : run.masked_heads) listed_.insert(listed_.end(), {layer, head});
     for (int row = 0; row < run.rows; row += most_rows) {
       tiles.push_back({std::min(most_rows, run.rows - row), run.first_row + row, run.keys,
-                       first_key, run.keys - run.rows + row, capture, row});
+                       first_key, run.keys - run.rows + row, capture, row, masked,
+                       std::ssize(run.masked_heads)});
     }
   }
 
@@ -150,7 +164,11 @@ class GpuTable {
   std::vector<int64_t> listed_;  // and these follow.
   std::vector<Tile> tiles_, source_tiles_;
   std::vector<Ask> asks_;
-  std::vector<int> asked_rows_, answers_;
+  std::vector<int> asked_rows_;
+  std::vector<std::pair<size_t, int>>
+      answers_;  // of each ask: their place in Candidates, and how many
+  size_t query_count_ = 0;
+  int ranks_ = 1;
   std::map<int, Leftover> leftovers_;
   std::vector<std::pair<int64_t, std::span<float>>> captures_;  // each with its start in `out`
   int64_t out_length_ = 0;

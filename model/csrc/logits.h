@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <span>
 #include <vector>
@@ -59,6 +60,16 @@ class Logits {
     }
   }
 
+  // Sets the tokens that the mask does not allow to -inf.
+  void keep(Ids mask) {
+    for (int chunk = 0; chunk < std::ssize(summaries_); ++chunk) {
+      const int first = chunk * kSummarized;
+      for (int token = first; token < end(chunk); ++token)
+        values[token] = allows(mask, token) ? values[token] : -INFINITY;
+      summaries_[chunk] = kernels_.summarize(values + first, end(chunk) - first);
+    }
+  }
+
   // The log-sum-exp of all values. It is NaN if one is NaN or +inf, and -inf if all are.
   float total() const {
     std::vector<float> totals(summaries_.size());
@@ -68,7 +79,7 @@ class Logits {
 
   // Fills `best` with the tokens of the highest values, in order. No value may be NaN.
   void top(std::span<int32_t> best) const {
-    const float bound = kernels_.bound_top(values, size, int(best.size()));
+    const float bound = std::max(-FLT_MAX, kernels_.bound_top(values, size, int(best.size())));
     std::vector<int32_t> reaching;
     reaching.reserve(2 * best.size());
     for (int chunk = 0; chunk < std::ssize(summaries_); ++chunk) {
@@ -77,6 +88,9 @@ class Logits {
       const int count =
           kernels_.list_reaching(values, chunk * kSummarized, end(chunk), bound, found);
       reaching.insert(reaching.end(), found, found + count);
+    }
+    for (int32_t token = 0; reaching.size() < best.size(); ++token) {  // A mask may leave few.
+      if (values[token] == -INFINITY) reaching.push_back(token);
     }
     pick_best(values, reaching, best);
   }

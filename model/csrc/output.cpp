@@ -50,6 +50,9 @@ struct Output::Job {
   const int32_t* edits;
   int32_t* tokens;
   float *scores, *logprobs;
+  int ranks;
+
+  Ids mask() const { return {edits + query.repeated + query.banned, size_t(query.mask)}; }
 };
 
 Output::Output(Runtime& runtime, const Weights& weights, std::shared_ptr<Table> exact)
@@ -68,6 +71,9 @@ void Output::check(const Query& query, int rows) const {
   require(query.k >= 1 && query.k <= vocabulary, "a query's k is out of range");
   require(query.forced >= -1 && query.forced < vocabulary, "a forced token is invalid");
   require(query.repeated >= 0 && query.banned >= 0, "a query's edits are misshapen");
+  require(query.mask == 0 || query.mask == mask_words(vocabulary), "a mask is misshapen");
+  require(query.alternatives >= 0 && query.alternatives <= std::min(kShortlist, vocabulary),
+          "a query's alternatives are out of range");
 }
 
 const Matrix& Output::matrix_for(const Query& query) const {
@@ -86,12 +92,14 @@ Candidates Output::decode(Program& decoder, const Batch& batch, std::span<const 
   size_t edit_count = 0, most_k = 0;
   for (const Query& query : queries) {
     check(query, rows);
-    edit_count += size_t(query.repeated) + query.banned;
-    ranks = std::max(ranks, query.answers());
+    require(query.edits() <= edits.size() - edit_count, "the edits do not match the queries");
+    for (int32_t token : edits.subspan(edit_count, size_t(query.repeated) + query.banned))
+      require(size_t(token) < vocabulary, "an edited token is unknown");
+    edit_count += query.edits();
+    ranks = std::max(ranks, query.answers() + query.alternatives);
     most_k = std::max<size_t>(most_k, query.k);
   }
   require(edit_count == edits.size(), "the edits do not match the queries");
-  for (int32_t token : edits) require(size_t(token) < vocabulary, "an edited token is unknown");
   Candidates out(queries.size(), ranks);
 
   const float* states = decoder.run(batch, nullptr, runtime().registers);
@@ -99,8 +107,8 @@ Candidates Output::decode(Program& decoder, const Batch& batch, std::span<const 
   for (size_t first = 0; const Query& query : queries) {
     (&matrix_for(query) == &whole_ ? whole : screened)
         .push_back({query, states + size_t(query.row) * width, edits.data(), &out.tokens[first],
-                    &out.scores[first], &out.logprobs[first]});
-    edits = edits.subspan(query.repeated + query.banned);
+                    &out.scores[first], &out.logprobs[first], ranks});
+    edits = edits.subspan(query.edits());
     first += ranks;
   }
   // For each row: the edited scores, and then 2k doubles, k tokens and k scores.
@@ -144,6 +152,15 @@ void Output::rescore(const Job& job, Ids tokens, Logits& logits) const {
   logits.update(tokens);
 }
 
+// In int8 they come from the shortlist, whose logits are exact.
+void Output::list_alternatives(const Job& job, const Logits& logits, Ids shortlist,
+                               float total) const {
+  const int first = job.ranks - job.query.alternatives;
+  const std::span best(job.tokens + first, job.query.alternatives);
+  exact_ ? pick_best(logits.values, shortlist, best) : logits.top(best);
+  for (int i = first; i < job.ranks; ++i) job.logprobs[i] = logits.values[job.tokens[i]] - total;
+}
+
 void Output::answer(const Job& job, Logits& logits, float* scratch) const {
   const Query& query = job.query;
   const int vocabulary = whole_.outputs, k = query.k;
@@ -161,6 +178,7 @@ void Output::answer(const Job& job, Logits& logits, float* scratch) const {
     std::fill_n(job.logprobs, query.answers(), NAN);
     return;
   }
+  if (query.alternatives) list_alternatives(job, logits, shortlist, total);
   if (query.forced >= 0) {
     rescore(job, {&query.forced, 1}, logits);
     *job.tokens = query.forced;
@@ -173,27 +191,36 @@ void Output::answer(const Job& job, Logits& logits, float* scratch) const {
   const std::span best(reinterpret_cast<int32_t*>(weights + 2 * size_t(k)), k);
   auto* best_scores = reinterpret_cast<float*>(best.data() + k);
   std::optional<Logits> edited;
-  auto apply_edits = [&] {
-    edit(logits.values, total, query, job.edits, edited.emplace(logits.copy_to(scratch)));
-  };
-  if (query.repeated || query.banned) apply_edits();
-  const float* scores = edited ? scratch : logits.values;
+  auto find_best = [&](Ids mask) {
+    auto apply_edits = [&] {
+      edit(logits.values, total, query, job.edits, edited.emplace(logits.copy_to(scratch)));
+      if (!mask.empty()) edited->keep(mask);
+    };
+    if (query.repeated || query.banned || !mask.empty()) apply_edits();
+    const bool is_screened = &matrix_for(query) != &whole_;
+    if (query.temperature > 0 && k == vocabulary) return std::iota(best.begin(), best.end(), 0);
+    if (edited || !is_screened) (edited ? *edited : logits).top(best);
 
-  if (&matrix_for(query) != &whole_) {
     // Edits can reach past the shortlist. Then the answers come from a second one.
     auto is_listed = [&](int32_t token) { return std::ranges::count(shortlist, token) > 0; };
-    if (edited) edited->top(best);
-    if (edited && !std::ranges::all_of(best, is_listed)) {
+    if (edited && (is_screened || (exact_ && !mask.empty())) &&
+        !std::ranges::all_of(best, is_listed)) {
       rescore_best(*edited);
       apply_edits();
+      if (!is_screened) edited->top(best);
     }
-    pick_best(scores, shortlist, best);
-  } else if (query.temperature > 0 && k == vocabulary) {
-    std::iota(best.begin(), best.end(), 0);
-  } else {
-    (edited ? *edited : logits).top(best);
+    if (is_screened) pick_best(edited ? scratch : logits.values, shortlist, best);
+  };
+
+  // A mask takes a pass over the whole row, which is spared if it allows the answers anyway.
+  find_best({});
+  if (const Ids mask = job.mask(); !mask.empty()) {
+    auto is_allowed = [&](int32_t token) { return allows(mask, token); };
+    if (query.scoring == Scoring::kRenormalized || !std::ranges::all_of(best, is_allowed))
+      find_best(mask);
   }
 
+  const float* scores = edited ? scratch : logits.values;
   if (query.temperature > 0) {
     std::ranges::transform(best, best_scores, [&](int32_t token) { return scores[token]; });
     best[0] = best[draw(best_scores, k, query, weights)];

@@ -31,6 +31,7 @@ class Output {
   const Matrix& matrix_for(const Query&) const;
   void run(const Matrix&, std::span<const Job>, size_t scratch_floats) const;
   void rescore(const Job&, Ids tokens, Logits&) const;
+  void list_alternatives(const Job&, const Logits&, Ids shortlist, float total) const;
   void answer(const Job&, Logits&, float* scratch) const;
 
   Matrix whole_;

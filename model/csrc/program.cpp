@@ -88,6 +88,7 @@ Value Program::encoder_attention(Value qkv, const Heads& heads) {
   encoder_attentions_.push_back(steps_.size());
   steps_.push_back([=, this](const Batch& batch) {
     attend_packed(runtime, heads, batch, part_, at(qkv), at(out));
+    mask_heads(heads, batch.runs, at(out));
   });
   return out;
 }
@@ -100,6 +101,7 @@ Value Program::decoder_attention(Value qkv, const Heads& heads, std::shared_ptr<
   steps_.push_back([=, this](const Batch& batch) {
     heedful::write_kv(runtime, heads, *cache, batch, at(qkv) + heads.width(), stride);
     attend_cached(runtime, heads, *cache, batch, batch.runs, true, at(qkv), stride, at(out));
+    mask_heads(heads, batch.runs, at(out));
   });
   return out;
 }
@@ -112,6 +114,7 @@ Value Program::cross_attention(Value q, const Heads& heads, std::shared_ptr<Cach
     require(!batch.source_runs.empty(), "the batch names no sources");
     attend_cached(runtime, heads, *cache, batch, batch.source_runs, false, at(q), heads.width(),
                   at(out));
+    mask_heads(heads, batch.source_runs, at(out));
   });
   return out;
 }

@@ -7,7 +7,7 @@ from typing import TypeAlias, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from heedful_model.backends.batch import AttentionCapture
+from heedful_model.backends.batch import AttentionCapture, HeadList
 from heedful_model.decoding import searches
 
 _Floats: TypeAlias = NDArray[np.float32]
@@ -70,8 +70,10 @@ class Batch:
         slots: NDArray[np.int32],
         runs: NDArray[np.int64],
         captures: Mapping[int, AttentionCapture],
+        masked_heads: Mapping[int, HeadList],
         source_runs: NDArray[np.int64],
         source_captures: Mapping[int, AttentionCapture],
+        source_masked_heads: Mapping[int, HeadList],
         /,
     ) -> None: ...
 
@@ -131,7 +133,8 @@ class GpuTable:
         /,
     ) -> None: ...
     @property
-    def queries(self) -> int: ...
+    def queries(self) -> int:
+        """With the asks for alternatives."""
     @property
     def size(self) -> int:
         """The least bucket that would hold it."""

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from heedful_model.alignment.calibration import Calibration
 from heedful_model.checkpoint.architecture import Architecture
+from heedful_model.constraints.grammar import Spellings
 from heedful_model.decoding.defaults import Defaults
 from heedful_model.decoding.task import Outcome, Task
 from heedful_server.errors import Overloaded
@@ -79,6 +80,13 @@ class Submit(NamedTuple):
     task: Task
     arrived: float
     streams: bool = False  # whether to report progress
+
+
+class Spell(NamedTuple):
+    """Comes before a model's first constrained request, since the engine has no tokenizer."""
+
+    model: str
+    spellings: Spellings
 
 
 class Forget(NamedTuple):
@@ -156,6 +164,6 @@ class EngineFailed(NamedTuple):
     reason: str
 
 
-ToAdmission: TypeAlias = Admit | Submit | Forget | Leave
+ToAdmission: TypeAlias = Admit | Submit | Spell | Forget | Leave
 ToFrontEnd: TypeAlias = Decision | Progress | Ending
 FromEngine: TypeAlias = Ready | StepReport | EngineFailed

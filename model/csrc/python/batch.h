@@ -14,9 +14,10 @@ struct OwnedBatch : Batch {
   using Spans = nb::ndarray<const int64_t, nb::shape<-1, 3>, nb::c_contig, nb::device::cpu>;
   using Captures =
       std::unordered_map<size_t, std::tuple<Array<const int32_t, 2>, float, nb::handle>>;
+  using Masked = std::unordered_map<size_t, HeadList>;
 
-  OwnedBatch(IdArray ids, IdArray table, Spans own, const Captures& own_captures, Spans sources,
-             const Captures& source_captures) {
+  OwnedBatch(IdArray ids, IdArray table, Spans own, const Captures& own_captures, Masked own_masked,
+             Spans sources, const Captures& source_captures, Masked source_masked) {
     const int total = extent(ids.size());
     require(total > 0, "the batch is empty");
     reserve(total, table.size());
@@ -24,12 +25,13 @@ struct OwnedBatch : Batch {
       const int count = rows_of(own, run, total - rows());
       const Ids keys = keys_of(own, run, table);
       require(count <= std::ssize(keys), "a run has more rows than keys");
-      add({ids.data() + rows(), size_t(count)}, keys, capture_of(own, run, own_captures));
+      add({ids.data() + rows(), size_t(count)}, keys, capture_of(own, run, own_captures),
+          own_masked[run]);
     }
     for (size_t run = 0; run < sources.shape(0); ++run) {
       const int count = rows_of(sources, run, total - rows_with_sources());
       const Ids keys = keys_of(sources, run, table);
-      add_source(count, keys, capture_of(sources, run, source_captures));
+      add_source(count, keys, capture_of(sources, run, source_captures), source_masked[run]);
     }
     require(rows() == total && (source_runs.empty() || rows_with_sources() == total),
             "the runs do not cover the rows");

@@ -136,8 +136,9 @@ void bind_kernels(nb::module_& m) {
 
   using Spans = OwnedBatch::Spans;
   using Captures = const OwnedBatch::Captures&;
+  using Masked = OwnedBatch::Masked;
   nb::class_<OwnedBatch>(m, "Batch")
-      .def(nb::init<IdArray, IdArray, Spans, Captures, Spans, Captures>());
+      .def(nb::init<IdArray, IdArray, Spans, Captures, Masked, Spans, Captures, Masked>());
 
   nb::class_<Scratch<float>>(m, "Registers").def(nb::init<>());
 

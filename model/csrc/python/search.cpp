@@ -1,5 +1,6 @@
 // The native search, with the interface of heedful_model/decoding/search.py and searches.py.
 #include <atomic>
+#include <cstring>
 
 #include "../output.h"
 #include "../search/searches.h"
@@ -25,29 +26,44 @@ Rules rules_of(nb::handle rules) {
 Decoding decoding_of(nb::handle decoding) {
   using enum Decoding::Stopping;
   using Draws = std::optional<std::tuple<double, int, double, nb::handle>>;
-  auto [prompt, rules, beams, results, penalty, stopping, draws, cuts] =
+  auto [prompt, rules, beams, results, penalty, stopping, draws, cuts, alternatives, is_masked] =
       fields_of<std::vector<int32_t>, nb::handle, int, int, double, nb::handle, Draws,
-                std::vector<int>>(decoding);
+                std::vector<int>, int, bool>(decoding);
   const auto early_stopping = nb::isinstance<nb::str>(stopping) ? kWhenImpossible
                               : nb::cast<bool>(stopping)        ? kWhenFull
                                                                 : kWhenUnlikely;
   std::optional<Sampling> sampling;
   if (draws) sampling = {std::get<0>(*draws), std::get<1>(*draws), std::get<2>(*draws)};
-  return {std::move(prompt), rules_of(rules), beams,    results,
-          penalty,           early_stopping,  sampling, std::move(cuts)};
+  return {std::move(prompt), rules_of(rules), beams,           results,      penalty,
+          early_stopping,    sampling,        std::move(cuts), alternatives, is_masked};
 }
 
 using LayoutFields = std::optional<std::tuple<Array<const int32_t, 2>, float, int>>;
 
 Search* create(const Searches& searches, std::vector<int32_t> source, nb::handle decoding,
-               std::optional<Array<const double, 1>> uniforms, LayoutFields own,
-               LayoutFields cross) {
+               std::optional<Array<const double, 1>> uniforms, LayoutFields own, LayoutFields cross,
+               HeadList own_masked, HeadList cross_masked) {
   auto layout = [](const LayoutFields& fields) {
     return fields ? std::optional(std::apply(layout_of, *fields)) : std::nullopt;
   };
   return new Search(searches.commons(), std::move(source), decoding_of(decoding),
                     uniforms ? values_of(*uniforms) : std::vector<double>(), layout(own),
-                    layout(cross));
+                    layout(cross), std::move(own_masked), std::move(cross_masked));
+}
+
+void set_masks(Search& search, const std::vector<nb::bytes>& masks) {
+  std::vector<std::vector<int32_t>> words;
+  for (const nb::bytes& mask : masks) {
+    require(mask.size() > 0 && mask.size() % sizeof(int32_t) == 0, "a mask is misshapen");
+    std::memcpy(words.emplace_back(mask.size() / sizeof(int32_t)).data(), mask.data(), mask.size());
+  }
+  search.set_masks(std::move(words));
+}
+
+std::vector<std::vector<int32_t>> live_tokens(const Search& search) {
+  std::vector<std::vector<int32_t>> all;
+  for (const Hypothesis& hypothesis : search.live()) all.push_back(hypothesis.tokens);
+  return all;
 }
 
 nb::object joined(const Map& map, const std::optional<CaptureLayout>& layout, size_t keys) {
@@ -58,7 +74,7 @@ nb::object joined(const Map& map, const std::optional<CaptureLayout>& layout, si
 nb::list results(const Search& search) {
   nb::list all;
   for (const Hypothesis& one : search.results()) {
-    all.append(nb::make_tuple(one.tokens, one.logprobs, one.score,
+    all.append(nb::make_tuple(one.tokens, one.logprobs, one.alternatives, one.score,
                               joined(one.own_map, search.own_layout, one.own_map.queries()),
                               joined(one.source_map, search.cross_layout, search.source.size())));
   }
@@ -84,7 +100,7 @@ nb::object backends_batch(const char* name) {
 nb::object runs_for_python(nb::handle pass, std::vector<Run>& runs) {
   std::vector<int64_t> spans;
   spans.reserve(3 * runs.size());
-  nb::dict captures;
+  nb::dict captures, masked_heads;
   nb::object capture_type;
   for (size_t index = 0; Run& run : runs) {
     spans.insert(spans.end(), {run.rows, run.first_key, run.keys});
@@ -94,9 +110,10 @@ nb::object runs_for_python(nb::handle pass, std::vector<Run>& runs) {
           capture_type(view(pass, layout.plane_of.data(), layout.layers, layout.heads),
                        layout.share, view(pass, out, layout.planes, run.rows, run.keys));
     }
+    if (!run.masked_heads.empty()) masked_heads[nb::int_(index)] = run.masked_heads;
     ++index;
   }
-  return backends_batch("Runs")(to_numpy(std::move(spans), runs.size(), 3), captures);
+  return backends_batch("Runs")(to_numpy(std::move(spans), runs.size(), 3), captures, masked_heads);
 }
 
 nb::object batch_for_python(nb::handle_t<Pass> pass) {
@@ -171,6 +188,9 @@ void bind_search(nb::module_& m) {
                    [](const Search& self) {
                      return std::vector(self.source_slots().begin(), self.source_slots().end());
                    })
+      .def_prop_ro("needs_masks", &Search::needs_masks)
+      .def("live_tokens", live_tokens)
+      .def("set_masks", set_masks)
       .def("slots_to_start", &Search::slots_to_start)
       .def("backlog", &Search::backlog)
       .def("certain", &Search::certain)
@@ -193,7 +213,7 @@ void bind_search(nb::module_& m) {
       .def_prop_ro("free_rows", &Searches::free_rows)
       .def("ready_rows", &Searches::ready_rows)
       .def("create", create, "source"_a, "decoding"_a, "uniforms"_a.none(), "own"_a.none(),
-           "cross"_a.none())
+           "cross"_a.none(), "own_masked"_a = HeadList(), "cross_masked"_a = HeadList())
       .def("start", &Searches::start)
       .def("release", &Searches::release)
       .def("launch", &Searches::launch, "resting"_a, "backlogs"_a, "pass_rows"_a = 0.0)

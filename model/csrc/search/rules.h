@@ -24,7 +24,8 @@ struct Rules {
   }
 
   // Fills in the query for the token after `tokens`, and appends its edits.
-  void apply(Ids tokens, Ids end_tokens, Query& query, std::vector<int32_t>& edits) const {
+  void apply(Ids tokens, Ids end_tokens, Ids mask, Query& query,
+             std::vector<int32_t>& edits) const {
     const int length = int(tokens.size());
     if (length == max_length - 1 && forced_last) {
       query.forced = *forced_last;
@@ -35,24 +36,37 @@ struct Rules {
       query.repeated = repetition_penalty == 1 ? 0 : length;
       edits.insert(edits.end(), tokens.begin(), tokens.begin() + query.repeated);
       const size_t before = edits.size();
-      ban(tokens, end_tokens, edits);
+      ban(tokens, end_tokens, mask, edits);
       query.banned = int32_t(edits.size() - before);
+      query.mask = int32_t(mask.size());
+      edits.insert(edits.end(), mask.begin(), mask.end());
     }
   }
 
  private:
-  void ban(Ids tokens, Ids end_tokens, std::vector<int32_t>& banned) const {
+  static bool leaves_nothing(Ids mask, Ids banned) {
+    std::vector<uint32_t> left(mask.begin(), mask.end());
+    for (int32_t token : banned) {
+      if (size_t(token) / 32 < left.size()) left[token / 32] &= ~(1u << token % 32);
+    }
+    return std::ranges::count(left, 0u) == std::ssize(left);
+  }
+
+  void ban(Ids tokens, Ids end_tokens, Ids mask, std::vector<int32_t>& banned) const {
+    const size_t first = banned.size();
     auto ban_ending = [&](Ids word) {
       const Ids before = word.first(word.size() - 1);
       if (before.size() <= tokens.size() && std::ranges::equal(before, tokens.last(before.size())))
         banned.push_back(word.back());
     };
     for (Ids word : bad_words) ban_ending(word);
-    const size_t n = no_repeat_ngram_size;
+    const size_t n = no_repeat_ngram_size, firm = banned.size();
     for (size_t start = 0; n && start + n <= tokens.size(); ++start)
       ban_ending(tokens.subspan(start, n));
     if (std::ssize(tokens) < min_length)
       banned.insert(banned.end(), end_tokens.begin(), end_tokens.end());
+    if (!mask.empty() && banned.size() > firm && leaves_nothing(mask, Ids(banned).subspan(first)))
+      banned.resize(firm);
   }
 };
 

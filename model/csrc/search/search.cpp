@@ -49,15 +49,18 @@ std::vector<Hypothesis> copies_of(std::vector<Hypothesis> all, std::span<const i
 
 Search::Search(std::shared_ptr<Commons> commons, std::vector<int32_t> source, Decoding decoding,
                std::vector<double> uniforms, std::optional<CaptureLayout> own,
-               std::optional<CaptureLayout> cross)
+               std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked)
     : source(std::move(source)),
       own_layout(std::move(own)),
       cross_layout(std::move(cross)),
       commons_(std::move(commons)),
       decoding_(std::move(decoding)),
       uniforms_(std::move(uniforms)),
+      own_masked_(std::move(own_masked)),
+      cross_masked_(std::move(cross_masked)),
       candidates_(candidates_for(*commons_, decoding_)),
-      runs_ahead_(commons_->overlaps && width() == 1 && !decoding_.rules.read_tokens()),
+      runs_ahead_(commons_->overlaps && width() == 1 && !decoding_.rules.read_tokens() &&
+                  !decoding_.is_masked),
       source_slots_(commons_->pool),
       length_(int(decoding_.prompt.size())),
       hit_rates_(width()) {
@@ -99,6 +102,13 @@ int Search::slots_to_start() const {
   return int(slots);
 }
 
+void Search::set_masks(std::vector<std::vector<int32_t>> masks) {
+  require(needs_masks() && masks.size() == live_.size(), "the masks do not match the hypotheses");
+  for (Ids mask : masks)
+    require(std::ssize(mask) == mask_words(commons_->vocab_size), "a mask is misshapen");
+  masks_ = std::move(masks);
+}
+
 void Search::take_slots() {
   source_slots_.grow_to(source.size());
   for (size_t i = 0; i < live_.size(); ++i) {
@@ -124,7 +134,7 @@ int Search::backlog() const {
 }
 
 int Search::ready_rows() const {
-  if (!is_encoded || length_ + in_flight_ >= most_length()) return 0;
+  if (!is_encoded || needs_masks() || length_ + in_flight_ >= most_length()) return 0;
   if (in_flight_) return runs_ahead_ && in_flight_ == 1 && last_row_ >= 0 ? int(live_.size()) : 0;
   return backlog() ? 0 : int(live_.size());
 }
@@ -145,7 +155,7 @@ std::span<const Hypothesis> Search::results() const {
 }
 
 int Search::prepare_draft() {
-  if (in_flight_) return 0;
+  if (in_flight_ || decoding_.is_masked) return 0;
   int longest = most_length() - length_ - 1;
   matched_ = INT_MAX;
   for (Hypothesis& hypothesis : live_) {
@@ -160,8 +170,9 @@ int Search::prepare_draft() {
   return matched_ ? longest : 0;
 }
 
-void Search::ask(Pass& pass, Ids tokens, size_t draw) const {
-  Query query{.row = int(pass.queries.size()), .k = candidates_};
+void Search::ask(Pass& pass, Ids tokens, size_t draw, Ids mask) const {
+  Query query{
+      .row = int(pass.queries.size()), .k = candidates_, .alternatives = decoding_.alternatives};
   if (const auto& sampling = decoding_.sampling) {
     query.temperature = sampling->temperature;
     query.top_p = sampling->top_p;
@@ -169,7 +180,7 @@ void Search::ask(Pass& pass, Ids tokens, size_t draw) const {
   } else if (decoding_.beams > 1) {
     query.scoring = decoding_.rules.renormalize ? Scoring::kRenormalized : Scoring::kLogprobs;
   }
-  decoding_.rules.apply(tokens, commons_->end_tokens, query, pass.edits);
+  decoding_.rules.apply(tokens, commons_->end_tokens, mask, query, pass.edits);
   pass.queries.push_back(query);
 }
 
@@ -186,15 +197,16 @@ void Search::offer_step(Pass& pass, int drafted) {
     if (in_flight_) tokens.push_back(~last_row_);  // The device knows which token this is.
     for (int depth = 0; depth < rows; ++depth) {
       if (depth) tokens.push_back(source[hypothesis.copy_from + depth - 1]);
-      ask(pass, tokens, drawn_ + (tokens.size() - length_) * count + i);
+      ask(pass, tokens, drawn_ + (tokens.size() - length_) * count + i,
+          masks_.empty() ? Ids() : masks_[i]);
     }
     hypothesis.slots.grow_to(tokens.size());
     pass.batch.add(Ids(tokens).last(rows), hypothesis.slots.ids(),
-                   capture(pass, own_layout, rows, tokens.size()));
+                   capture(pass, own_layout, rows, tokens.size()), own_masked_);
     tokens.resize(length_);
   }
   pass.batch.add_source(count * rows, source_slots(),
-                        capture(pass, cross_layout, count * rows, source.size()));
+                        capture(pass, cross_layout, count * rows, source.size()), cross_masked_);
   pass.steps.push_back({number, first_row, drafted});
   pass.drafted_rows += count * drafted;
   last_row_ = first_row;
@@ -209,14 +221,18 @@ void Search::offer_backlog(Pass& pass, int most) {
     const int rows = stop - start, first_query = int(pass.queries.size());
     for (int at = std::max(start, int(hypothesis.logprobs.size())); at < stop; ++at) {
       const int row = pass.batch.rows() + at - start;
-      pass.queries.push_back({.row = row, .forced = hypothesis.tokens[at + 1]});
+      pass.queries.push_back({.row = row,
+                              .forced = hypothesis.tokens[at + 1],
+                              .alternatives = decoding_.alternatives});
     }
     const int queries = int(pass.queries.size()) - first_query;
     pass.batch.add(Ids(hypothesis.tokens).subspan(start, rows), hypothesis.slots.ids().first(stop),
-                   queries ? capture(pass, own_layout, rows, stop) : AttentionCapture{});
+                   queries ? capture(pass, own_layout, rows, stop) : AttentionCapture{},
+                   own_masked_);
     pass.batch.add_source(
         rows, source_slots(),
-        queries ? capture(pass, cross_layout, rows, source.size()) : AttentionCapture{});
+        queries ? capture(pass, cross_layout, rows, source.size()) : AttentionCapture{},
+        cross_masked_);
     pass.chunks.push_back({number, i, pass.batch.rows(), first_query, queries});
     hypothesis.fed = stop;
     most -= rows;
@@ -225,12 +241,16 @@ void Search::offer_backlog(Pass& pass, int most) {
   }
 }
 
-// Adds a row's attention weights to the maps. False if its logits were not finite.
-bool Search::read_row(Hypothesis& hypothesis, const Pass& pass, int row, float best_logprob,
-                      int keys) {
+// Keeps a row's attention weights and alternatives. False if its logits were not finite.
+bool Search::read_row(Hypothesis& hypothesis, const Pass& pass, int row, const Candidates& found,
+                      size_t query, int keys) {
+  const size_t first = query * found.ranks, end = first + found.ranks;
+  require(decoding_.alternatives < found.ranks, "the candidates lack their alternatives");
+  for (size_t i = end - decoding_.alternatives; i < end; ++i)
+    hypothesis.alternatives.emplace_back(found.tokens[i], found.logprobs[i]);
   if (own_layout) hypothesis.own_map.add(pass.batch.runs, row, keys);
   if (cross_layout) hypothesis.source_map.add(pass.batch.source_runs, row, int(source.size()));
-  is_broken_ |= std::isnan(best_logprob);
+  is_broken_ |= std::isnan(found.logprobs[first]);
   return !is_broken_;
 }
 
@@ -242,7 +262,8 @@ void Search::take_chunk(const Pass& pass, const Pass::Chunk& chunk, const Candid
     hypothesis.logprobs.push_back(logprob);
     if (decoding_.beams == 1) hypothesis.score += logprob;  // A beam's score leaves out the prompt.
     const int row = chunk.end_row - chunk.queries + i;
-    if (!read_row(hypothesis, pass, row, logprob, int(hypothesis.logprobs.size())))
+    if (!read_row(hypothesis, pass, row, found, chunk.first_query + i,
+                  int(hypothesis.logprobs.size())))
       return live_.clear();
   }
   if (in_flight_ || backlog()) return;
@@ -257,15 +278,14 @@ void Search::take_chunk(const Pass& pass, const Pass::Chunk& chunk, const Candid
 
 int Search::take_step(const Pass& pass, const Pass::Step& step, const Candidates& found) {
   --in_flight_;
+  masks_.clear();
   const int count = int(live_.size()), matched = std::exchange(matched_, 0);
   for (int i = 0; i < count; ++i) live_[i].row = step.first_row + i * (1 + step.drafted);
 
   int depth = 0;
   for (;; ++depth) {
-    for (Hypothesis& hypothesis : live_) {
-      const float best = found.logprobs[size_t(hypothesis.row) * found.ranks];
-      read_row(hypothesis, pass, hypothesis.row, best, length_);
-    }
+    for (Hypothesis& hypothesis : live_)
+      read_row(hypothesis, pass, hypothesis.row, found, hypothesis.row, length_);
     if (is_broken_) live_.clear();
     ++length_;
     decoding_.beams > 1 ? extend_beams(found) : extend_each(found);

@@ -30,6 +30,8 @@ struct Decoding {
   enum class Stopping { kWhenUnlikely, kWhenFull, kWhenImpossible } early_stopping;
   std::optional<Sampling> sampling;
   std::vector<int> cuts;
+  int alternatives;
+  bool is_masked;
 
   int width() const { return std::max(beams, results); }
   bool is_given() const { return std::ssize(prompt) == rules.max_length; }
@@ -47,8 +49,9 @@ struct Commons {
 
 struct Hypothesis {
   Slots slots;
-  std::vector<int32_t> tokens;    // from the start token on
-  std::vector<float> logprobs{};  // of each token after that one
+  std::vector<int32_t> tokens;                            // from the start token on
+  std::vector<float> logprobs{};                          // of each token after that one
+  std::vector<std::pair<int32_t, float>> alternatives{};  // of each of those in turn
   double score = 0;
   Map own_map{}, source_map{};
   int fed = 0;        // of its backlog: the tokens whose slots are filled, or will be by another
@@ -61,7 +64,7 @@ class Search {
   // `uniforms` has a random number for each token that its samples can have.
   Search(std::shared_ptr<Commons>, std::vector<int32_t> source, Decoding,
          std::vector<double> uniforms, std::optional<CaptureLayout> own,
-         std::optional<CaptureLayout> cross);
+         std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked);
 
   const Commons& commons() const { return *commons_; }
   int length() const { return length_; }
@@ -77,6 +80,9 @@ class Search {
   const std::vector<Hypothesis>& live() const { return live_; }
   const std::vector<Hypothesis>& finished() const { return finished_; }
   std::span<const Hypothesis> results() const;
+
+  bool needs_masks() const { return decoding_.is_masked && masks_.empty(); }
+  void set_masks(std::vector<std::vector<int32_t>>);
 
   void take_slots();
   void give_up_slots();
@@ -105,9 +111,9 @@ class Search {
 
   Sharing sharing(size_t index) const;
   int most_length() const { return std::min(allowed_length, decoding_.rules.max_length); }
-  void ask(Pass&, Ids tokens, size_t draw) const;
+  void ask(Pass&, Ids tokens, size_t draw, Ids mask) const;
   AttentionCapture capture(Pass&, const std::optional<CaptureLayout>&, int rows, size_t keys) const;
-  bool read_row(Hypothesis&, const Pass&, int row, float best_logprob, int keys);
+  bool read_row(Hypothesis&, const Pass&, int row, const Candidates&, size_t query, int keys);
   void extend_each(const Candidates&);
   void extend_beams(const Candidates&);
   bool ends(int32_t token) const;
@@ -118,9 +124,11 @@ class Search {
   const std::shared_ptr<Commons> commons_;  // first, since the slots below need its pool
   const Decoding decoding_;
   const std::vector<double> uniforms_;
+  const HeadList own_masked_, cross_masked_;
   const int candidates_;  // that each row asks for
   const bool runs_ahead_;
   std::vector<Hypothesis> live_, finished_;
+  std::vector<std::vector<int32_t>> masks_;  // for each live hypothesis's next token, or none
   Slots source_slots_;
   int length_;
   size_t drawn_ = 0;   // of the uniforms

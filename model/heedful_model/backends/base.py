@@ -5,7 +5,7 @@ import timeit
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Queries, Query
+from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Queries, Query, States
 
 # More would slow every stream and gain no throughput. The widest beam search still fits.
 CPU_ROWS = 256
@@ -24,8 +24,8 @@ class Passes(Protocol):
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""
 
-    def encode(self, batch: Batch) -> Iterator[None]:
-        """Caches the sources' keys and values, and may pause for others.
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
+        """Caches the sources' keys and values, fills `states`, and may pause for others.
 
         It pauses after each sublayer, and after each of the `attention_parts`.
         """

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[np.signedinteger[Any]]
 # [plane, query, key]. A plane is one head of one layer, or a mean of several.
 Planes: TypeAlias = NDArray[np.float32]
+States: TypeAlias = NDArray[np.float32]  # [row, d_model]
+HeadList: TypeAlias = Sequence[tuple[int, int]]  # the layer and the number of each
 
 
 class AttentionCapture(NamedTuple):
@@ -39,20 +42,25 @@ class Run(NamedTuple):
     first_key: int
     keys: int
     capture: AttentionCapture | None = None
+    masked_heads: HeadList = ()  # Their output is zero, though their weights can be captured.
 
 
 class Runs(NamedTuple):
     spans: NDArray[np.int64]  # [run, 3]: rows, first_key and keys
     captures: Mapping[int, AttentionCapture]  # by run
+    masked_heads: Mapping[int, HeadList]
 
     @classmethod
     def of(cls, runs: Sequence[Run]) -> Self:
         spans = np.array([run[:3] for run in runs], np.int64).reshape(-1, 3)
-        return cls(spans, {index: run.capture for index, run in enumerate(runs) if run.capture})
+        captures = {index: run.capture for index, run in enumerate(runs) if run.capture}
+        masked = {index: run.masked_heads for index, run in enumerate(runs) if run.masked_heads}
+        return cls(spans, captures, masked)
 
     def each(self) -> Iterator[Run]:
         for index, (rows, first_key, keys) in enumerate(self.spans.tolist()):
-            yield Run(rows, first_key, keys, self.captures.get(index))
+            capture, masked = self.captures.get(index), self.masked_heads.get(index, ())
+            yield Run(rows, first_key, keys, capture, masked)
 
 
 class Batch(NamedTuple):
@@ -91,19 +99,27 @@ class BatchBuilder:
         return len(self._tokens)
 
     def add(
-        self, tokens: Sequence[int], slots: Sequence[int], capture: AttentionCapture | None = None
+        self,
+        tokens: Sequence[int],
+        slots: Sequence[int],
+        capture: AttentionCapture | None = None,
+        masked_heads: HeadList = (),
     ) -> Self:
         """Adds the last `tokens` of a sequence that has one cache slot for each of its tokens."""
-        self._runs.append(Run(len(tokens), len(self._slots), len(slots), capture))
+        self._runs.append(Run(len(tokens), len(self._slots), len(slots), capture, masked_heads))
         self._tokens += tokens
         self._slots += slots
         return self
 
     def add_source(
-        self, rows: int, slots: Sequence[int], capture: AttentionCapture | None = None
+        self,
+        rows: int,
+        slots: Sequence[int],
+        capture: AttentionCapture | None = None,
+        masked_heads: HeadList = (),
     ) -> Self:
         """Names the cached source that the last `rows` rows attend to."""
-        self._source_runs.append(Run(rows, len(self._slots), len(slots), capture))
+        self._source_runs.append(Run(rows, len(self._slots), len(slots), capture, masked_heads))
         self._slots += slots
         return self
 
@@ -121,7 +137,7 @@ class Scoring(IntEnum):
 
 
 class Query(NamedTuple):
-    """Asks for the best next tokens of one row, after sparse edits to their scores.
+    """Asks for the best next tokens of one row, after edits to their scores.
 
     With a `temperature`, the one answer is drawn from them. Their weights are exp(score /
     temperature), less those outside `top_p`, and `uniform` picks a point along the running sum.
@@ -138,42 +154,64 @@ class Query(NamedTuple):
     temperature: float = 0.0
     top_p: float = 1.0
     uniform: float = 0.0
+    mask: bytes = b""  # If there is one, it bans every token whose bit is not set.
+    alternatives: int = 0  # It also asks for so many of the likeliest tokens, before any edit.
 
 
-# A Query as a record, which csrc/batch.h mirrors. `repeated` and `banned` count its edits.
+def mask_bytes(vocab_size: int) -> int:
+    """A mask is a whole number of 32-bit words. Token 0 is the lowest bit of its first byte."""
+    return -(-vocab_size // 32) * 4
+
+
+# A Query as a record, which csrc/batch.h mirrors. `repeated`, `banned` and `mask` count its edits.
 QUERY = np.dtype(
     [(name, np.int32) for name in ("row", "k", "forced", "scoring", "repeated", "banned")]
+    + [(name, np.int32) for name in ("mask", "alternatives")]
     + [(name, np.float64) for name in ("penalty", "temperature", "top_p", "uniform")]
 )
 
 
 class Queries(NamedTuple):
     records: NDArray[np.void]  # of QUERY
-    edits: NDArray[np.int32]  # for each query in turn, its repeated tokens and then its banned ones
+    edits: NDArray[np.int32]  # for each query: repeated tokens, banned ones, and its mask's words
 
     @classmethod
     def of(cls, queries: Sequence[Query]) -> Self:
-        records = [
-            (*x[:3], x.scoring, len(x.repeated), len(x.banned), x.penalty, *x[7:]) for x in queries
-        ]
-        edits = [token for query in queries for token in (*query.repeated, *query.banned)]
+        records, edits = [], list[int]()
+        for query in queries:
+            lists = query.repeated, query.banned, np.frombuffer(query.mask, np.int32).tolist()
+            integers = *query[:3], query.scoring, *map(len, lists), query.alternatives
+            records.append(
+                (*integers, query.penalty, query.temperature, query.top_p, query.uniform)
+            )
+            edits += chain(*lists)
         return cls(np.array(records, QUERY), np.array(edits, np.int32))
 
     def each(self) -> Iterator[Query]:
-        edits, stop = self.edits.tolist(), 0
-        for row, k, forced, scoring, repeated, banned, penalty, *draw in self.records.tolist():
-            start, middle, stop = stop, stop + repeated, stop + repeated + banned
-            lists = edits[middle:stop], edits[start:middle]
-            yield Query(row, k, forced, *lists, penalty, Scoring(scoring), *draw)
+        edits = self.edits
+        for record in self.records.tolist():
+            fields: dict[str, Any] = dict(zip(QUERY.names or (), record, strict=True))
+            for name in ("repeated", "banned", "mask"):
+                own, edits = edits[: fields[name]], edits[fields[name] :]
+                fields[name] = own.tobytes() if name == "mask" else own.tolist()
+            fields["scoring"] = Scoring(fields["scoring"])
+            yield Query(**fields)
 
     def answers(self) -> Ints:
         """How many candidates each query gets."""
         records = self.records
         return np.where((records["forced"] >= 0) | (records["temperature"] > 0), 1, records["k"])
 
+    def ranks(self) -> int:
+        """The width of the table that holds every query's candidates and alternatives."""
+        return int((self.answers() + self.records["alternatives"]).max(initial=1))
+
 
 class Candidates(NamedTuple):
-    """[query, rank], best first. A query with fewer answers than others has -inf for the rest."""
+    """[query, rank], best first. A query with fewer answers than others has -inf for the rest.
+
+    A query's alternatives are in the last columns, and have a score of -inf too.
+    """
 
     tokens: NDArray[np.int32]
     scores: NDArray[np.float32]  # log-probabilities after the edits; -inf where banned

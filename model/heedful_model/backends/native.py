@@ -21,7 +21,7 @@ from heedful_model.backends.base import (
     fixed_cost,
     warm_up,
 )
-from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.checkpoint.architecture import Activation
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.network.ops import Heads, Linear, once_per_tensor
@@ -116,6 +116,7 @@ class NativeBackend:
         self._embed_source = network.embed_source(Program(runtime, 0)).program
         self._encoder = [record(sublayer) for sublayer in network.encoder]
         self._write_kv = record(network.write_kv)
+        self._encoder_norm = record(lambda x, _: network.encoder_norm(x))
         whole = Program(runtime, 0)
         x = network.embed_source(whole)
         for sublayer in network.encoder:
@@ -144,14 +145,16 @@ class NativeBackend:
     def memory_bytes(self) -> int:
         return 0
 
-    def encode(self, batch: Batch) -> Iterator[None]:
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         rows, longest = checked(batch), batch.runs.spans[:, 0].max()
-        if longest <= _SHORT_SOURCE:
+        if longest <= _SHORT_SOURCE and states is None:
             self._whole_encoder.run(rows)  # with no pause, after which the GIL must be won back
             return
         x = self._embed_source.run(rows)
         yield from self._run_sublayers(rows, x, attention_parts(longest, self.part_rows))
         self._write_kv.run(rows, x)
+        if states is not None:
+            states[:] = self._encoder_norm.run(rows, x)
 
     def _run_sublayers(
         self, rows: _native.Batch, x: NDArray[np.float32], parts: int

@@ -18,6 +18,7 @@ from heedful_model.backends.batch import (
     Query,
     Run,
     Scoring,
+    States,
 )
 from heedful_model.backends.dense import DenseOps, Places, allocate_cache
 from heedful_model.checkpoint.weights import Weights
@@ -92,6 +93,8 @@ def _multi_head(
             tile = queries[:, row : row + _QUERY_TILE]
             bias = _score_bias(heads, tile, run.keys - run.rows + row, run.keys, causal)
             output, weights = attention(tile, k, v, heads.scale, bias)
+            if masked := [head for layer, head in run.masked_heads if layer == heads.layer]:
+                output[masked] = 0
             outputs.append(output)
             if run.capture:
                 _observe(run.capture, heads.layer, row, weights)
@@ -120,8 +123,7 @@ def _observe(capture: AttentionCapture, layer: int, row: int, weights: Tensor) -
 
 def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
     """One row's candidates: their tokens, scores and log-probabilities."""
-    total = logits.logsumexp(0)
-    logprobs = logits - total.where(total.isfinite(), torch.nan)
+    total, logprobs = _normalized(logits)
     if query.forced >= 0:
         return torch.tensor([query.forced]), torch.zeros(1), logprobs[query.forced, None].cpu()
 
@@ -135,6 +137,9 @@ def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
         ) - origin
     if query.banned:
         scores[list(query.banned)] = -torch.inf
+    if query.mask:
+        bits = np.unpackbits(np.frombuffer(query.mask, np.uint8), bitorder="little")
+        scores[torch.from_numpy(bits[: len(scores)] == 0).to(scores.device)] = -torch.inf
     if query.scoring is Scoring.RENORMALIZED and scores.max() > -torch.inf:
         scores = scores.log_softmax(0)
     if query.temperature and query.k == len(scores):
@@ -147,6 +152,12 @@ def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
         )
         tokens = tokens[draw(scores[None, tokens], *settings.to(scores.device)[:, None])]
     return tokens.cpu(), scores[tokens].cpu(), logprobs[tokens].cpu()
+
+
+def _normalized(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Their log-sum-exp, and the log-probabilities. Those are NaN unless that is finite."""
+    total = logits.logsumexp(0)
+    return total, logits - total.where(total.isfinite(), torch.nan)
 
 
 def draw(scores: Tensor, temperature: Tensor, top_p: Tensor, uniform: Tensor) -> Tensor:
@@ -187,19 +198,25 @@ class TorchBackend:
     def prepare(self) -> None:
         warm_up(self)
 
-    def encode(self, batch: Batch) -> Iterator[None]:
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         rows = Rows.of(batch, torch.device(self.device))
         x = self._network.embed_source(rows)
         for sublayer in self._network.encoder:
             x = sublayer(x, rows)
             yield
-        self._network.write_kv(x, rows)
+        x = self._network.write_kv(x, rows)
+        if states is not None:
+            torch.from_numpy(states).copy_(x)
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         x = self._network.decode(Rows.of(batch, torch.device(self.device)))
         logits = functional.linear(x[queries.records["row"].tolist()].float(), *self._output)
-        found = Candidates.empty(len(logits), queries.answers().max(initial=1))
-        for index, answers in enumerate(map(choose, logits, queries.each())):
-            for table, values in zip(found, answers, strict=True):
+        found = Candidates.empty(len(logits), queries.ranks())
+        for index, (row, query) in enumerate(zip(logits, queries.each(), strict=True)):
+            for table, values in zip(found, choose(row, query), strict=True):
                 table[index, : len(values)] = values.numpy()
+            if count := query.alternatives:
+                logprobs, tokens = _normalized(row)[1].topk(count)
+                found.tokens[index, -count:] = tokens.cpu().numpy()
+                found.logprobs[index, -count:] = logprobs.cpu().numpy()
         return lambda: found

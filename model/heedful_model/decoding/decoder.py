@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from heedful_model.backends.base import Passes, Steps, TakesSteps
 from heedful_model.backends.batch import BatchBuilder, Candidates
 from heedful_model.decoding.generation import Generation
@@ -66,10 +68,20 @@ class Decoder(Generic[G]):
         batch = BatchBuilder()
         for generation in generations:
             capture = generation.recorder.capture_encoder() if generation.recorder else None
-            batch.add(generation.task.source, generation.search.source_slots, capture)
-        yield from self._backend.encode(batch.build())
+            task = generation.task
+            batch.add(
+                task.source, generation.search.source_slots, capture, task.masked_heads.encoder
+            )
+        wanted = next((x.task.states for x in generations if x.task.states), None)
+        states = np.empty((batch.rows, wanted.d_model), np.float32) if wanted else None
+        yield from self._backend.encode(batch.build(), states)
+        end = 0
         for generation in generations:
             generation.search.is_encoded = True
+            start, end = end, end + len(generation.task.source)
+            if states is not None and (asked := generation.task.states):
+                own = states[start:end]
+                generation.states = own.mean(axis=0) if asked.pooling else own.copy()
         self._note_backlogs(generations)
 
     def compose(self, resting: Iterable[G], backlogs: Mapping[G, int]) -> Pass:
@@ -97,6 +109,12 @@ class Decoder(Generic[G]):
         news, steps = self.stepper.take_steps(self.searches, seconds, interrupt)
         return self._read(news), steps
 
+    def outcome(self, generation: G) -> Outcome | Exception:
+        try:
+            return generation.outcome(self._end_tokens)
+        except Exception as error:  # such as a lack of memory for its maps
+            return error
+
     def members(self, contents: Pass) -> list[G]:
         """The requests of a pass that are still running, oldest first."""
         return self._still_running(sorted([*contents.stepping, *contents.feeding]))
@@ -114,10 +132,7 @@ class Decoder(Generic[G]):
         collected = Collected(begun, [], [])
         for generation in over:
             self.release(generation)
-            try:
-                collected.endings.append((generation, generation.outcome(self._end_tokens)))
-            except Exception as error:  # such as a lack of memory for its maps
-                collected.endings.append((generation, error))
+            collected.endings.append((generation, self.outcome(generation)))
         for generation in at_limit:
             try:
                 if generation.recorder:

@@ -35,6 +35,8 @@ class Decoding(NamedTuple):
     early_stopping: EarlyStopping = False
     sampling: Sampling | None = None
     cuts: tuple[int, ...] = ()  # where the prompt starts anew, if it has several outputs to score
+    alternatives: int = 0  # how many of the likeliest tokens to note for each token
+    is_masked: bool = False  # whether each step waits for a mask of the tokens that it may take
 
     @property
     def width(self) -> int:
@@ -63,7 +65,7 @@ def given_together(decodings: Sequence[Decoding]) -> Decoding:
     """Outputs to score for one source. They lie end to end, and none attends to another."""
     prompt = tuple(chain.from_iterable(one.prompt for one in decodings))
     cuts = tuple(accumulate(len(one.prompt) for one in decodings[:-1]))
-    return Decoding(prompt, Rules(max_length=len(prompt)), cuts=cuts)
+    return decodings[0]._replace(prompt=prompt, rules=Rules(max_length=len(prompt)), cuts=cuts)
 
 
 def resolve_options(

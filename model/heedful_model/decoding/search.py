@@ -7,6 +7,7 @@ are then a backlog, which it feeds again when it is resumed, as it feeds a promp
 import math
 import sys
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -18,12 +19,13 @@ from heedful_model.backends.batch import (
     BatchBuilder,
     Candidates,
     CaptureLayout,
+    HeadList,
     Planes,
     Query,
 )
 from heedful_model.decoding.cache import SlotPool
 from heedful_model.decoding.resolve import Decoding
-from heedful_model.decoding.strategies import Candidate, Hypothesis, Strategy
+from heedful_model.decoding.strategies import Alternative, Candidate, Hypothesis, Strategy
 
 
 class Offer(NamedTuple):
@@ -35,8 +37,8 @@ class Offer(NamedTuple):
     cross: AttentionCapture | None
 
 
-# Tokens, log-probabilities, score, and the captured weights of self-attention and cross-attention.
-Result = tuple[list[int], list[float], float, Planes | None, Planes | None]
+# Tokens, log-probabilities, alternatives, score, and the weights of self- and cross-attention.
+Result = tuple[list[int], list[float], list[Alternative], float, Planes | None, Planes | None]
 
 
 class Search:
@@ -48,6 +50,7 @@ class Search:
         decoding: Decoding,
         uniforms: NDArray[np.float64] | None,
         layouts: tuple[CaptureLayout | None, CaptureLayout | None],
+        masked_heads: tuple[HeadList, HeadList],
     ) -> None:
         self.number = 0  # while it runs
         self.length, self.width = len(decoding.prompt), decoding.width
@@ -58,6 +61,7 @@ class Search:
         self.source_slots: list[int] = []
         self._pool, self._strategy, self._source, self._decoding = pool, strategy, source, decoding
         self._uniforms, self._drawn, self._layouts = uniforms, 0, layouts
+        self._own_masked, self._cross_masked = masked_heads
 
         bounds = pairwise((0, *decoding.cuts, self.length))
         self.live = [Hypothesis(decoding.prompt[start:end]) for start, end in bounds]
@@ -66,10 +70,23 @@ class Search:
         self._fed: list[int] = []  # for each live hypothesis, how many of its slots are filled
         self._held: set[int] = set()  # all the slots of the live hypotheses
         self._offers: list[Offer] = []  # that are in flight
+        self._masks: Sequence[bytes] = ()  # for each live hypothesis's next token
 
     @property
     def has_generated(self) -> bool:
         return self.length > len(self._decoding.prompt)
+
+    @property
+    def needs_masks(self) -> bool:
+        """Whether its next step waits for `set_masks`."""
+        return self._decoding.is_masked and not self._masks
+
+    def live_tokens(self) -> list[list[int]]:
+        return [list(hypothesis.tokens) for hypothesis in self.live]
+
+    def set_masks(self, masks: Sequence[bytes]) -> None:
+        """Says which tokens may follow each of `live_tokens`."""
+        self._masks = masks
 
     def slots_to_start(self) -> int:
         """For its source, its past and its next step."""
@@ -84,7 +101,7 @@ class Search:
     def ready_rows(self) -> int:
         """The rows of its next step, if it can take one now. Each will need a slot."""
         has_room = self.length < min(self.allowed_length, self._decoding.rules.max_length)
-        is_idle = self.is_encoded and not (self._offers or self.backlog())
+        is_idle = self.is_encoded and not (self._offers or self.backlog() or self.needs_masks)
         return len(self.live) if has_room and is_idle else 0
 
     def certain(self, known: int) -> list[int]:
@@ -101,10 +118,7 @@ class Search:
 
     def results(self) -> list[Result]:
         """Best first, or else in the order given. There are none if every token was banned."""
-        return [
-            (list(x.tokens), list(x.logprobs), x.score, _joined(x.own_map), _joined(x.source_map))
-            for x in self._finished[: self._decoding.results + len(self._decoding.cuts)]
-        ]
+        return [*map(_result, self._finished[: self._decoding.results + len(self._decoding.cuts)])]
 
     def take_slots(self) -> None:
         self.source_slots, self._fed = [self._pool.take() for _ in self._source], []
@@ -123,7 +137,8 @@ class Search:
         for index, hypothesis in enumerate(self.live):
             self.live[index] = hypothesis._replace(slots=hypothesis.slots + self._take(1))
             uniform = 0 if self._uniforms is None else self._uniforms[self._drawn + index]
-            query = self._strategy.query(batch.rows, hypothesis, uniform)
+            mask = self._masks[index] if self._masks else b""
+            query = self._strategy.query(batch.rows, hypothesis, uniform, mask)
             self._offer(batch, queries, index, self.length, [query])
 
     def offer_backlog(self, batch: BatchBuilder, queries: list[Query], most: int) -> None:
@@ -132,13 +147,14 @@ class Search:
             start = self._fed[index]
             if (stop := min(len(tokens) - 1, start + most)) > start:
                 unscored = range(max(start, len(logprobs)), stop)
-                asked = [Query(batch.rows + at - start, forced=tokens[at + 1]) for at in unscored]
+                query = partial(Query, alternatives=self._decoding.alternatives)
+                asked = [query(batch.rows + at - start, forced=tokens[at + 1]) for at in unscored]
                 self._offer(batch, queries, index, stop, asked)
                 most -= stop - start
 
     def take_step(self, found: Candidates) -> None:
-        offers, self._offers = self._offers, []
-        answered = [(self._with_maps(x), _candidates(found, x.queries[0])) for x in offers]
+        offers, self._offers, self._masks = self._offers, [], ()
+        answered = [(self._with_notes(x, found), _candidates(found, x.queries[0])) for x in offers]
         if any(math.isnan(candidates[0].logprob) for _, candidates in answered):
             self.is_broken, self.live = True, []
             return
@@ -152,7 +168,7 @@ class Search:
     def take_backlog(self, found: Candidates) -> None:
         offers, self._offers = self._offers, []
         for offer in offers:
-            hypothesis, score = self._with_maps(offer), self.live[offer.hypothesis].score
+            hypothesis, score = self._with_notes(offer, found), self.live[offer.hypothesis].score
             logprobs = found.logprobs[offer.queries, 0].tolist()
             if any(map(math.isnan, logprobs)):
                 self.is_broken, self.live = True, []
@@ -177,15 +193,20 @@ class Search:
             layout.capture(stop - start, keys) if layout and asked and self.captures else None
             for layout, keys in zip(self._layouts, (stop, len(self._source)), strict=True)
         )
-        batch.add(hypothesis.tokens[start:stop], hypothesis.slots[:stop], own)
-        batch.add_source(stop - start, self.source_slots, cross)
+        batch.add(hypothesis.tokens[start:stop], hypothesis.slots[:stop], own, self._own_masked)
+        batch.add_source(stop - start, self.source_slots, cross, self._cross_masked)
         self._offers.append(Offer(index, range(first, first + len(asked)), own, cross))
         queries += asked
         self._fed[index] = stop
 
-    def _with_maps(self, offer: Offer) -> Hypothesis:
-        """The offer's hypothesis, with the attention weights of the rows that had queries."""
+    def _with_notes(self, offer: Offer, found: Candidates) -> Hypothesis:
+        """The offer's hypothesis, with the maps and alternatives of the rows that had queries."""
         hypothesis = self.live[offer.hypothesis]
+        if count := self._decoding.alternatives:
+            tokens = found.tokens[offer.queries, -count:].ravel().tolist()
+            logprobs = found.logprobs[offer.queries, -count:].ravel().tolist()
+            alternatives = (*hypothesis.alternatives, *zip(tokens, logprobs, strict=True))
+            hypothesis = hypothesis._replace(alternatives=alternatives)
         own, source = (
             (*rows, capture.out[:, -len(offer.queries) :]) if capture else rows
             for rows, capture in (
@@ -213,6 +234,11 @@ class Search:
 
 def _candidates(found: Candidates, query: int) -> list[Candidate]:
     return list(map(Candidate, *(table[query].tolist() for table in found)))
+
+
+def _result(hypothesis: Hypothesis) -> Result:
+    tokens, logprobs, alternatives, score, _, own, source = hypothesis
+    return list(tokens), list(logprobs), list(alternatives), score, _joined(own), _joined(source)
 
 
 def _common_length(sequences: Sequence[Sequence[int]]) -> int:

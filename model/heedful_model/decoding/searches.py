@@ -15,6 +15,7 @@ from heedful_model.backends.batch import (
     BatchBuilder,
     Candidates,
     CaptureLayout,
+    HeadList,
     Queries,
     Query,
 )
@@ -69,10 +70,13 @@ class Searches:
         uniforms: NDArray[np.float64] | None,
         own: CaptureLayout | None,
         cross: CaptureLayout | None,
+        own_masked: HeadList = (),
+        cross_masked: HeadList = (),
     ) -> Search:
         """Each step of a sampling search takes the next of `uniforms` for each live hypothesis."""
         strategy = Strategy(decoding, self._vocab_size, self._end_tokens)
-        return Search(self._pool, strategy, source, decoding, uniforms, (own, cross))
+        masked_heads = own_masked, cross_masked
+        return Search(self._pool, strategy, source, decoding, uniforms, (own, cross), masked_heads)
 
     def start(self, search: Search, number: int) -> None:
         """Starts or resumes it. Numbers must rise with each start."""

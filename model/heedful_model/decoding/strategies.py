@@ -20,9 +20,13 @@ class Candidate(NamedTuple):
     logprob: float  # the model's own
 
 
+Alternative: TypeAlias = tuple[int, float]  # a token, and its log-probability
+
+
 class Hypothesis(NamedTuple):
     tokens: tuple[int, ...]  # from the start token on
     logprobs: tuple[float, ...] = ()  # of each token after that one
+    alternatives: tuple[Alternative, ...] = ()  # of each of those in turn
     score: float = 0.0
     slots: tuple[int, ...] = ()  # of the tokens that have been fed to the decoder
     own_map: tuple[Planes, ...] = ()  # a row for each of `logprobs`, if it is captured
@@ -44,7 +48,7 @@ class Strategy:
         # Enough that a beam stays full even if every hypothesis's best candidates end it.
         self._considered = max(2, 1 + len(end_tokens)) * decoding.beams
 
-    def query(self, row: int, hypothesis: Hypothesis, uniform: float) -> Query:
+    def query(self, row: int, hypothesis: Hypothesis, uniform: float, mask: bytes) -> Query:
         decoding, query = self._decoding, Query(row)
         if decoding.sampling:
             temperature, top_k, top_p, _ = decoding.sampling
@@ -52,6 +56,7 @@ class Strategy:
         elif decoding.beams > 1:
             scoring = Scoring.RENORMALIZED if decoding.rules.renormalize else Scoring.LOGPROBS
             query = Query(row, min(self._considered, self._vocab_size), scoring=scoring)
+        query = query._replace(mask=mask, alternatives=decoding.alternatives)
         return decoding.rules.apply(query, hypothesis.tokens, self._end_tokens)
 
     def step(self, answered: Answered, finished: list[Hypothesis]) -> Stepped:

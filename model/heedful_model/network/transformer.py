@@ -168,12 +168,13 @@ class Transformer(Generic[X, B]):
             gain=1 / math.sqrt(architecture.d_model) if architecture.scale_output else 1.0,
         )
 
-    def write_kv(self, x: X, batch: B) -> None:
-        """Ends an encoder pass: gives each decoder layer its keys and values for the source."""
+    def write_kv(self, x: X, batch: B) -> X:
+        """Gives each decoder layer its keys and values, and returns the encoder's last states."""
         encoded = self.encoder_norm(x)
         for sublayer in self.decoder:
             if isinstance(sublayer, CrossAttention):
                 sublayer.write_kv(encoded, batch)
+        return encoded
 
     def decode(self, batch: B) -> X:
         """The states that the output projection turns into each row's next-token logits."""

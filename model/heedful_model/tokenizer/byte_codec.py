@@ -64,3 +64,8 @@ class ByteCodec:
     def token(self, index: int) -> str | None:
         is_byte = _FIRST_BYTE <= index < _FIRST_BYTE + 0x100
         return chr(index - _FIRST_BYTE) if is_byte else self._added.get(index)
+
+    def spelling(self, index: int) -> bytes:
+        if index not in self._added and index < _FIRST_BYTE + 0x100:
+            return bytes([index - _FIRST_BYTE])
+        return b"" if index in self._special else self._added.get(index, "").encode()

@@ -24,3 +24,6 @@ class Codec(Protocol):
         """Decoded text, less an ending that the rest of a character's bytes would change."""
 
     def token(self, index: int) -> str | None: ...
+
+    def spelling(self, index: int) -> bytes:
+        """What the token adds in the middle of a text, in UTF-8. A special one adds nothing."""

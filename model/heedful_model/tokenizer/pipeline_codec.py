@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 import tokenizers
-from tokenizers import AddedToken, decoders, models
+from tokenizers import AddedToken, decoders, models, pre_tokenizers
 
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer.codec import Span
@@ -12,6 +12,13 @@ from heedful_model.tokenizer.config import TokenizerConfig
 
 # Longer texts are encoded without the GIL. For short ones, retaking it costs more than it saves.
 _LONG_TEXT = 2000
+
+# A byte-level vocabulary writes a byte that is not printable as a letter from U+0100 on.
+_ALPHABET = sorted(pre_tokenizers.ByteLevel.alphabet())
+_PRINTABLE = [ord(letter) for letter in _ALPHABET if ord(letter) < 0x100]
+_BYTE_OF = dict(
+    zip(_ALPHABET, sorted(range(0x100), key=lambda x: x not in _PRINTABLE), strict=True)
+)
 
 
 class PipelineCodec:
@@ -59,6 +66,18 @@ class PipelineCodec:
 
     def token(self, index: int) -> str | None:
         return self._pipeline.id_to_token(index)
+
+    def spelling(self, index: int) -> bytes:
+        token = self._pipeline.id_to_token(index) or ""
+        if index in self.added and self.added[index].special:
+            return b""
+        if not self._byte_level:
+            return token.replace("▁", " ").encode()
+        return (
+            bytes(map(_BYTE_OF.__getitem__, token))
+            if _BYTE_OF.keys() >= {*token}
+            else token.encode()
+        )
 
     def require(self, token: str) -> int:
         index = self._pipeline.token_to_id(token)

@@ -85,6 +85,12 @@ class SentencePieceCodec:
     def token(self, index: int) -> str | None:
         return self._tokens.get(index)
 
+    def spelling(self, index: int) -> bytes:
+        piece = "" if index in self._special else self._tokens.get(index, "")
+        if self._source.is_byte(self._source.piece_to_id(piece)):  # such as <0xC3>
+            return bytes.fromhex(piece[3:5])
+        return piece.replace("▁", " ").encode()
+
     def _cut(self, text: str, processor: SentencePieceProcessor) -> list[tuple[str, int, int]]:
         result = sentencepiece_pb2.SentencePieceText()  # type: ignore[attr-defined]
         result.ParseFromString(processor.encode(text, out_type="serialized_proto"))

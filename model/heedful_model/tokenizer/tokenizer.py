@@ -1,6 +1,6 @@
 """One tokenizer for all families: special tokens, limits, spans and streaming, over a codec."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import takewhile
@@ -55,7 +55,8 @@ class Tokenizer:
         # Marian's tags are ordinary tokens. Other families' language tokens are never text.
         is_tagged = framing.language_place == "tag"
         self._language_ids = frozenset(() if is_tagged else framing.languages.values())
-        self._frame_ids = self._language_ids | {*framing.before, *framing.after}
+        self.frame_ids = self._language_ids | {*framing.before, *framing.after}
+        self.opening_ids = frozenset(framing.before)
 
     def encode_source(
         self,
@@ -101,7 +102,7 @@ class Tokenizer:
         truncated = len(ids) > limit
         if truncated:
             usual_before, usual_after = self._framing.around_source("")
-            is_frame = self._frame_ids.__contains__
+            is_frame = self.frame_ids.__contains__
             before = list(takewhile(is_frame, ids[: len(usual_before)]))
             after = list(takewhile(is_frame, ids[::-1][: len(usual_after)]))[::-1]
             room = limit - len(before) - len(after)
@@ -157,23 +158,41 @@ class Tokenizer:
         pairs = ((x, x.lower()) for x in map(chr, range(0xC0, 0x250)) if x.isupper())
         return [a for a, b in pairs if len(b) == 1 and self.word_runs(b) and not self.word_runs(a)]
 
+    def spellings(self, ids: Iterable[int]) -> list[bytes]:
+        """For each id, what it adds in the middle of an output, in UTF-8."""
+        return [b"" if x in self._language_ids else self._codec.spelling(x) for x in ids]
+
+    def as_written(self, piece: str) -> str:
+        """A word or a space as the model reads it, and so would copy it: T5 has fi for ﬁ."""
+        if piece.isascii() and piece.isprintable() and "  " not in piece:
+            return piece
+        ids, _ = self._codec.encode(f"a{piece}a", target=True)
+        written = self._join(ids, skip_special_tokens=True)
+        is_whole = self.unknown_id not in ids and written[:1] == written[-1:] == "a"
+        return written[1:-1] if is_whole else piece
+
     def decode(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         text = self._join(ids, skip_special_tokens)
         return clean_up(text) if self._cleans_up else text
 
     def output_spans(
-        self, ids: Sequence[int], text: str, skip_special_tokens: bool = True
+        self,
+        ids: Sequence[int],
+        text: str,
+        skip_special_tokens: bool = True,
+        written: Mapping[int, str] | None = None,
     ) -> list[Span | None]:
         """Where each token is in `text`, which is what `decode` made of `ids`.
 
         Joining tokens changes only the spaces between them, so their other characters are counted.
+        `written` has, by position, any text that was put in the place of an unknown token.
         """
         visible = [at for at, character in enumerate(text) if not character.isspace()]
         spans: list[Span | None] = []
         seen, reached = 0, -1
         for stop in range(1, len(ids) + 1):
             group = ids[len(spans) : stop]
-            piece = self._join(group, skip_special_tokens)
+            piece = (written and written.get(stop - 1)) or self._join(group, skip_special_tokens)
             is_silent = not piece and group[-1] in self._codec.silent_ids
             if stop < len(ids) and (is_silent or self._codec.drop_unfinished(piece) != piece):
                 continue  # the bytes of a character share its span

@@ -22,6 +22,7 @@ from heedful_server.messages import (
     Leave,
     Origin,
     Shape,
+    Spell,
     StepReport,
     Submit,
     ToAdmission,
@@ -39,7 +40,7 @@ class Admission:
         runner: ModelRunner,
         max_places: int,
         max_bytes: int,
-        to_engine: Callable[[Enqueue | Forget], None],
+        to_engine: Callable[[Enqueue | Forget | Spell], None],
         to_front_end: Callable[[int, ToFrontEnd], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
@@ -57,6 +58,8 @@ class Admission:
         if isinstance(message, Admit):
             if (refusal := self._admit(message)) or not message.shapes:
                 self._decide(message.origin, refusal)
+        elif isinstance(message, Spell):
+            self._to_engine(message)
         elif isinstance(message, Forget):
             if message.id in self._owners:
                 self._forget(message.id)
@@ -195,7 +198,7 @@ class Admission:
     def _hold(self, call: AdmittedCall, submit: Submit) -> None:
         is_first, cost = call.is_being_read, self._costs.of(Shape.of(submit.task))
         call.held.append(Enqueue(submit, call.origin, cost, is_first and call.requests == 1))
-        call.open[submit.id] = bool(submit.task.maps or submit.task.align)
+        call.open[submit.id] = bool(submit.task.returns_arrays or submit.task.align)
         self._owners[submit.id], self._holding[call] = call, None
         if is_first:  # It takes the place that the call has had.
             call.is_being_read = False

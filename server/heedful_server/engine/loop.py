@@ -13,7 +13,7 @@ from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Enqueue
 from heedful_server.engine.runner import ModelRunner
 from heedful_server.fair_queue import FairQueue
-from heedful_server.messages import EngineFailed, Forget, FromEngine
+from heedful_server.messages import EngineFailed, Forget, FromEngine, Spell
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class Runners(NamedTuple):
     runners: Sequence[ModelRunner]
 
 
-ToEngine: TypeAlias = Enqueue | Forget | Runners
+ToEngine: TypeAlias = Enqueue | Forget | Spell | Runners
 
 
 class Engine:
@@ -76,6 +76,8 @@ class Engine:
         elif isinstance(message, Forget):
             self._maps.release(message.id)
             self._runners[message.model].cancel(message.id)
+        elif isinstance(message, Spell):
+            self._runners[message.model].masks.learn(message.spellings)
         else:
             self._runners = {runner.key: runner for runner in message.runners}
 

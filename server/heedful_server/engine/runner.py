@@ -14,12 +14,15 @@ from heedful_model.model import Model
 from heedful_server.engine.costs import CostModel
 from heedful_server.engine.isolation import Isolation
 from heedful_server.engine.map_budget import MapBudget
+from heedful_server.engine.masks import Masks
 from heedful_server.engine.reports import Reporter
 from heedful_server.engine.request import Enqueue, Request
 from heedful_server.engine.scheduler import Choice, Plan, Scheduler
 from heedful_server.monitoring.metrics import EngineMetrics
 
 log = logging.getLogger(__name__)
+
+_MASK_WAIT = 0.002  # seconds, and so the longest that an idle step keeps a message waiting
 
 
 class ModelRunner:
@@ -39,6 +42,7 @@ class ModelRunner:
             self.decoder, self.costs, maps, self._end, metrics.preemptions.inc
         )
         self.reporter = Reporter(key, metrics)
+        self.masks = Masks(self._end, metrics.mask_seconds.inc)
         self.requests: dict[int, Request] = {}
         self._isolation = Isolation()
         self._in_flight: Launched | None = None
@@ -55,6 +59,7 @@ class ModelRunner:
         """Forgets a request, which may have ended already."""
         if request := self.requests.pop(number, None):
             self.scheduler.remove(request)
+            self.masks.remove(request)
             self.reporter.streams.pop(request, None)
             self._isolation.groups.pop(request, None)
 
@@ -67,7 +72,11 @@ class ModelRunner:
         plan = scheduler.plan(began, in_flight=bool(self._in_flight))
         for request in plan.started:
             self.reporter.started(request, began)
+            self.masks.add(request)
         self._encode(plan)
+        if self.masks.guides:
+            began += self._give_masks(may_wait=seconds > 0 and not (plan.slices or self._in_flight))
+            seconds = 0  # Each of their steps needs new ones.
         choice = scheduler.compose()
         if choice and self._isolation.groups:
             choice = self._isolate(choice)
@@ -79,27 +88,45 @@ class ModelRunner:
         else:
             steps = self._take_step(choice)
 
+        if self.masks.guides and not (steps.rows or plan.short or plan.slices):
+            return  # All were waiting for masks, which says nothing of the device's speed.
         # An encoder pass reads about half as many weights as the decoder's.
         units = costs.fixed * (len(steps.rows) + bool(plan.short) / 2) + scheduler.spent
         units += load * len(steps.rows[1:]) + steps.drafted + sum(x.units for x in plan.slices)
         costs.observe_step(units, elapsed := self._clock() - began)
         self.reporter.metrics.stepped(elapsed, *steps)
 
+    def _give_masks(self, *, may_wait: bool) -> float:
+        """Returns the seconds for which it has waited, which were no work."""
+        self.masks.give()
+        if not may_wait or self.decoder.catching_up or self.decoder.searches.ready_rows():
+            return 0
+        began = self._clock()
+        self.masks.wait(_MASK_WAIT)
+        return self._clock() - began
+
     def _encode(self, plan: Plan) -> None:
         for group in self._isolation.apart(plan.short):
             try:
                 deque(self.decoder.encode(group), maxlen=0)
-                self.reporter.encoded(group, self._clock())
             except Exception as error:
                 self._failed(group, error)
+            else:
+                self._after_encoding(group)
         for request, pauses, _ in plan.slices:
             request.encoding = request.encoding or self.decoder.encode([request])
             try:
                 if sum(1 for _ in islice(request.encoding, pauses)) < pauses:
                     self.scheduler.encoded(request)
-                    self.reporter.encoded([request], self._clock())
+                    self._after_encoding([request])
             except Exception as error:
                 self._failed([request], error)
+
+    def _after_encoding(self, requests: Sequence[Request]) -> None:
+        self.reporter.encoded(requests, self._clock())
+        for request in requests:
+            if request.task.states:
+                self._end(request, self.decoder.outcome(request))
 
     def _isolate(self, choice: Choice) -> Choice:
         resting = set(choice.resting) - choice.backlogs.keys()
@@ -159,7 +186,7 @@ class ModelRunner:
         self.reporter.ended(request, outcome, self._clock())
         if isinstance(outcome, Exception):
             self.maps.release(request.id)
-        else:
+        elif outcome.outputs:
             self.costs.observe_output(request.task, len(outcome.outputs[0].token_ids))
 
     def _failed(self, requests: Sequence[Request], error: Exception) -> None:

@@ -181,6 +181,8 @@ class Call:
         self._requests += 1
         news = asyncio.Queue[Any]()
         engine.listeners[number] = news.put_nowait
+        if task.grammar:
+            engine.introduce(model, self.served.vocabulary.spellings)
         engine.send(Submit(model, self.origin.call, number, task, arrived, bool(on_progress)))
         try:
             tokens: list[int] = []
@@ -205,9 +207,10 @@ class Call:
         moments = ending.started_at or now, ending.first_token_at or now, now
         timings = Timings(*[moment - self.entry.arrived for moment in moments])
         size = len(job.task.source) + sum(lengths) + (job.task.map_bytes(lengths) >> 10)
-        read = partial(result_of, self.served.tokenizer, job, outcome, timings, ending.id)
-        result = await self.compute(size, read)
-        self.entry.count(sum(lengths) if job.generates else 0, result.map_bytes)
+        read = partial(result_of, self.served, job, outcome, timings, ending.id)
+        result = await self.compute(size + job.size_to_read, read)
+        generated = sum(len(x.token_ids) for x in result.hypotheses) if job.generates else 0
+        self.entry.count(generated, result.map_bytes if job.task.maps else 0)
         return result
 
 

@@ -20,7 +20,10 @@ from heedful_server.monitoring.tracing import Trace
 _REQUEST_ID = re.compile("[!-~]{1,128}")
 # When all calls time out, none ends with OK. Documents take as long as they are, and are not timed.
 _TIMED = ("OK", "DEADLINE_EXCEEDED", "CANCELLED")
-_BY_SOURCE = ("Generate", "StreamGenerate", "GenerateBatch", "Score", "StreamScore", "ScoreBatch")
+_BY_SOURCE = (
+    *("Generate", "StreamGenerate", "GenerateBatch", "Score", "StreamScore", "ScoreBatch"),
+    *("Encode", "EncodeBatch"),
+)
 _NOT_TRACED = ("method", "trace_id", "exception", "error", "stack")  # of a line of the log
 
 
@@ -66,6 +69,9 @@ class Entry:
             series(self._metrics.warnings, self.model, warning.kind).inc()
         for method in repair.method.split("+") if repair else ():
             series(self._metrics.repairs, self.model, method).inc()
+
+    def count_constraint(self, option: str) -> None:
+        series(self._metrics.constrained_outputs, self.model, option).inc()
 
     def item_ended(self, code: str = "OK") -> None:
         """Counts an item of a batch, or a call that has no items."""

@@ -1,9 +1,12 @@
 """A model as the front end offers it: with its tokenizer and its limits."""
 
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, islice
 
 from heedful_model.checkpoint.files import Readable, read_json, unpacked
+from heedful_model.constraints.grammar import Spellings
+from heedful_model.constraints.vocabulary import Vocabulary
 from heedful_model.decoding.resolve import Limits
 from heedful_model.errors import LoadError
 from heedful_model.tokenizer import Tokenizer, load_tokenizer
@@ -26,6 +29,11 @@ class ServedModel:
     trained_source_tokens: int  # A model reads a longer source, but does worse on it.
     max_attention_bytes: int
     max_queue: int
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """It takes a moment and some memory, so it waits for the first constraint."""
+        return Vocabulary(_spellings(self.tokenizer, self.info))
 
 
 def serve_model(info: ModelInfo, config: Config) -> ServedModel:
@@ -59,3 +67,13 @@ def _named_length(files: Readable) -> int | None:
         read_json(files / "config.json", optional=True).get("n_positions"),
     )
     return next((x for x in named if isinstance(x, int) and 0 < x < _NO_LIMIT), None)
+
+
+def _spellings(tokenizer: Tokenizer, info: ModelInfo) -> Spellings:
+    ends, unknown = info.defaults.end_tokens, tokenizer.unknown_id
+    spelled = enumerate(tokenizer.spellings(range(info.architecture.vocab_size)))
+    tokens = [b"" if token in ends or token == unknown else text for token, text in spelled]
+    words = (token for token, text in enumerate(tokens) if text[:1] == b" " and text[1:].isalpha())
+    drops_space = any(not tokenizer.decode([word]).startswith(" ") for word in islice(words, 1))
+    openers = frozenset(token for token in tokenizer.opening_ids - ends if not tokens[token])
+    return Spellings(tokens, ends, unknown, openers, drops_space)

@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from heedful_model.decoding.options import Options
+from heedful_model.decoding.task import MaskedHeads
 from heedful_model.errors import InputError
+from heedful_server.frontend.workers import INLINE_SIZE
 from heedful_server.messages import Priority
 
 MAX_ITEMS = 1024  # sources, pairs or candidates in one call
@@ -53,6 +55,10 @@ class Request(NamedTuple):
     bad_words: Sequence[str] = ()
     repair: bool | None = None
     glossary: Terms | None = None
+    choices: Sequence[str] | None = None
+    regex: str | None = None
+    json_schema: str | None = None
+    extractive: bool = False
 
     logprobs: bool = False
     attention: AttentionSpec | None = None
@@ -61,8 +67,26 @@ class Request(NamedTuple):
     check: bool = False
     cite: bool = False
     task: TaskKind | None = None
+    top_logprobs: int = 0
+    mask_heads: MaskedHeads = MaskedHeads()
+
+    encodes: bool = False  # whether it wants the encoder's states, and no output
+    pooling: Literal["mean"] | None = None
 
     list_name: str = ""  # what the caller's API calls the sources, if one that fails must be named
+
+    @property
+    def constraint(self) -> str:
+        """The option that constrains its output, or nothing."""
+        if self.extractive:
+            return "extractive"
+        given = (x for x in ("choices", "json_schema", "regex") if getattr(self, x) is not None)
+        return next(given, "")
+
+    @property
+    def size_to_parse(self) -> int:
+        """As workers count it. Even a short pattern can take long to compile."""
+        return self.size + INLINE_SIZE * bool(self.constraint)
 
     def about_source(self, index: int, error: InputError) -> InputError:
         place = f", in {self.list_name}[{index}]" if len(self.sources) > 1 else ""

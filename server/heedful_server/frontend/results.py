@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 
 from heedful_model.alignment.links import Link
+from heedful_model.backends.batch import States
+from heedful_model.decoding.strategies import Alternative
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.request import TaskKind
@@ -27,16 +29,28 @@ class Map(NamedTuple):
     keys: Sequence[int]
 
 
+class Steering(NamedTuple):
+    """What a constraint did to an output."""
+
+    overridden_at: int | None  # the first token in whose place the model wanted a forbidden one
+    is_match: bool = True
+    is_guess: bool = False  # whether the server chose characters that the model could not
+    may_match_freely: bool = False  # whether the text might have matched with the forbidden token
+
+
 class Hypothesis(NamedTuple):
     text: str
     token_ids: Sequence[int] = ()
     finish_reason: Literal["eos", "length"] = "eos"
     logprobs: Sequence[float] = ()
     score: float = 0
-    spans: Sequence[Span | None] = ()  # These two are empty unless it was aligned.
+    spans: Sequence[Span | None] = ()  # These two may be empty unless it was aligned.
     links: Sequence[Link] = ()
     decoder_attention: Map | None = None
     cross_attention: Map | None = None
+    alternatives: Sequence[Sequence[Alternative]] = ()  # for each token
+    extracted: Span | None = None
+    steering: Steering | None = None
 
 
 class Gravity(IntEnum):
@@ -72,7 +86,7 @@ class Timings(NamedTuple):
 
 
 class Result(NamedTuple):
-    hypotheses: Sequence[Hypothesis]  # the best first
+    hypotheses: Sequence[Hypothesis]  # the best first. Encode has none.
     source_token_ids: Sequence[int] = ()
     source_spans: Sequence[Span | None] = ()
     unknown_spans: Sequence[Span] = ()
@@ -80,13 +94,14 @@ class Result(NamedTuple):
     encoder_attention: Map | None = None
     timings: Timings = Timings()
     is_ranked: bool = False  # whether the caller's own search was by beams, which have scores
-    engine_id: int | None = None  # of the request whose share of the budget its maps take
+    engine_id: int | None = None  # of the request whose share of the budget its arrays take
     warnings: Sequence[Finding] = ()
     doubt: float | None = None  # if checked. With the warnings, it gives the risk.
     repair: Repair | None = None
     citations: Sequence[Citation] = ()
     task: TaskKind | None = None
     caveat: str = ""
+    states: States | None = None
 
     @property
     def best(self) -> Hypothesis:
@@ -94,12 +109,16 @@ class Result(NamedTuple):
 
     @property
     def tokens(self) -> int:
-        return len(self.source_token_ids) + sum(len(x.token_ids) for x in self.hypotheses)
+        """With the alternatives, each of which takes about as much room and time as a token."""
+        own = (len(x.token_ids) + sum(map(len, x.alternatives)) for x in self.hypotheses)
+        return len(self.source_token_ids) + sum(own)
 
     @property
     def map_bytes(self) -> int:
         if self.engine_id is None:
             return 0
+        if self.states is not None:
+            return self.states.nbytes
         own = (one for x in self.hypotheses for one in (x.decoder_attention, x.cross_attention))
         return sum(one.weights.nbytes for one in (self.encoder_attention, *own) if one)
 

@@ -44,6 +44,7 @@ _ENDPOINTS = {
     for path, rpc in api.RPCS.items()
 } | {
     "/v1/completions": _Endpoint(_POST, openai.Completions),
+    "/v1/embeddings": _Endpoint(_POST, openai.Embeddings),
     "/v1/models": _Endpoint(_READ, openai.Models),
     "/translate": _Endpoint(_POST, libretranslate.Translate),
     "/detect": _Endpoint(_POST, libretranslate.Detect),

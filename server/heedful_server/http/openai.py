@@ -1,19 +1,35 @@
-"""OpenAI's /v1/completions and /v1/models."""
+"""OpenAI's /v1/completions, /v1/embeddings and /v1/models."""
 
 import re
 import time
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, cycle, islice
 from typing import Any, TypeAlias
 
+from heedful_model.decoding.options import invalid_option
 from heedful_server.frontend.call import Call
 from heedful_server.frontend.gateway import Route
 from heedful_server.frontend.request import Request
-from heedful_server.frontend.results import Hypothesis, Items, ModelList, Piece, Reply, Result
+from heedful_server.frontend.results import (
+    Hypothesis,
+    Items,
+    ModelList,
+    Piece,
+    Reply,
+    Result,
+    results_in,
+)
 from heedful_server.frontend.status import Status
 from heedful_server.http.exchange import HttpExchange
-from heedful_server.http.openai_parameters import OUR_NAMES, PARAMETERS, read_parameters
+from heedful_server.http.openai_parameters import (
+    EMBEDDING_PARAMETERS,
+    OUR_NAMES,
+    PARAMETERS,
+    read_embedding_parameters,
+    read_parameters,
+)
 from heedful_server.routes import batch, single
 from heedful_server.wire.serialization import to_json
 
@@ -30,6 +46,8 @@ _STARTED = int(time.time())
 
 
 class _OpenAi(HttpExchange):
+    parameters = PARAMETERS
+
     def error(self, status: Status) -> object:
         message = status.message
         for theirs, ours in OUR_NAMES.items():
@@ -39,7 +57,7 @@ class _OpenAi(HttpExchange):
             "error": {
                 "message": message,
                 "type": _ERROR_TYPES.get(status.code, "invalid_request_error"),
-                "param": first if first in PARAMETERS or "is not a field" in message else None,
+                "param": first if first in self.parameters or "is not a field" in message else None,
                 "code": _ERROR_CODES.get(status.reason, status.reason.lower()),
             }
         }
@@ -56,6 +74,41 @@ class Models(_OpenAi):
         about = {"object": "model", "created": _STARTED, "owned_by": "heedful"}
         data = [{"id": served.info.name, **about} for served in reply.models]
         yield to_json({"object": "list", "data": data})
+
+
+class Embeddings(_OpenAi):
+    """An embedding is the mean of the encoder's states."""
+
+    method, parameters = "Encode", EMBEDDING_PARAMETERS
+
+    async def parse(self, body: bytes) -> Request:
+        self._asked = asked = await self.parsed(read_embedding_parameters, body)
+        if len(asked.request.sources) > 1:
+            self.method = "EncodeBatch"
+        return asked.request
+
+    def route(self) -> Route:
+        return self._answer
+
+    def encode(self, call: Call, reply: Reply) -> Iterator[bytes]:
+        results = results_in(reply)
+        tokens = sum(len(result.source_token_ids) for result in results)
+        # Each is written by itself, since one call for all would hold the interpreter's lock.
+        items = b",".join(to_json(self._item(*pair)) for pair in enumerate(results))
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        rest = to_json({"object": "list", "model": call.served.info.name, "usage": usage})
+        yield b'{"data":[' + items + b"]," + rest[1:]
+
+    async def _answer(self, call: Call) -> Reply | None:
+        if self._asked.dimensions not in (None, own := call.served.info.architecture.d_model):
+            raise invalid_option(f"dimensions must be this model's {own}, or be left out")
+        return await batch.answer_all(call, streams=False)
+
+    def _item(self, index: int, result: Result) -> object:
+        assert result.states is not None
+        vector = result.states.astype("<f4")
+        values = b64encode(vector.tobytes()).decode() if self._asked.as_base64 else vector.tolist()
+        return {"object": "embedding", "index": index, "embedding": values}
 
 
 class Completions(_OpenAi):
@@ -128,7 +181,7 @@ class Completions(_OpenAi):
 
     def _token_starts(self, output: Hypothesis) -> list[int]:
         """Each token begins where the last one ended, so it has the space before it."""
-        spans = self._served.tokenizer.output_spans(output.token_ids, output.text)
+        spans = output.spans or self._served.tokenizer.output_spans(output.token_ids, output.text)
         return list(accumulate((span[1] if span else 0 for span in spans[:-1]), max, initial=0))
 
     def _logprobs(self, output: Hypothesis, starts: list[int], end: int) -> object:
@@ -136,13 +189,25 @@ class Completions(_OpenAi):
             return None
         tokens = [output.text[a:b] for a, b in zip(starts, [*starts[1:], end], strict=False)]
         values = output.logprobs[: len(starts)]
-        top = [{token: value} for token, value in zip(tokens, values, strict=True)]
+        top = [self._alternatives(output, *pair) for pair in enumerate(tokens)]
         return {
             "tokens": tokens,
             "token_logprobs": values,
             "top_logprobs": top,
             "text_offset": starts,
         }
+
+    def _alternatives(self, output: Hypothesis, at: int, text: str) -> dict[str, float]:
+        """By their texts, the likeliest first. The chosen token is always there, as `text`."""
+        tokenizer, chosen = self._served.tokenizer, output.token_ids[at]
+        listed = dict(output.alternatives[at] if self._asked.logprobs else ())
+        top: dict[str, float] = {}
+        for token, logprob in (listed | {chosen: output.logprobs[at]}).items():
+            [spelling], [label] = tokenizer.spellings([token]), tokenizer.tokens([token])
+            name = text if token == chosen else spelling.decode(errors="replace") or label
+            is_taken = token != chosen and (name == text or name in top)
+            top[f"token_id:{token}" if is_taken else name] = logprob
+        return top
 
     def _count(self, name: str, tokens: int) -> None:
         self._usage[name] += tokens

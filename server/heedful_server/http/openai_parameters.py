@@ -1,9 +1,11 @@
-"""From the parameters of OpenAI's completions to our options."""
+"""From the parameters of OpenAI's completions and embeddings to our options."""
 
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.errors import InputError
+from heedful_server.frontend.parser import MAX_ALTERNATIVES
 from heedful_server.frontend.request import Request, Tokens, check_item_count
 from heedful_server.http.errors import malformed
 from heedful_server.http.reading import (
@@ -23,6 +25,7 @@ _OPTIONS = {
     **{name: ("", _REQUEST[name]) for name in ("model", "priority")},
     **{field.name: ("input", field) for field in pb.InputOptions.DESCRIPTOR.fields},
     **{field.name: ("decoding", field) for field in pb.DecodingOptions.DESCRIPTOR.fields},
+    "mask_heads": ("output", pb.OutputOptions.DESCRIPTOR.fields_by_name["mask_heads"]),
 }
 _OPTIONS |= {theirs: _OPTIONS[ours] for theirs, ours in OUR_NAMES.items()}
 # What we cannot honour, and the values that ask for nothing.
@@ -34,8 +37,15 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "presence_penalty": (0,),
     "suffix": ("",),
 }
-_OTHERS = "prompt", "logprobs", "stop", "stream", "stream_options", "user"
+_OTHERS = "prompt", "logprobs", "stop", "stream", "stream_options", "structured_outputs", "user"
 PARAMETERS = (*_OTHERS, *_NEUTRAL, *_OPTIONS)
+# vLLM's names for the constraints, and for two settings that say what we do anyway.
+_STRUCTURED = {"choice": "choices", "regex": "regex", "json": "json_schema"}
+_ALWAYS_SO = "disable_any_whitespace", "disable_fallback"
+EMBEDDING_PARAMETERS = (
+    *("input", "encoding_format", "dimensions", "user"),
+    *(name for name, (group, _) in _OPTIONS.items() if group in ("", "input")),
+)
 _MAX_STOPS, _MAX_CHOICES = 16, 128
 
 
@@ -48,11 +58,19 @@ class Parameters(NamedTuple):
     stream_usage: bool
 
 
+class EmbeddingParameters(NamedTuple):
+    request: Request
+    as_base64: bool
+    dimensions: int | None
+
+
 def read_parameters(body: bytes) -> Parameters:
-    given = {name: value for name, value in json_object(body).items() if value is not None}
+    given = _given(body, PARAMETERS)
+    for name, value in _structured(given.pop("structured_outputs", {})):
+        if name in given:
+            raise malformed(f"structured_outputs gives {name} a second time")
+        given[name] = value
     for name, value in given.items():
-        if name not in PARAMETERS:
-            raise unknown_field(name, PARAMETERS)
         is_n = name == "best_of" and value == given.get("n")
         if name in _NEUTRAL and value not in _NEUTRAL[name] and not is_n:
             raise _unsupported(name, "leave it out")
@@ -61,16 +79,54 @@ def read_parameters(body: bytes) -> Parameters:
 
     options = _options(given)
     choices = _set_sampling(options.decoding)
-    logprobs = _logprobs(given.get("logprobs"), options)
+    logprobs = _logprobs(given.get("logprobs"), options.output)
     stream = of_type(bool, "true or false", given.get("stream", False), "stream")
     more = of_type(dict, "an object", given.get("stream_options", {}), "stream_options")
     for name, value in more.items():
         if name != "include_usage" and value:
             raise _unsupported("stream_options", "only include_usage is")
-    sources, stops = _sources(given.get("prompt")), _stops(given.get("stop", []))
+    sources, stops = _sources(given, "prompt"), _stops(given.get("stop", []))
     usage = bool(more.get("include_usage"))
     request = request_of(options, len(body))._replace(sources=sources, list_name="prompt")
+    if stops and request.constraint:
+        raise _unsupported(
+            "stop", f"what it left of an output would not satisfy {request.constraint}"
+        )
     return Parameters(request, choices, logprobs, stops, stream, usage)
+
+
+def read_embedding_parameters(body: bytes) -> EmbeddingParameters:
+    given = _given(body, EMBEDDING_PARAMETERS)
+    if (form := given.get("encoding_format", "float")) not in ("float", "base64"):
+        raise malformed("encoding_format must be float or base64")
+    if (dimensions := given.get("dimensions")) is not None:
+        dimensions = whole_number(dimensions, range(1, 2**31), "dimensions")
+    request = request_of(_options(given), len(body))._replace(
+        sources=_sources(given, "input"), list_name="input", encodes=True, pooling="mean"
+    )
+    return EmbeddingParameters(request, form == "base64", dimensions)
+
+
+def _given(body: bytes, known: Collection[str]) -> dict[str, Any]:
+    given = {name: value for name, value in json_object(body).items() if value is not None}
+    for name in given:
+        if name not in known:
+            raise unknown_field(name, known)
+    return given
+
+
+def _structured(given: Any) -> Iterator[tuple[str, Any]]:
+    """vLLM's `structured_outputs`, as our own options."""
+    for name, value in of_type(dict, "an object", given, "structured_outputs").items():
+        if value is None or value is False or name in _ALWAYS_SO:
+            continue
+        if name == "json_object":
+            yield "json_schema", {"type": "object"}
+        elif name in _STRUCTURED:
+            yield _STRUCTURED[name], value
+        else:
+            advice = "give choice, regex, json or json_object"
+            raise _unsupported(f"structured_outputs.{ascii(name[:40])[1:-1]}", advice)
 
 
 def _options(given: dict[str, Any]) -> pb.GenerateBatchRequest:
@@ -103,24 +159,21 @@ def _set_sampling(decoding: pb.DecodingOptions) -> int:
     return count
 
 
-def _logprobs(value: Any, options: pb.GenerateBatchRequest) -> int | None:
-    """We know the chosen token's alone, which is the likeliest only if nothing is drawn."""
+def _logprobs(value: Any, output: pb.OutputOptions) -> int | None:
     if value is None or value is False:
         return None
-    count = 0 if value is True else whole_number(value, range(21), "logprobs")
-    if count > (not options.decoding.do_sample):
-        raise _unsupported("logprobs", "it may be 0, or without sampling 1")
-    options.output.logprobs = True
+    count = 0 if value is True else whole_number(value, range(MAX_ALTERNATIVES + 1), "logprobs")
+    output.logprobs, output.top_logprobs = True, count
     return count
 
 
-def _sources(prompt: Any) -> list[Tokens]:
-    if prompt in (None, []):
-        raise InputError("EMPTY_INPUT", "prompt is missing")
-    if not isinstance(prompt, list) or isinstance(prompt[0], int):
-        return [_source(prompt, "prompt")]
-    check_item_count("prompt", len(prompt))
-    return [_source(one, f"prompt[{index}]") for index, one in enumerate(prompt)]
+def _sources(given: dict[str, Any], name: str) -> list[Tokens]:
+    if (value := given.get(name)) in (None, []):
+        raise InputError("EMPTY_INPUT", f"{name} is missing")
+    if not isinstance(value, list) or isinstance(value[0], int):
+        return [_source(value, name)]
+    check_item_count(name, len(value))
+    return [_source(one, f"{name}[{index}]") for index, one in enumerate(value)]
 
 
 def _source(value: Any, path: str) -> Tokens:

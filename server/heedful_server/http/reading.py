@@ -131,7 +131,21 @@ def _misplaced(kind: Descriptor, name: str, within: str) -> InputError:
     return unknown_field(name, [field.name for field in kind.fields], within)
 
 
+def _as_in_the_proto(field: FieldDescriptor, value: Any) -> Any:
+    """Choices, a schema and a head may also be written as the SDK takes them."""
+    match field.message_type.name if field.message_type else field.name, value:
+        case "Texts", list():
+            return {"values": value}
+        case "Head", [layer, head]:
+            return {"layer": layer, "head": head}
+        case "json_schema", dict():
+            return json.dumps(value, ensure_ascii=False)
+    return value
+
+
 def _one(field: FieldDescriptor, value: Any, path: str) -> Any:
+    if isinstance(value, list | dict):
+        value = _as_in_the_proto(field, value)
     if field.message_type:
         return _fields(field.message_type, of_type(dict, "an object", value, path), f"{path}.")
     if field.enum_type:

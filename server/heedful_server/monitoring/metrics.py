@@ -30,9 +30,10 @@ _PRIORITIES = ("high", "normal", "low")
 WarningKind: TypeAlias = (
     Literal["unknown_source", "unknown_output", "truncated", "length"]  # for every result
     | Literal["omission", "addition", "number", "repetition", "untranslated"]  # with `check`
-    | Literal["markup", "glossary", "kept", "language"]
+    | Literal["markup", "glossary", "kept", "language", "constraint"]
 )
 WARNING_KINDS = [kind for group in get_args(WarningKind) for kind in get_args(group)]
+_CONSTRAINTS = ("choices", "regex", "json_schema", "extractive")
 REPAIR_METHODS = ("case", "shorter", "beams", "dash", "quotes", "pieces", "letters")
 
 M = TypeVar("M", Counter, Histogram)
@@ -91,6 +92,12 @@ class Metrics:
         )
         self.warnings = Counter("warnings", "Warnings that results were given.", **by("kind"))
         self.repairs = Counter("repairs", "Outputs that repair replaced.", **by("method"))
+        self.constrained_outputs = Counter(
+            "constrained_outputs", "Results that were held to a constraint.", **by("constraint")
+        )
+        self.mask_seconds = Counter(
+            "mask_seconds", "The engine's time on compiling grammars and making masks.", **by()
+        )
         self.source_tokens = Counter("source_tokens", "Tokens of started requests.", **by())
         self.generated_tokens = Counter(
             "generated_tokens", "Tokens of the hypotheses that were returned.", **by()
@@ -159,6 +166,8 @@ class Metrics:
             self.warnings.labels(model, kind)
         for model, method in product(models, REPAIR_METHODS):
             self.repairs.labels(model, method)
+        for model, option in product(models, _CONSTRAINTS):
+            self.constrained_outputs.labels(model, option)
         for result in ("ok", "failed"):
             self.reloads.labels(result)
         for key in keys:
@@ -182,6 +191,7 @@ class EngineMetrics:
 
     def __init__(self, metrics: Metrics, name: str) -> None:
         self.preemptions = metrics.preemptions.labels(name)
+        self.mask_seconds = metrics.mask_seconds.labels(name)
         self.time_to_first_token = metrics.time_to_first_token.labels(name)
         self._step_duration = metrics.step_duration.labels(name)
         self._batch_rows = metrics.batch_rows.labels(name)

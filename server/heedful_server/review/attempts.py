@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from heedful_model.decoding.resolve import given
@@ -56,5 +57,6 @@ class Trial:
     async def likelihoods(self, start: int, targets: Sequence[Sequence[int]]) -> list[float]:
         """The log-probability of each of these outputs for the source, after this start token."""
         source, defaults = self.job.source, self.call.served.info.defaults
-        jobs = [Job(Task(source.ids, given(defaults, ids, start)), source) for ids in targets]
+        task = partial(Task, source.ids, masked_heads=self.job.task.masked_heads)
+        jobs = [Job(task(given(defaults, ids, start)), source) for ids in targets]
         return [result.best.score for result in await self.call.score_together(jobs)]

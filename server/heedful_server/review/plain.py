@@ -6,6 +6,7 @@ from heedful_model.tokenizer import Source, Tokenizer
 from heedful_model.tokenizer.codec import Span
 from heedful_server.frontend.parser import Job
 from heedful_server.frontend.results import Finding, Gravity, Hypothesis
+from heedful_server.review.constraint import overrides
 from heedful_server.review.evidence import quote
 from heedful_server.review.padding import padding
 from heedful_server.review.task import Expectation
@@ -39,6 +40,7 @@ def plain_findings(job: Job, output: Hypothesis, expected: Expectation) -> Itera
         message = f"the output stopped at the limit of {len(output.token_ids)} tokens"
         yield Finding("length", message, target=(len(output.text),) * 2)
     yield from padding(job, output, expected)
+    yield from overrides(job, output, expected)
 
 
 def holes(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> list[tuple[int, Span]]:
@@ -48,7 +50,7 @@ def holes(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> list[tuple[int,
     spans = output.spans or tokenizer.output_spans(ids, output.text, job.skip_special_tokens)
     found, reached = dict[Span, int](), 0
     for index, (token, span) in enumerate(zip(ids, spans, strict=True)):
-        is_filled = span and job.generates and job.skip_special_tokens  # by repair
+        is_filled = span and job.generates and job.skip_special_tokens  # by the server
         if token == tokenizer.unknown_id and not is_filled:
             found.setdefault(span or (reached, reached), index)
         reached = span[1] if span else reached

@@ -153,6 +153,7 @@ def _joined(first: Result, second: Result) -> Result:
         text=opening + b.text,
         token_ids=[*a.token_ids, *b.token_ids],
         logprobs=[*a.logprobs, *b.logprobs],
+        alternatives=[*a.alternatives, *b.alternatives],
         score=a.score + b.score,
         spans=[*a.spans, *b.spans],
         links=[*a.links, *b.links],

@@ -1,7 +1,9 @@
 """Runs a call's jobs, and gives each result its warnings and whatever else was asked for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from heedful_model.errors import InputError
 from heedful_server.frontend.call import Call, OnProgress
 from heedful_server.frontend.parser import Job, Parser
 from heedful_server.frontend.results import Citation, Repair, Result
@@ -38,7 +40,12 @@ class Reviewer:
     async def run(self, job: Job, on_progress: OnProgress | None = None) -> Result:
         # An output that may yet be replaced has no progress to report.
         on_progress = None if self._repairs or self.glossary else on_progress
-        return await self._reviewed(job, await self._call.run(job, on_progress))
+        result = await self._call.run(job, on_progress)
+        if job.task.states:
+            return result
+        if job.constraint and not on_progress:
+            result = await self._unsteered(job, result) or result
+        return await self._reviewed(job, result)
 
     async def score_together(self, jobs: Sequence[Job]) -> list[Result]:
         results = await self._call.score_together(jobs)
@@ -47,7 +54,22 @@ class Reviewer:
     def counted(self, result: Result) -> Result:
         """Adds a result that is final to the metrics."""
         self._call.entry.count_review(result.warnings, result.repair)
+        if option := self._call.request.constraint:
+            self._call.entry.count_constraint(option)
         return result
+
+    async def _unsteered(self, job: Job, steered: Result) -> Result | None:
+        """The free greedy output, if a mask forbade one of its tokens and yet its text matches."""
+        decoding, steering = job.task.decoding, steered.best.steering
+        if not (steering and steering.may_match_freely) or decoding.beams > 1 or decoding.sampling:
+            return None
+        with suppress(InputError):  # It may pass a limit that the steered output kept.
+            free = await self._call.run(job.with_decoding(decoding._replace(is_masked=False)))
+            steering = free.best.steering
+            is_match = bool(steering and steering.is_match) and free.best.finish_reason == "eos"
+            self._call.release(steered if is_match else free)
+            return free if is_match else None
+        return None
 
     async def _reviewed(self, job: Job, result: Result) -> Result:
         expected = Expectation(self.parser, job.source, self._call.request.task)

@@ -12,6 +12,8 @@ ROUTES: dict[str, Route] = {
     "ScoreBatch": batch.answer_each,
     "Rank": rank.rank,
     "GenerateDocument": document.translate,
+    "Encode": single.answer,
+    "EncodeBatch": batch.answer_each,
     "Tokenize": tokens.tokenize,
     "Detokenize": tokens.detokenize,
 }

@@ -1,4 +1,4 @@
-"""Calls of many sources: GenerateBatch, ScoreBatch, and the lists of other APIs."""
+"""Calls of many sources: GenerateBatch, ScoreBatch, EncodeBatch, and other APIs' lists."""
 
 import asyncio
 from collections import deque
@@ -18,7 +18,7 @@ _LINGER = 0.02  # seconds that an answer waits for others, since a message costs
 
 async def answer_each(call: Call) -> None:
     """Sends answers as they end. An item that fails does not stop the others."""
-    reviewer, jobs, errors = await call.in_slices(call.request.size, _read(call))
+    reviewer, jobs, errors = await call.in_slices(call.request.size_to_parse, _read(call))
     call.admit(Shape.of(job.task) for job in jobs.values())
     ended = deque[tuple[int, Result | Status]]()
     ended += ((index, call.entry.item_failed(index, error)) for index, error in errors.items())
@@ -48,7 +48,7 @@ async def answer_each(call: Call) -> None:
 
 async def answer_all(call: Call, *, streams: bool) -> Items | None:
     """The first item that fails ends the call. With `streams`, each is sent as it ends."""
-    reviewer, jobs, errors = await call.in_slices(call.request.size, _read(call))
+    reviewer, jobs, errors = await call.in_slices(call.request.size_to_parse, _read(call))
     for index, error in errors.items():
         raise call.request.about_source(index, error)
     call.admit(Shape.of(job.task) for job in jobs.values())

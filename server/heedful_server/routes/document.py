@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
+from heedful_model.decoding.options import invalid_option
 from heedful_model.errors import InputError
 from heedful_server.documents.splitting import Document, Sentence, check_size, is_exact
 from heedful_server.documents.steps import Steps
@@ -24,6 +25,8 @@ _CHEAPEST_TEN = Shape(source=10, prompt=1, min_length=11, max_length=11, rows=1)
 async def translate(call: Call) -> Translations:
     """Our own API sends one text, and LibreTranslate's may send a list."""
     size = call.request.size
+    if option := call.request.constraint:
+        raise invalid_option(f"{option} holds for a whole output, so a document cannot have it")
     translators = await call.compute(size, lambda: _translators(call))
     documents = [translator.document for translator in translators]
     await call.in_slices(size, _for_each(call, documents, Document.find_segments))

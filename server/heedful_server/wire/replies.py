@@ -1,12 +1,15 @@
 """From a reply to the fields of the proto's messages, with only the parts that were asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from google.protobuf.descriptor import MethodDescriptor
 from google.rpc import code_pb2
+from numpy.typing import NDArray
 
+from heedful_model.decoding.strategies import Alternative
 from heedful_server.config import MAX_REQUEST_BYTES, MIB
 from heedful_server.frontend import results
 from heedful_server.frontend.call import Call
@@ -29,7 +32,7 @@ def _messages(method: MethodDescriptor, call: Call, reply: Reply) -> Iterator[Fi
             yield {"result": _result(call, reply, with_data=False)}
             yield from ({"chunk": chunk} for chunk in _chunks(reply))
         case Result():
-            yield {"result": _result(call, reply)}
+            yield _answer(call, reply)
         case results.Piece(text, _) if method.name == "Detokenize":
             yield {"text": text}
         case results.Piece(_, ids) if method.name == "Tokenize":
@@ -48,7 +51,7 @@ def _messages(method: MethodDescriptor, call: Call, reply: Reply) -> Iterator[Fi
 
 def _item(call: Call, index: int, answer: Result | Status) -> Fields:
     if isinstance(answer, Result):
-        return {"index": index, "result": _result(call, answer)}
+        return {"index": index, **_answer(call, answer)}
     code, reason, message, request_id, retry_after = answer
     error = {"code": code_pb2.Code.Value(code), "reason": reason, "message": message}
     retry_ms = None if retry_after is None else round(1000 * retry_after)
@@ -69,21 +72,33 @@ def _document(call: Call, document: results.Translation) -> Fields:
     }
 
 
-def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
+def _answer(call: Call, result: Result) -> Fields:
+    if result.states is None:
+        return {"result": _result(call, result)}
+    return {"encoding": {"states": _tensor(result.states), **_about_source(call, result)}}
+
+
+def _about_source(call: Call, result: Result) -> Fields:
     info, ids = call.served.info, result.source_token_ids
     return {
-        "hypotheses": [_hypothesis(call, result, x, with_data) for x in result.hypotheses],
         "source_token_ids": ids,
         "source_tokens": call.served.tokenizer.tokens(ids),
         "source_spans": result.source_spans,
         "truncated": result.truncated,
         "unknown_spans": list(map(_span, result.unknown_spans)),
-        "encoder_attention": _map(call, result.encoder_attention, with_data),
         "model": info.name,
         "revision": info.revision,
         "precision": info.precision,
         "request_id": call.entry.id,
         "timings": result.timings._asdict(),
+    }
+
+
+def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
+    return {
+        "hypotheses": [_hypothesis(call, result, x, with_data) for x in result.hypotheses],
+        **_about_source(call, result),
+        "encoder_attention": _map(call, result.encoder_attention, with_data),
         "warnings": list(map(_warning, result.warnings)),
         "risk": None if result.doubt is None else Badness.of(result.doubt, result.warnings).risk,
         "repair": result.repair and result.repair._asdict(),
@@ -97,30 +112,39 @@ def _result(call: Call, result: Result, *, with_data: bool = True) -> Fields:
 
 
 def _hypothesis(call: Call, result: Result, output: Hypothesis, with_data: bool) -> Fields:
-    has_logprobs = call.request.logprobs or bool(call.request.targets)
-    fields = {
+    request = call.request
+    has_logprobs = request.logprobs or request.top_logprobs or request.targets
+    fields: Fields = {
         "text": output.text,
         "token_ids": output.token_ids,
         "tokens": call.served.tokenizer.tokens(output.token_ids),
         "finish_reason": f"FINISH_REASON_{output.finish_reason.upper()}",
-        "logprobs": output.logprobs if has_logprobs else None,
+        "logprobs": output.logprobs if has_logprobs or request.attention else None,
         "score": output.score if has_logprobs or result.is_ranked else None,
         "decoder_attention": _map(call, output.decoder_attention, with_data),
         "cross_attention": _map(call, output.cross_attention, with_data),
+        "extracted": output.extracted and _span(output.extracted),
     }
-    if not call.request.align:
+    if request.top_logprobs:
+        fields["top_logprobs"] = [_alternatives(call, listed) for listed in output.alternatives]
+    if not request.align:
         return fields
     links = [{"source": _span(a), "target": _span(b), "weight": x} for a, b, x in output.links]
     return fields | {"alignment": {"links": links}, "spans": output.spans}
 
 
+def _alternatives(call: Call, listed: Sequence[Alternative]) -> Fields:
+    tokens = call.served.tokenizer.tokens([token for token, _ in listed])
+    pairs = zip(listed, tokens, strict=True)
+    return {"values": [{"token_id": x[0], "token": token, "logprob": x[1]} for x, token in pairs]}
+
+
 def _map(call: Call, attention: Map | None, with_data: bool) -> Fields | None:
     if not attention:
         return None
-    weights, tokens = attention.weights, call.served.tokenizer.tokens
-    tensor = {"shape": weights.shape, "dtype": f"DATA_TYPE_{weights.dtype.name.upper()}"}
+    tokens = call.served.tokenizer.tokens
     return {
-        "weights": tensor | {"data": _data(attention) if with_data else None},
+        "weights": _tensor(attention.weights, with_data),
         "layers": attention.layers,
         "heads": attention.heads,
         "queries": tokens(attention.queries),
@@ -134,14 +158,19 @@ def _chunks(result: Result) -> Iterator[Fields]:
         maps.append(("DECODER", index, output.decoder_attention))
         maps.append(("CROSS", index, output.cross_attention))
     for kind, index, attention in maps:
-        data = _data(attention) if attention else b""
+        data = _data(attention.weights) if attention else b""
         for start in range(0, len(data), MIB):
             part = bytes(data[start : start + MIB])
             yield {"kind": f"ATTENTION_KIND_{kind}", "hypothesis": index, "data": part}
 
 
-def _data(attention: Map) -> memoryview:
-    return attention.weights.ravel().view(np.uint8).data
+def _tensor(array: NDArray[Any], with_data: bool = True) -> Fields:
+    dtype = f"DATA_TYPE_{array.dtype.name.upper()}"
+    return {"shape": array.shape, "dtype": dtype, "data": _data(array) if with_data else None}
+
+
+def _data(array: NDArray[Any]) -> memoryview:
+    return array.ravel().view(np.uint8).data
 
 
 def _warning(finding: Finding) -> Fields:

@@ -14,6 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 from heedful.v1 import inference_pb2 as pb
 from heedful_model.decoding.options import Options, check_bad_word_count, invalid_option
+from heedful_model.decoding.task import MaskedHeads
 from heedful_model.errors import InputError
 from heedful_server.frontend.request import (
     MAX_TERMS,
@@ -24,10 +25,11 @@ from heedful_server.frontend.request import (
 )
 from heedful_server.messages import Priority
 
+_MAX_HEADS = 4096  # of one kind. T5-11B has 3,072.
 _SEARCH = frozenset(field.name for field in fields(Options))
 _EARLY_STOPPING = {"false": False, "true": True, "never": "never"}
 # These messages only wrap a list, so that an empty one differs from none.
-_WRAPPERS = "TokenIds", "TokenSequences", "Indices"
+_WRAPPERS = "TokenIds", "TokenSequences", "Indices", "Texts"
 # Each oneof has one name in a Request, whichever of its members was given.
 _ONEOFS = {
     **dict.fromkeys(["text", "token_ids"], "source"),
@@ -54,12 +56,15 @@ def request_of(message: Message, size: int) -> Request:
         given["priority"] = Priority[given["priority"].upper()]
     if "attention" in given:
         given["attention"] = AttentionSpec(**given["attention"])
+    if masks := given.pop("mask_heads", None):
+        pairs = {x: [(y.get("layer", 0), y.get("head", 0)) for y in masks[x]] for x in masks}
+        given["mask_heads"] = MaskedHeads(**pairs)
     if "early_stopping" in given:
         given["early_stopping"] = _EARLY_STOPPING[given["early_stopping"]]
     if names := given.keys() & _SEARCH:
         given["search"] = Options(**{name: given.pop(name) for name in names})
     sources, targets = [x.get("source") for x in items], [x.get("target") for x in scored]
-    return Request(sources, targets, size, **given)
+    return Request(sources, targets, size, encodes="pooling" in has, **given)
 
 
 @cache
@@ -96,16 +101,20 @@ def _value(field: FieldDescriptor, value: Any, path: str) -> Any:
         return next(iter(given.values()), ()) if value.DESCRIPTOR.name in _WRAPPERS else given
     if isinstance(value, int | float):
         return value
-    _check_length(field.name, len(value))
+    _check_length(field.name, len(value), path)
     if field.name == "glossary":
         return None
     return [_value(field, x, path) for x in value] if field.message_type else value[:]
 
 
-def _check_length(name: str, length: int) -> None:
+def _check_length(name: str, length: int, path: str) -> None:
     """Refuses a list that is too long, before any of its items is read."""
     if name in ("sources", "pairs", "candidates"):
         check_item_count(name, length)
+    elif path.endswith("choices.values"):
+        check_item_count("choices", length)
+    elif "mask_heads" in path and length > _MAX_HEADS:
+        raise invalid_option(f"mask_heads has {length} heads, but the limit is {_MAX_HEADS}")
     elif name == "sequences":
         check_bad_word_count(length, "lists")
     elif name == "bad_words":

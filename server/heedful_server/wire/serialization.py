@@ -24,7 +24,15 @@ from heedful_server.config import MIB
 Fields: TypeAlias = dict[str, Any]
 Parts: TypeAlias = list[bytes | memoryview]  # A memoryview is a tensor's data, not yet encoded.
 
-_MAY_BE_LARGE = pb.Sentence, pb.BatchItem, pb.Result, pb.Hypothesis, pb.AttentionMap, pb.Tensor
+_MAY_BE_LARGE = (
+    pb.Sentence,
+    pb.BatchItem,
+    pb.Result,
+    pb.Hypothesis,
+    pb.AttentionMap,
+    pb.Encoding,
+    pb.Tensor,
+)
 _TOKEN_SPANS = "source_spans", "spans"  # As messages, they would take longer than all the rest.
 _BURST = 3 * MIB  # Three bytes make four characters of base64, with no padding.
 

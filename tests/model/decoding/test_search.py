@@ -48,7 +48,7 @@ class Hashing:
         self.overlaps, self.seen = overlaps, Counter()
         self._cache, self._last = np.full(self.slots, -1), None
 
-    def encode(self, batch):
+    def encode(self, batch, states=None):
         self._cache[batch.slots] = batch.tokens
         yield
 

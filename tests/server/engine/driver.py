@@ -17,6 +17,7 @@ from heedful_server.messages import (
     Origin,
     Progress,
     Shape,
+    Spell,
     Submit,
 )
 
@@ -109,6 +110,8 @@ class Driver:
     def _to_engine(self, message):
         if isinstance(message, Enqueue):
             self.runner.add(message)
+        elif isinstance(message, Spell):
+            self.runner.masks.learn(message.spellings)
         else:
             self.maps.release(message.id)
             self.runner.cancel(message.id)

@@ -31,7 +31,7 @@ class Copier:
         self.slots, self.now, self._cache = slots, 0.0, np.zeros(slots, np.int32)
         self.on_encode = self.on_decode = lambda sources: None
 
-    def encode(self, batch):
+    def encode(self, batch, states=None):
         self._cache[batch.slots] = batch.tokens
         lengths, firsts, _ = batch.runs.spans.T
         self.on_encode(batch.tokens[firsts].tolist())

@@ -91,7 +91,11 @@ def _attend(
         mixed = mixed * fade[:, None] + _product(weights, v)
         peak = higher
     joined_at = joined + (first_row + row)[:, None] * (HEADS * D_K) + column
-    tl.store(joined_at, mixed / total[:, None], in_tile & in_head)
+    masked, namings = lists + tl.load(tile + 7), 0
+    for index in range(tl.load(tile + 8).to(tl.int32)):
+        is_own = (tl.load(masked + 2 * index) == layer) & (tl.load(masked + 2 * index + 1) == head)
+        namings += is_own.to(tl.int32)
+    tl.store(joined_at, tl.where(namings == 0, mixed / total[:, None], 0.0), in_tile & in_head)
 
     # Only now are the weights known, so those who want them pay for a second look at the keys.
     if watch_at < 0:

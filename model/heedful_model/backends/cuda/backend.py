@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from heedful_model.backends.base import CPU_PASS_ROWS, fixed_cost
-from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.backends.cuda.buffers import STATIC_LENGTH, Buffers
 from heedful_model.backends.cuda.candidates import Logits, pick, pick_leftover
 from heedful_model.backends.cuda.gpu import Gpu, Work
@@ -64,13 +64,14 @@ class CudaBackend:
         small, large = (self._gpu.seconds(self._decoders[size]) for size in ends)
         self.pass_rows = fixed_cost(ends, (small, large), CPU_PASS_ROWS, self.max_rows)
 
-    def encode(self, batch: Batch) -> Iterator[None]:
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
+        """A graph keeps no states, so a pass that wants them runs without one."""
         table, is_long = Table.for_encoder(batch), batch.runs.spans[:, 0].max() > _LONG_SOURCE
-        size, buffers = self._upload(table, {} if is_long else self._encoders)
+        size, buffers = self._upload(table, {} if is_long or states is not None else self._encoders)
         if buffers is self._static:
             self._encoders[size]()
         else:
-            yield from self._encode(buffers.rows(size))
+            yield from self._encode(buffers.rows(size), states)
         if table.has_captures:
             buffers.download(table)()
 
@@ -100,12 +101,14 @@ class CudaBackend:
         buffers.upload(table, size, spare_slot=self.slots)
         return size, buffers
 
-    def _encode(self, rows: Rows) -> Iterator[None]:
+    def _encode(self, rows: Rows, states: States | None = None) -> Iterator[None]:
         x = self._network.embed_source(rows)
         for sublayer in self._network.encoder:
             x = sublayer(x, rows)
             yield
-        self._network.write_kv(x, rows)
+        x = self._network.write_kv(x, rows)
+        if states is not None:
+            torch.from_numpy(states).copy_(x[: len(states)])
 
     def _encode_at_once(self, rows: Rows) -> None:
         deque(self._encode(rows), maxlen=0)

@@ -110,6 +110,10 @@ def _edit(
         index = start + tl.arange(0, _EDITS)
         place = query * STRIDE + tl.load(tokens + repeated + index, index < banned, 0)
         tl.store(edited + place, -float("inf"), index < banned)
+    for start in range(0, 32 * tl.load(ask + 12), _CHUNK):
+        token = start + tl.arange(0, _CHUNK)
+        words = tl.load(tokens + repeated + banned + token // 32, token < VOCAB, -1)
+        tl.store(edited + query * STRIDE + token, -float("inf"), ((words >> (token % 32)) & 1) == 0)
 
 
 @triton.jit

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from heedful_model.backends.base import CacheBudget, Passes
-from heedful_model.backends.batch import Batch, Candidates, Queries
+from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.backends.cuda import trial
 from heedful_model.backends.cuda.gpu import Gpu, summary
 from heedful_model.backends.dense import slot_bytes
@@ -51,9 +51,9 @@ class GpuBackend:
     def prepare(self) -> None:
         """The trial has done it."""
 
-    def encode(self, batch: Batch) -> Iterator[None]:
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         with self._gpu.faults():
-            yield from self._passes.encode(batch)
+            yield from self._passes.encode(batch, states)
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
         with self._gpu.faults():

@@ -1,7 +1,7 @@
 """A pass as one array of integers, so that a graph can run any batch after a single upload.
 
 The table starts with sections whose sizes depend only on the bucket. They point into its last
-section, `lists`, which has all that varies in length: cache slots, edited tokens and captures.
+section, `lists`, which has all that varies in length: cache slots, edits, heads and captures.
 Zeros are padding, which the kernels skip. The answers come back in one array of floats, `out`.
 Nothing here needs a device. csrc/gpu_table.h writes the table, with its fields in this order.
 """
@@ -41,12 +41,17 @@ class Tiles(NamedTuple):
     # is in `lists`, the bits of its share, and the start, rows and keys of its array in `out`.
     capture: Ints
     capture_row: Ints  # its first row's place in the capture
+    masked_heads: Ints  # where they are in `lists`, each as its layer and its number
+    masked_count: Ints
 
 
 class Asks(NamedTuple, Generic[Column]):
-    """The queries. Their candidates go to `out`, each as token, score and log-probability."""
+    """The queries. Their candidates go to `out`, each as token, score and log-probability.
 
-    edits: Column  # where in `lists` the repeated tokens are, and after them the banned ones
+    A query's alternatives are an ask of their own, after those of all the queries.
+    """
+
+    edits: Column  # where in `lists` the repeated tokens are, then the banned ones, then the mask
     repeated: Column
     banned: Column
     penalty: Column  # the bits of a float64
@@ -58,6 +63,7 @@ class Asks(NamedTuple, Generic[Column]):
     temperature: Column  # these three are bits too
     top_p: Column
     uniform: Column
+    mask: Column  # how many words it has, if any
 
 
 class Leftover(NamedTuple):

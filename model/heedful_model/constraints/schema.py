@@ -1,0 +1,87 @@
+"""From a JSON schema to a grammar. llguidance refuses the keywords that it cannot enforce."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+from heedful_model.constraints.grammar import Grammar, grammar_of, invalid_constraint
+
+MAX_SCHEMA = 65_536  # characters
+MAX_KEYS, MAX_PATTERNS = 2048, 16  # llguidance's time grows with the square of these.
+
+# Given the choice, a model writes whitespace until its length limit. This is json.dumps's layout.
+_LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
+_COMBINING = {"$ref", "allOf", "anyOf", "oneOf"}
+_OPENING = {"additionalProperties", "patternProperties", "minProperties"}
+
+
+@lru_cache(maxsize=64)
+def schema_grammar(text: str) -> Grammar:
+    """Raises InputError."""
+    _check_count(len(text), "characters", MAX_SCHEMA)
+    objects: list[dict[str, Any]] = []
+
+    def note(found: dict[str, Any]) -> dict[str, Any]:
+        objects.append(found)
+        return found
+
+    try:
+        schema = json.loads(text, object_hook=note)
+        if is_object := isinstance(schema, dict):
+            _close_objects(list(_subschemas(schema)))
+            written = json.dumps(
+                schema | {"x-guidance": _LAYOUT}, ensure_ascii=False, allow_nan=False
+            )
+            written.encode()  # An escape may have left half of a surrogate pair.
+    except RecursionError:
+        raise invalid_constraint("json_schema is nested too deeply") from None
+    except ValueError as error:
+        raise invalid_constraint(f"json_schema is not valid JSON: {error}") from None
+    if not is_object:
+        raise invalid_constraint("json_schema must be a JSON object")
+
+    patterns = (x.get("patternProperties") for x in objects)
+    _check_count(
+        sum(len(x) for x in patterns if isinstance(x, dict)), "patternProperties", MAX_PATTERNS
+    )
+    _check_count(sum(map(len, objects)), "keys", MAX_KEYS)
+    # llguidance would let the same key count twice.
+    if any(isinstance(least := x.get("minProperties"), int | float) and least > 1 for x in objects):
+        raise invalid_constraint("json_schema has minProperties above 1, which cannot be enforced")
+    return grammar_of("json_schema", f'start: " " value\nvalue: %json {written}', written + "\\")
+
+
+def _check_count(count: int, what: str, limit: int) -> None:
+    if count > limit:
+        raise invalid_constraint(f"json_schema has {count} {what}; the limit is {limit}")
+
+
+def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, list):
+        yield from (part for item in schema for part in _subschemas(item))
+    elif isinstance(schema, dict):
+        yield schema
+        for name, value in schema.items():
+            if name in ("properties", "patternProperties", "$defs", "definitions"):
+                yield from _subschemas([*value.values()] if isinstance(value, dict) else None)
+            elif name not in ("const", "enum", "default", "examples"):
+                yield from _subschemas(value)
+
+
+def _close_objects(parts: list[dict[str, Any]]) -> None:
+    """Keeps a model from inventing keys, unless the schema speaks of keys that it does not list.
+
+    Where two schemas hold for the same object, either may list a key, so then none is closed.
+    """
+    for part in parts:
+        combined = _COMBINING & part.keys()
+        has_own_keys = {"properties", "required", "items", "prefixItems", *_OPENING} & part.keys()
+        if "allOf" in combined or len(combined) + bool(has_own_keys) > 1:
+            return
+    for part in parts:
+        listed, required = part.get("properties"), part.get("required", [])
+        if listed and isinstance(listed, dict) and isinstance(required, list):
+            names_others = any(str(name) not in listed for name in required)
+            if not (names_others or {"enum", "const", *_OPENING} & part.keys()):
+                part["additionalProperties"] = False
