@@ -12,6 +12,7 @@ from heedful.attention import Link, Span, Weights
 from heedful.viewer.content import Content, Side
 
 _NEAR = 16  # how far ahead to look for a token whose place is not known, in characters
+_UNKNOWN = "<unk>"
 _LEAST_LOGPROB = -100.0  # stands for any that is lower, since JSON has no infinity
 
 
@@ -148,10 +149,18 @@ def _located(text: str, pieces: list[str]) -> list[Span | None]:
     """Where the tokens seem to be, for a result that does not say."""
     places: list[Span | None] = []
     done = 0
-    for piece in map(str.strip, pieces):
+    for i, piece in enumerate(map(str.strip, pieces)):
+        if piece == _UNKNOWN:
+            piece = _written_for_unknown(text[done:].lstrip(), pieces[i + 1 :])
         start = text.find(piece, done, done + len(piece) + _NEAR)
         places.append(None if start < 0 else (start, done := start + len(piece)))
     return places
+
+
+def _written_for_unknown(rest: str, later: list[str]) -> str:
+    """Under a constraint, the server may write a character for this token, such as a brace."""
+    known = next((x for x in map(str.strip, later) if x not in ("", _UNKNOWN)), _UNKNOWN)
+    return rest[0] if rest and not rest.startswith((known, _UNKNOWN)) else _UNKNOWN
 
 
 def _overlaps(tokens: Sequence[Span | None], words: Sequence[Span]) -> NDArray[np.float32]:

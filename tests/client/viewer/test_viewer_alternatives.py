@@ -103,6 +103,13 @@ def test_a_hole_shows_what_the_model_had_in_its_place(show, client):
     expect(page.locator(".written").last).to_contain_text("<unk>")
 
 
+def test_a_brace_that_the_server_wrote_shows_the_step_of_its_unknown_token(show, client):
+    page = show(client.generate(SENTENCES[1], prefix=DE, regex=r"\{\{Die\}", top_logprobs=2))
+    expect(page.locator("#output")).to_have_text("{{Die} </s>")
+    page.locator(".token", has_text="}").hover()
+    expect(page.locator(".written")).to_contain_text("<unk>")
+
+
 @pytest.mark.parametrize("is_report", [False, True])
 def test_the_extracted_span_and_a_constraints_warning_are_marked(show, is_report):
     warning = ResultWarning("constraint", "the model wanted 'ten'", None, (0, 2))
