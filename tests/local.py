@@ -7,6 +7,7 @@ from heedful._wire import calls, replies
 from heedful.v1 import inference_pb2 as pb
 from heedful_server.frontend.outcomes import result_of
 from heedful_server.frontend.parser import Parser
+from heedful_server.frontend.request import Request as PlainRequest
 from heedful_server.frontend.results import Timings
 from heedful_server.messages import Spell
 from heedful_server.rpc.handler import SERVICE
@@ -50,6 +51,11 @@ class Local(Driver):
         else:
             message = calls.score(options)((source, target)).request
         return Request(self, request_of(message, message.ByteSize()), streams)
+
+    def encode(self, ids, pooling):
+        """A handle whose outcome has the states."""
+        request = PlainRequest([ids], encodes=True, pooling=pooling)
+        return self.send(Parser(self.served, request).job(0).task)
 
     def run(self, source, target=None, **options):
         return self.submit(source, target, streams=False, **options).result()

@@ -12,7 +12,7 @@ Outcome: TypeAlias = Result | Document | HeedfulError | None  # None if there wa
 R = TypeVar("R", bound=Result)
 
 # All that the count of warnings and the page read of a result.
-_BRIEF = "text", "warnings", "risk", "repair", "citations", "task", "caveat"
+_BRIEF = "text", "warnings", "risk", "repair", "citations", "extracted", "task", "caveat"
 _ORIGIN = "model", "revision", "precision"
 
 
@@ -82,6 +82,7 @@ def _result(kind: type[R], brief: dict[str, Any]) -> R:
     values: dict[str, Any] = {x.name: brief.get(x.name) for x in fields(kind)}
     values["warnings"] = _warnings(brief)
     values["repair"] = values["repair"] and Repair(**values["repair"])
+    values["extracted"] = values["extracted"] and tuple(values["extracted"])
     values["citations"] = [Citation(**x) for x in values["citations"] or ()]
     return kind(**values)
 

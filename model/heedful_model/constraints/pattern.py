@@ -25,6 +25,7 @@ _CLASSES = {
     sre.CATEGORY_SPACE: r"[ \t-\r]",
     sre.CATEGORY_NOT_SPACE: r"[^ \t-\r]",
 }
+_EXAMPLES = {sre.CATEGORY_DIGIT: b"0", sre.CATEGORY_WORD: b"a", sre.CATEGORY_SPACE: b" "}
 _STARTS, _ENDS = (sre.AT_BEGINNING, sre.AT_BEGINNING_STRING), (sre.AT_END, sre.AT_END_STRING)
 _UNSUPPORTED = {
     **dict.fromkeys([sre.ASSERT, sre.ASSERT_NOT, sre.FAILURE], "a lookahead or a lookbehind"),
@@ -120,6 +121,7 @@ class _Writer:
         for kind, value in items[is_negated:]:
             if kind is sre.CATEGORY:
                 parts.append(_CLASSES[value])
+                self.named.update(b"" if is_negated else _EXAMPLES.get(value, b""))
                 continue
             low, high = value if kind is sre.RANGE else (value, value)
             parts.append(_escaped(low) if low == high else f"{_escaped(low)}-{_escaped(high)}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,22 @@ MAX_KEYS, MAX_PATTERNS = 2048, 16  # llguidance's time grows with the square of 
 
 # Given the choice, a model writes whitespace until its length limit. This is json.dumps's layout.
 _LAYOUT = {"item_separator": ", ", "key_separator": ": ", "whitespace_flexible": False}
+_SYNTAX = '{}[]":, \\-.0123456789truefalsenull'
+_RULES = (
+    *("type", "enum", "const", "allOf", "anyOf", "oneOf", "format", "pattern", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"),
+    *("items", "prefixItems", "minItems", "maxItems", "required", "minProperties", "maxProperties"),
+    *("properties", "additionalProperties", "patternProperties"),
+)
+_HOLDING = {
+    "items",
+    "prefixItems",
+    "additionalItems",
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "oneOf",
+}
 _COMBINING = {"$ref", "allOf", "anyOf", "oneOf"}
 _OPENING = {"additionalProperties", "patternProperties", "minProperties"}
 
@@ -29,7 +46,7 @@ def schema_grammar(text: str) -> Grammar:
     try:
         schema = json.loads(text, object_hook=note)
         if is_object := isinstance(schema, dict):
-            _close_objects(list(_subschemas(schema)))
+            _close_objects(parts := list(_subschemas(schema)))
             written = json.dumps(
                 schema | {"x-guidance": _LAYOUT}, ensure_ascii=False, allow_nan=False
             )
@@ -49,7 +66,11 @@ def schema_grammar(text: str) -> Grammar:
     # llguidance would let the same key count twice.
     if any(isinstance(least := x.get("minProperties"), int | float) and least > 1 for x in objects):
         raise invalid_constraint("json_schema has minProperties above 1, which cannot be enforced")
-    return grammar_of("json_schema", f'start: " " value\nvalue: %json {written}', written + "\\")
+    # The standard ignores a keyword that it does not know, and so would ignore a slip of the pen.
+    for name in sorted({name for part in parts for name in part} - {*_RULES, *_HOLDING}):
+        for meant in get_close_matches(name[:40], _RULES, 1, 0.85):
+            raise invalid_constraint(f"json_schema has the keyword {name!a}; did you mean {meant}?")
+    return grammar_of("json_schema", f'start: " " value\nvalue: %json {written}', written + _SYNTAX)
 
 
 def _check_count(count: int, what: str, limit: int) -> None:
@@ -65,7 +86,7 @@ def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
         for name, value in schema.items():
             if name in ("properties", "patternProperties", "$defs", "definitions"):
                 yield from _subschemas([*value.values()] if isinstance(value, dict) else None)
-            elif name not in ("const", "enum", "default", "examples"):
+            elif name in _HOLDING:
                 yield from _subschemas(value)
 
 

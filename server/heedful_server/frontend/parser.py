@@ -48,6 +48,11 @@ class Job(NamedTuple):
         return bool(self.constraint) or not self.task.decoding.is_given
 
     @property
+    def has_given_text(self) -> bool:
+        """Whether its output's text is the caller's, and so is whole whatever its tokens are."""
+        return bool(self.target or (self.constraint and self.constraint.choices))
+
+    @property
     def size_to_read(self) -> int:
         """What its grammar adds to the work of reading an output, as workers count it."""
         compiled = self.constraint and self.constraint.compiled

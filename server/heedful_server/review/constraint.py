@@ -31,8 +31,7 @@ def overrides(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[F
     if wanted not in expected.parser.served.info.defaults.end_tokens:
         wish = f"write {quote(tokenizer.decode([wanted]).strip() or tokenizer.tokens([wanted])[0])}"
     where = f"after {quote(text[:start][-_CONTEXT:].strip())}" if start else "at the start"
-    message = (
-        f"{where}, the model wanted to {wish} ({math.exp(logprob):.0%}), which {option} forbids"
-    )
+    chance = f"{math.exp(logprob):.0%}"
+    message = f"{where}, the model wanted to {wish} ({chance}), which the constraint forbids"
     gravity = Gravity.FAULT if logprob - output.logprobs[at] > _FORCED else Gravity.DOUBT
     yield Finding("constraint", message, target=(start, len(text)), gravity=gravity)

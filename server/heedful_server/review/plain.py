@@ -25,7 +25,7 @@ def plain_findings(job: Job, output: Hypothesis, expected: Expectation) -> Itera
     if not source.text and tokenizer.unknown_id in source.ids:
         yield Finding("unknown_source", "the source has the unknown token")
     for _, (start, end) in holes(tokenizer, job, output):
-        if job.target and end > start:  # The text is the caller's, and is whole.
+        if job.has_given_text and end > start:
             message = f"the model's vocabulary lacks {quote(output.text[start:end])}"
             yield Finding("unknown_output", message, None, (start, end), Gravity.NOTE)
             continue
@@ -49,9 +49,9 @@ def holes(tokenizer: Tokenizer, job: Job, output: Hypothesis) -> list[tuple[int,
         return []
     spans = output.spans or tokenizer.output_spans(ids, output.text, job.skip_special_tokens)
     found, reached = dict[Span, int](), 0
+    fills = job.generates and job.skip_special_tokens and not job.has_given_text  # the server does
     for index, (token, span) in enumerate(zip(ids, spans, strict=True)):
-        is_filled = span and job.generates and job.skip_special_tokens  # by the server
-        if token == tokenizer.unknown_id and not is_filled:
+        if token == tokenizer.unknown_id and not (span and fills):
             found.setdefault(span or (reached, reached), index)
         reached = span[1] if span else reached
     return [(index, span) for span, index in found.items()]

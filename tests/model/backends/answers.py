@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from heedful_model.backends.batch import Query, Scoring
+from heedful_model.backends.batch import Query, Scoring, mask_bytes
 from heedful_model.backends.reference import choose
 
 
@@ -17,6 +17,23 @@ def assert_answers(found, logits, queries):
         assert np.isneginf(scores[count:]).all()
         assert tokens[:count][allowed].tolist() == expected[0][allowed].tolist()
         np.testing.assert_allclose(logprobs[:count][allowed], expected[2][allowed], atol=1e-5)
+        if count := query.alternatives:
+            best = logits.log_softmax(0).topk(count)
+            assert tokens[-count:].tolist() == best.indices.tolist()
+            np.testing.assert_allclose(logprobs[-count:], best.values, atol=1e-5)
+
+
+def with_masks(queries, vocabulary):
+    """Each gets a mask that allows a few tokens, half of them or nearly all, and alternatives."""
+    rng, masked = np.random.default_rng(0), []
+    for query in queries:
+        bits = np.zeros(8 * mask_bytes(vocabulary), bool)
+        bits[:vocabulary] = rng.random(vocabulary) < rng.choice([0.003, 0.5, 0.97])
+        bits[rng.choice(sorted(set(range(vocabulary)) - set(query.banned)))] = True
+        mask = np.packbits(bits, bitorder="little").tobytes() if query.forced < 0 else b""
+        count = min(vocabulary, int(rng.choice([0, 1, 20])))
+        masked.append(query._replace(mask=mask, alternatives=count))
+    return masked
 
 
 def random_draws(logits, count):

@@ -18,7 +18,7 @@ from heedful_model.decoding.maps import HeadSelection, MapRequest
 from heedful_model.decoding.resolve import Decoding, Sampling
 from heedful_model.decoding.rules import Rules
 from heedful_model.decoding.searches import Searches
-from heedful_model.decoding.task import Task
+from heedful_model.decoding.task import MaskedHeads, Task
 from heedful_model.errors import NonFiniteError
 
 VOCABULARY, ENDS, POISON = 14, (1, 2), (13, 13, 13)
@@ -58,12 +58,15 @@ class Hashing:
         self.seen.update(passes=1, rows=len(positions), carried=(batch.tokens < 0).sum())
         pasts = self._attend(batch, batch.runs, positions, is_causal=True)
         sources = self._attend(batch, batch.source_runs, positions, is_causal=False)
-        found = Candidates.empty(len(queries.records), queries.answers().max(initial=1))
+        found = Candidates.empty(len(queries.records), queries.ranks())
         for index, query in enumerate(queries.each()):
             edits = {"banned": tuple(query.banned), "repeated": tuple(query.repeated)}
             answers = choose(sources[query.row], pasts[query.row], query._replace(row=0, **edits))
             for table, values in zip(found, answers, strict=True):
                 table[index, : len(values)] = values
+            if count := query.alternatives:
+                best = logits(sources[query.row], pasts[query.row]).topk(count)
+                found.logprobs[index, -count:], found.tokens[index, -count:] = best
         self._last = found.tokens[:, 0]
         return lambda: found
 
@@ -76,7 +79,10 @@ class Hashing:
                 keys = tokens[: positions[len(seen)] + 1] if is_causal else tokens
                 if run.capture:
                     own = self._cache[batch.places()[1][len(seen)]]
-                    run.capture.out[:, row, : len(keys)] += [keys + own / 100, -keys]
+                    run.capture.out[:, row, : len(keys)] += [
+                        keys + own / 100,
+                        len(run.masked_heads) - keys,
+                    ]
                 seen.append(tuple(keys.tolist()))
         return seen
 
@@ -135,7 +141,18 @@ def random_task(rng):
         case "given" if len(prompt) > 2:
             decoding = decoding._replace(cuts=rng.choice([(), (2, 4)]))
     kinds = rng.choice([(None, HEADS), (HEADS, HEADS), None, None])
-    return Task(some(rng.randint(1, 70)), decoding, kinds and MapRequest(None, *kinds, 4, 1 << 30))
+    is_masked = bool(steps) and rng.random() < 0.25
+    decoding = decoding._replace(alternatives=rng.choice([0, 0, 1, 3]), is_masked=is_masked)
+    masked = MaskedHeads((), [(0, 0)] * rng.randrange(3), [(0, 1)] * rng.randrange(3))
+    maps = kinds and MapRequest(None, *kinds, 4, 1 << 30)
+    return Task(some(rng.randint(1, 70)), decoding, maps, masked_heads=masked)
+
+
+def mask_after(tokens):
+    """It allows one token, a few, or most."""
+    rng = random.Random(str(tokens))
+    allowed = rng.sample(range(VOCABULARY), rng.choice([1, 3, 12]))
+    return sum(1 << token for token in allowed).to_bytes(4, "little")
 
 
 def decode(kind, backend, tasks, batch=1, churn=0, rng=None):
@@ -157,6 +174,9 @@ def decode(kind, backend, tasks, batch=1, churn=0, rng=None):
             if churn:
                 generation.search.allowed_length = generation.search.length + rng.randint(1, 9)
         list(decoder.encode(starting))
+        for search in (one.search for one in decoder.running.values()):
+            if search.needs_masks and rng.random() >= churn:  # or else they come late
+                search.set_masks(list(map(mask_after, search.live_tokens())))
 
         resting = [one for one in decoder.running.values() if rng.random() < churn / 3]
         backlogs = {generation: rng.randint(1, 6) for generation in decoder.catching_up.values()}

@@ -1,5 +1,6 @@
 """OpenAI's own package, against a real server."""
 
+import json
 import random
 
 import openai
@@ -79,7 +80,7 @@ def test_a_stream_joins_to_the_whole_answer_wherever_it_is_stopped(complete):
     ("name", "value"),
     [
         *{"echo": True, "suffix": ".", "best_of": 3, "logit_bias": {"5": -100}}.items(),
-        *{"frequency_penalty": 0.5, "presence_penalty": 1, "logprobs": 5, "n": 0}.items(),
+        *{"frequency_penalty": 0.5, "presence_penalty": 1, "logprobs": 21, "n": 0}.items(),
         *{"max_tokens": 100_000, "temperature": -1, "stop": [1], "max_token": 5}.items(),
         *{"prompt": [HOUSE, 5], "stream_options": {"other": True}, "stream": "yes"}.items(),
     ],
@@ -106,3 +107,64 @@ def test_failures_have_openais_shape(api, complete, server):
     with pytest.raises(openai.BadRequestError, match=r"blank, in prompt\[1\]"):
         complete([HOUSE, " "])
     assert send(server, "/v1/completions", b"{").json["error"]["code"] == "malformed_request"
+
+
+@pytest.mark.parametrize("sampling", [{}, {"temperature": 1.5, "seed": 4}], ids=str)
+def test_logprobs_lists_the_likeliest_tokens_and_the_chosen_one(sampling, complete, client):
+    [choice] = complete(logprobs=5, max_tokens=12, **sampling).choices
+    options = {"do_sample": True, "top_k": 0, **sampling} if sampling else {}
+    expected, found = (
+        client.generate(HOUSE, top_logprobs=5, max_new_tokens=12, **options),
+        choice.logprobs,
+    )
+    steps = zip(
+        found.tokens, found.top_logprobs, expected.logprobs, expected.top_logprobs, strict=True
+    )
+    for token, top, logprob, alternatives in steps:
+        assert top[token] == pytest.approx(logprob)
+        assert list(top.values())[:5] == pytest.approx([x.logprob for x in alternatives])
+        assert len(top) == 5 + (logprob < alternatives[-1].logprob)
+    assert " Die" in found.top_logprobs[0]
+
+
+def test_structured_outputs_are_our_constraints(complete, client):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+    for theirs, ours in [
+        ({"choice": ["Nein", "Das Haus"]}, {"choices": ["Nein", "Das Haus"]}),
+        ({"regex": r"Das \w{4}", "json": None}, {"regex": r"Das \w{4}"}),
+        ({"json": schema, "disable_any_whitespace": True}, {"json_schema": schema}),
+        ({"json": json.dumps(schema)}, {"json_schema": schema}),
+    ]:
+        expected, body = client.generate(HOUSE, **ours).text, {"structured_outputs": theirs}
+        [choice] = complete(extra_body=body, logprobs=1).choices
+        assert choice.text == expected == "".join(choice.logprobs.tokens)
+        assert (
+            "".join(x.choices[0].text for x in complete(extra_body=body, stream=True)) == expected
+        )
+    [cut] = complete(extra_body={"structured_outputs": {"json": schema}}, max_tokens=3).choices
+    assert cut.finish_reason == "length"
+    for refused, named in [
+        ({"structured_outputs": {"grammar": "root ::= x"}}, "structured_outputs.grammar"),
+        ({"structured_outputs": {"regex": "a"}, "stop": "."}, "stop"),
+        ({"structured_outputs": {"regex": "a"}, "regex": "b"}, "regex"),
+        ({"structured_outputs": {"regex": "a", "choice": ["a"]}}, "choices and regex"),
+    ]:
+        with pytest.raises(openai.BadRequestError, match=named):
+            complete(extra_body=refused)
+
+
+@pytest.mark.parametrize("form", [{}, {"encoding_format": "float"}], ids=str)
+def test_an_embedding_is_the_mean_of_the_encoders_states(form, api, client):
+    expected = [client.encode(text, pooling="mean") for text in (HOUSE, ROOM)]
+    ids = [x.source_token_ids for x in expected]
+    for given, count in ((HOUSE, 1), ([HOUSE, ROOM], 2), (ids[0], 1), (ids, 2)):
+        found = api.embeddings.create(model=T5, input=given, **form)
+        assert [x.embedding for x in found.data] == [x.states.tolist() for x in expected[:count]]
+        assert [x.index for x in found.data] == list(range(count))
+        assert found.usage.total_tokens == sum(map(len, ids[:count]))
+    for refused, named in (
+        ({"dimensions": 64}, "dimensions"),
+        ({"input": [HOUSE, ""]}, r"input\[1"),
+    ):
+        with pytest.raises(openai.BadRequestError, match=named):
+            api.embeddings.create(**{"model": T5, "input": HOUSE} | refused)

@@ -60,6 +60,28 @@ def test_scoring_prefixes_edits_and_sampling_share_a_batch(graphed, tiny, local)
         assert_same(result, expected, 1e-3)
 
 
+def test_constraints_alternatives_masked_heads_and_states_share_a_batch(graphed, tiny, local):
+    masks = {"encoder": [(0, 1)], "decoder": [(1, 0), (1, 3)], "cross": [(0, 2)]}
+    orders = [
+        {"regex": "[a-e]{3}", "num_beams": 2, "top_logprobs": 2, "max_new_tokens": 3},
+        {"mask_heads": masks, "top_logprobs": 3, **EVERYTHING},
+        {"target": [8, 9, 1], "top_logprobs": 1},
+    ]
+
+    def run(model):
+        requests = [model.submit([9, 20, 1], **order) for order in orders]
+        return model.encode([9, 21, 22, 1], None).outcome().states, [x.result() for x in requests]
+
+    (states, ours), (expected_states, plain) = run(graphed("flan-t5")), run(local(tiny("flan-t5")))
+    np.testing.assert_allclose(states, expected_states, atol=1e-3)
+    for result, expected in zip(ours, plain, strict=True):
+        assert_same(result, expected, 1e-3)
+        one, other = (
+            [(x.token_id, x.logprob) for y in z.top_logprobs for x in y] for z in (result, expected)
+        )
+        np.testing.assert_allclose(one, other, atol=1e-3)
+
+
 def test_a_pass_too_large_for_the_graphs_runs_between_their_replays(graphed, tiny, local):
     """The source is long enough for its encoder to pause."""
     model, plain = graphed("flan-t5"), local(tiny("flan-t5"))

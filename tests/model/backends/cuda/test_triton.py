@@ -16,7 +16,7 @@ from heedful_model.backends.cuda.table import MAX_PICKS, Table
 from heedful_model.checkpoint.architecture import Stack
 from heedful_model.decoding.maps import HeadSelection
 from heedful_model.network.ops import Heads
-from tests.model.backends.answers import assert_answers, random_draws
+from tests.model.backends.answers import assert_answers, random_draws, with_masks
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 TOLERANCES = {"float32": 2e-4, "float16": 5e-3, "bfloat16": 4e-2}
@@ -119,6 +119,14 @@ def test_draws_of_every_kind_share_a_pass(vocabulary, gpu, monkeypatch):
     logits = 3 * torch.randn(vocabulary)
     queries = [Query(0, 2), *random_draws(logits, 24), Query(0, forced=3, temperature=1)]
     assert_answers(choose(gpu, logits, queries), logits, queries)
+
+
+@pytest.mark.parametrize("vocabulary", [7, 1100])
+def test_masks_and_alternatives(vocabulary, gpu):
+    logits = 3 * torch.randn(vocabulary)
+    searches = [Query(0, k, banned=[2], scoring=scoring) for k in (1, 5) for scoring in Scoring]
+    queries = with_masks([*searches, *random_draws(logits, 6), Query(0, forced=3)], vocabulary)
+    assert_answers(choose(gpu, logits, [Query(0), *queries]), logits, [Query(0), *queries])
 
 
 def test_equal_scores_are_each_picked_once_and_the_banned_come_last(gpu):

@@ -11,7 +11,7 @@ from heedful_model.backends.batch import (
     Query,
     Scoring,
 )
-from tests.model.backends.answers import assert_answers, random_draws
+from tests.model.backends.answers import assert_answers, random_draws, with_masks
 from tests.model.backends.native.layers import answer, project
 
 
@@ -30,6 +30,7 @@ def test_candidates_after_edits(vocabulary, runtime):
         )
         for _ in range(70)
     ]
+    queries += with_masks(queries, vocabulary)
     assert_answers(answer(runtime, logits, queries, rows=2), logits, queries)
 
 
@@ -48,6 +49,7 @@ def test_the_highest_logits_win_and_of_equal_ones_the_first(vocabulary, order, r
 def test_draws_equal_the_references(vocabulary, runtime):
     logits = 3 * torch.randn(vocabulary)
     queries = [Query(0, 2), *random_draws(logits, 200), Query(0, forced=3, temperature=1)]
+    queries += with_masks(queries, vocabulary)
     assert_answers(answer(runtime, logits, queries), logits, queries)
 
 
