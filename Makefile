@@ -11,7 +11,7 @@ NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/cs
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup image lint format protos bench bench-host bench-http bench-rank bench-reload soak parity quality alignment documents review markup commonmark \
+.PHONY: demo serve setup image lint format protos bench bench-host bench-http bench-rank bench-reload soak parity quality alignment documents review markup commonmark constraints \
 	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
@@ -91,6 +91,9 @@ alignment documents: setup ## Alignment error rates; a document beside its lines
 
 review: setup ## How well check, repair and cite do. It needs DATA.
 	$(BIN)/python -m benchmarks.review $(WITH_DATA) $(ARGS)
+
+constraints: setup ## What a pattern costs, and how often an extractive output is right
+	$(BIN)/python -m benchmarks.constraints $(WITH_DATA) $(ARGS)
 
 commonmark: setup ## CommonMark's examples, through a model that only changes case. It needs DATA.
 	$(BIN)/python -m benchmarks.commonmark $(WITH_DATA) $(ARGS)

@@ -33,5 +33,7 @@ def overrides(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[F
     where = f"after {quote(text[:start][-_CONTEXT:].strip())}" if start else "at the start"
     chance = f"{math.exp(logprob):.0%}"
     message = f"{where}, the model wanted to {wish} ({chance}), which the constraint forbids"
-    gravity = Gravity.FAULT if logprob - output.logprobs[at] > _FORCED else Gravity.DOUBT
+    # A span is no invention, and a pattern often just trims it, as of a currency's sign.
+    is_forced = logprob - output.logprobs[at] > _FORCED and not job.constraint.passage
+    gravity = Gravity.FAULT if is_forced else Gravity.DOUBT
     yield Finding("constraint", message, target=(start, len(text)), gravity=gravity)

@@ -202,6 +202,13 @@ def test_with_a_pattern_it_is_the_likeliest_span_that_matches(pattern, client):
     assert [PASSAGE[slice(*x.extracted)] for x in result.hypotheses] == expected
 
 
+def test_a_pattern_that_trims_the_models_answer_raises_only_a_doubt(client):
+    options = {"extractive": True, "regex": r"[\d,]{6,}", "check": True}
+    result = client.generate(PASSAGE, **options, **ask("What did it cost?"))
+    assert (result.text, kinds(result)) == ("6,250,000", ["constraint"])
+    assert 0.5 <= result.risk < 0.6
+
+
 def test_spans_that_are_too_many_to_rank_are_searched(client):
     passage = " ".join([PASSAGE, *(f"Item {n} is in box {n + 7}." for n in range(12))])
     result = client.generate(passage, extractive=True, regex=r"[^\n]+", **ask("Who opened it?"))
