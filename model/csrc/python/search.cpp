@@ -191,6 +191,7 @@ void bind_search(nb::module_& m) {
       .def_prop_ro("needs_masks", &Search::needs_masks)
       .def("live_tokens", live_tokens)
       .def("set_masks", set_masks)
+      .def("retract", &Search::retract)
       .def("slots_to_start", &Search::slots_to_start)
       .def("backlog", &Search::backlog)
       .def("certain", &Search::certain)

@@ -25,6 +25,7 @@ class Map {
   }
 
   size_t queries() const { return rows_.size(); }
+  void cut_to(size_t queries) { rows_.resize(std::min(queries, rows_.size())); }
 
   // [plane, query, key]. A row is zero for the keys that came after it.
   std::vector<float> joined(size_t planes, size_t keys) const {

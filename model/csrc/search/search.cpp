@@ -1,6 +1,7 @@
 #include "search.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace heedful {
 namespace {
@@ -107,6 +108,21 @@ void Search::set_masks(std::vector<std::vector<int32_t>> masks) {
   for (Ids mask : masks)
     require(std::ssize(mask) == mask_words(commons_->vocab_size), "a mask is misshapen");
   masks_ = std::move(masks);
+}
+
+void Search::retract() {
+  require(needs_masks() && width() == 1 && !decoding_.sampling && has_generated() && is_encoded &&
+              !is_over() && !in_flight_ && !backlog(),
+          "there is no token to take back");
+  Hypothesis& one = live_[0];
+  const size_t left = --length_ - 1;
+  one.tokens.pop_back();
+  one.logprobs.pop_back();
+  one.alternatives.resize(left * decoding_.alternatives);
+  one.score = std::accumulate(one.logprobs.begin(), one.logprobs.end(), 0.0);
+  one.own_map.cut_to(left);
+  one.source_map.cut_to(left);
+  one.slots.cut_to(one.fed = int(left));
 }
 
 void Search::take_slots() {

@@ -83,6 +83,7 @@ class Search {
 
   bool needs_masks() const { return decoding_.is_masked && masks_.empty(); }
   void set_masks(std::vector<std::vector<int32_t>>);
+  void retract();
 
   void take_slots();
   void give_up_slots();

@@ -7,7 +7,6 @@ several readings at once.
 """
 
 import os
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -19,7 +18,6 @@ from llguidance import LLMatcher
 from heedful_model.constraints.vocabulary import Compiled
 
 _MOST_READINGS = 8
-_HEAVY_SECONDS = 0.003  # for one mask
 
 Path: TypeAlias = tuple[int, ...]  # the tokens that the grammar is given, from its first space on
 
@@ -67,7 +65,7 @@ class Matcher:
 
     def mask(self, state: State) -> bytes:
         """A bit for each of the model's tokens, set if it may come next."""
-        compiled, began = self._compiled, time.thread_time()
+        compiled = self._compiled
         if state is self.start and compiled.first_mask:
             return compiled.first_mask
         mask, *others = [self._mask(x.path, state.last) for x in state.readings]
@@ -75,9 +73,11 @@ class Matcher:
             mask = _union(mask, *others)
         if state is self.start:
             compiled.first_mask = mask
-        elif time.thread_time() - began > _HEAVY_SECONDS:
-            compiled.is_heavy = True
         return mask
+
+    def loose_mask(self, state: State) -> bytes:
+        """It allows all that `mask` does after the first token, and is exact for the end token."""
+        return self._vocabulary.loose_masks[bool(self.finished(state))]
 
     def allows(self, state: State, token: int) -> bool:
         """As the token's bit in `mask`, but much quicker for one token."""

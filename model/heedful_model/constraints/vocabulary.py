@@ -62,6 +62,16 @@ class Vocabulary:
         return [*own, *padding, *each_byte, _STRANGER.encode(), b"\xff<end>"]
 
     @cached_property
+    def loose_masks(self) -> tuple[bytes, bytes]:
+        """Every token that a grammar could allow next: without the end tokens, and with them."""
+        tokens, end_tokens, unknown, *_ = self.spellings
+        bits = np.zeros((2, 8 * self.mask_bytes), bool)
+        bits[:, : len(tokens)] = [bool(x) or token == unknown for token, x in enumerate(tokens)]
+        bits[:, list(end_tokens)] = [[False], [True]]
+        going_on, ending = np.packbits(bits, axis=1, bitorder="little")
+        return going_on.tobytes(), ending.tobytes()
+
+    @cached_property
     def unspaced(self) -> int:
         """A mask of the tokens that do not begin with a space, as an integer."""
         bits = np.packbits([token[:1] != b" " for token in self.tokens], bitorder="little")

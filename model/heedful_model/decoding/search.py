@@ -71,6 +71,7 @@ class Search:
         self._held: set[int] = set()  # all the slots of the live hypotheses
         self._offers: list[Offer] = []  # that are in flight
         self._masks: Sequence[bytes] = ()  # for each live hypothesis's next token
+        self._parents: list[Hypothesis] = []  # that were live before the last step
 
     @property
     def has_generated(self) -> bool:
@@ -87,6 +88,14 @@ class Search:
     def set_masks(self, masks: Sequence[bytes]) -> None:
         """Says which tokens may follow each of `live_tokens`."""
         self._masks = masks
+
+    def retract(self) -> None:
+        """Takes back the token that a masked greedy search has made in the pass just collected."""
+        [parent] = self._parents
+        self._pool.release(parent.slots[-1:])
+        self._held.remove(parent.slots[-1])
+        self.live, self.length = [parent._replace(slots=parent.slots[:-1])], self.length - 1
+        self._fed = [self.length - 1]
 
     def slots_to_start(self) -> int:
         """For its source, its past and its next step."""
@@ -158,6 +167,7 @@ class Search:
         if any(math.isnan(candidates[0].logprob) for _, candidates in answered):
             self.is_broken, self.live = True, []
             return
+        self._parents = self.live
         self.live, self._finished = self._strategy.step(answered, self._finished)
         self._fed = [self.length] * len(self.live)
         self.length, self._drawn = self.length + 1, self._drawn + len(answered)

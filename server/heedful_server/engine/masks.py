@@ -43,7 +43,7 @@ class Masks:
         if task.decoding.is_masked and request not in self.guides:
             assert self._vocabulary
             assert task.grammar
-            self.guides[request] = Guide(self._vocabulary.compiled(task.grammar))
+            self.guides[request] = Guide(self._vocabulary.compiled(task.grammar), task.decoding)
 
     def remove(self, request: Request) -> None:
         self.guides.pop(request, None)
@@ -63,6 +63,18 @@ class Masks:
                 self._set(request, work)
             else:
                 self._pending[request] = self._thread.submit(request.origin.caller, work)
+        self._count(time.perf_counter() - began)
+
+    def confirm(self) -> None:
+        """Takes back what loose masks have let through. It must follow each pass at once."""
+        began = time.perf_counter()
+        for request, guide in [x for x in self.guides.items() if x[1].is_loose]:
+            if (search := request.search).needs_masks and request not in self._pending:
+                try:
+                    if not guide.confirm(*search.live_tokens()):
+                        search.retract()
+                except Exception as error:
+                    self._fail(request, error)
         self._count(time.perf_counter() - began)
 
     def wait(self, seconds: float) -> None:

@@ -176,6 +176,8 @@ class ModelRunner:
         for request, outcome in collected.endings:
             self._end(request, outcome)
         self.scheduler.outgrew_maps(collected.at_limit)
+        if self.masks.guides:
+            self.masks.confirm()
         self.reporter.stepped(len(self.decoder.running), now)
 
     def _encoded(self) -> list[Request]:

@@ -4,12 +4,13 @@ import json
 import random
 import re
 import threading
+from itertools import product
 
 import jsonschema
 import pytest
 import regex
 
-from heedful_model.constraints import vocabulary
+from heedful_model.constraints import guide, vocabulary
 from tests.local import DE, T5
 from tests.model.constraints.samples import random_pattern, random_schema
 from tests.oracle import assert_same
@@ -87,6 +88,35 @@ def test_a_result_is_the_same_to_the_bit_in_any_batch(precision, local):
     requests = [model.submit(source, **common, **order) for order in orders]
     for order, result in zip(orders, [request.result() for request in requests], strict=True):
         assert_same(result, model.run(source, **common, **order))
+
+
+@pytest.mark.parametrize("precision", ["int8", "float32"])
+def test_loose_masks_change_no_result_and_stream_no_forbidden_token(precision, local, monkeypatch):
+    model, verdicts, confirm = local(T5, precision), [], guide.Guide.confirm
+    patterns = ["[^w]+", r"[^\d]*", r"[^.]{5,}!", r"\D+ \{\d\}", "(?s).{60,}", "[^,ü]{1,30}"]
+    sources = ["The house is wonderful.", "Özil, 23, paid for the books.", "Thank you."]
+    more = [{}, {"max_new_tokens": 5}, {"no_repeat_ngram_size": 1, "min_new_tokens": 12}]
+
+    def results():
+        common, found = {"attention": "all", "top_logprobs": 2, "max_new_tokens": 30}, []
+        orders = product(sources, patterns, more)
+        for request in [model.submit(DE + x, regex=y, **common | z) for x, y, z in orders]:
+            found.append(result := request.result())
+            assert all(x == result.token_ids[: len(x)] for x in request.progress)
+        return found
+
+    def noting(self, hypothesis):
+        verdicts.append(confirm(self, hypothesis))
+        return verdicts[-1]
+
+    monkeypatch.setattr(guide, "_HEAVY_SECONDS", 60)
+    monkeypatch.setattr(guide.Guide, "confirm", noting)
+    loosely = results()
+    assert verdicts.count(True) > verdicts.count(False) > 10
+    monkeypatch.setattr(guide, "_BROAD", 1)
+    for loose, exact in zip(loosely, results(), strict=True):
+        assert_same(loose, exact)
+    assert model.is_empty
 
 
 def test_int8_finds_the_best_of_a_few_unlikely_tokens(local):

@@ -189,6 +189,12 @@ def decode(kind, backend, tasks, batch=1, churn=0, rng=None):
             for generation in at_limit:
                 assert generation.search.length == generation.search.allowed_length
                 generation.search.allowed_length += rng.randint(1, 9)
+            for one in map(decoder.running.get, launched.contents.stepping):
+                is_greedy = one and one.search.width == 1 and not one.task.decoding.sampling
+                if is_greedy and one.task.decoding.is_masked and rng.random() < churn:
+                    length = one.search.length
+                    one.search.retract()
+                    assert one.search.length == length - 1
         for generation in decoder.running.values():
             if not generation.task.decoding.is_given:
                 streamed[generation] += generation.search.certain(1 + len(streamed[generation]))
