@@ -18,8 +18,8 @@ from benchmarks.harness.server import Server
 from heedful import AsyncClient, Client
 
 _CLIENTS, _SENTENCES = 64, 256
-# Most outputs match these as they are, so that the work is the same with them and without.
-_PATTERNS = r".+", r"[^<>{}]{1,600}", r"(\S+ )*\S+"
+# Outputs match the first three as they are. The last has to override the model in many of them.
+_PATTERNS = r".+", r"[^<>{}]{1,600}", r"(\S+ )*\S+", r"[\wäöüÄÖÜß ,.!?-]+"
 # The invoices were written for this benchmark by a model, and so were their labels.
 _INVOICES = Path(__file__).with_name("invoices.jsonl")
 _FIELDS = {
@@ -80,7 +80,7 @@ async def _report_neighbour(server: Server, sources: list[str]) -> None:
         "a new, large schema each": lambda: {
             "json_schema": {"type": "object", "required": [f"{next(numbers)}" for _ in range(6000)]}
         },
-        "a pattern with slow masks": lambda: {"regex": r"(\w*\s?){2000}x", "max_new_tokens": 32},
+        "a pattern with slow masks": lambda: {"regex": r"(\w*\s?){300}x", "max_new_tokens": 32},
     }
     for name, options in kinds.items():
         async with AsyncClient(server.target) as client, AsyncClient(server.target) as other:

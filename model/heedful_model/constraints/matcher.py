@@ -104,10 +104,10 @@ class Matcher:
         return data[1:].decode(errors="ignore")
 
     def can_begin_with(self, text: str) -> bool:
-        return self._extend(self._space, self._vocabulary.bytewise(text))
+        return self._could_take(self._vocabulary.bytewise(text))
 
     def accepts(self, text: str) -> bool:
-        return self.can_begin_with(text) and self._parser.is_accepting()
+        return self._could_take((*self._vocabulary.bytewise(text), self._vocabulary.end))
 
     def matches_along(self, pieces: Iterable[str]) -> Iterator[bool]:
         """Whether the text so far matches, after each piece, for as long as it still could."""
@@ -181,6 +181,12 @@ class Matcher:
         self._at = path + tokens[:taken]
         self._check()
         return taken == len(tokens)
+
+    def _could_take(self, tokens: Path) -> bool:
+        """Whether an output may begin with the tokens. It is much quicker than to take them."""
+        valid = self._seek(self._space).validate_tokens([*tokens])
+        self._check()
+        return valid == len(tokens)
 
     def _seek(self, path: Path) -> LLMatcher:
         if path is not self._at and path != self._at:

@@ -26,7 +26,7 @@ _PREAMBLE = re.compile(r"at \d+\(\d+\): |failed to compile JSON schema: |regex p
 
 
 class Vocabulary:
-    """After the model's tokens it has tokens of our own: one for each byte, and then a stranger.
+    """After the model's tokens it has tokens of our own: one for each byte, a stranger and an end.
 
     With those, any text can be put to a grammar. Threads may share it.
     """
@@ -34,7 +34,7 @@ class Vocabulary:
     def __init__(self, spellings: Spellings) -> None:
         self.spellings, self.mask_bytes = spellings, mask_bytes(len(spellings.tokens))
         self._first_byte = 8 * self.mask_bytes
-        self.stranger = self._first_byte + _BYTES
+        self.stranger, self.end = self._first_byte + _BYTES, self._first_byte + _BYTES + 1
         self._grammars, self._lock = LRUCache[Grammar, Compiled](_CACHED_GRAMMARS), threading.Lock()
 
     def compiled(self, grammar: Grammar) -> "Compiled":
@@ -82,7 +82,7 @@ class Vocabulary:
         class Bytewise(SimpleNamespace):
             __call__ = staticmethod(self.bytewise)
 
-        tokens = Bytewise(tokens=self.tokens, eos_token_id=len(self.tokens) - 1, bos_token_id=None)
+        tokens = Bytewise(tokens=self.tokens, eos_token_id=self.end, bos_token_id=None)
         return LLTokenizer(TokenizerWrapper(tokens))
 
     @cached_property

@@ -68,11 +68,13 @@ class Masks:
     def confirm(self) -> None:
         """Takes back what loose masks have let through. It must follow each pass at once."""
         began = time.perf_counter()
-        for request, guide in [x for x in self.guides.items() if x[1].is_loose]:
+        for request, guide in [x for x in self.guides.items() if x[1].loose]:
             if (search := request.search).needs_masks and request not in self._pending:
                 try:
-                    if not guide.confirm(*search.live_tokens()):
+                    if (masks := guide.confirm(*search.live_tokens())) is None:
                         search.retract()
+                    elif masks:
+                        search.set_masks(masks)
                 except Exception as error:
                     self._fail(request, error)
         self._count(time.perf_counter() - began)

@@ -112,7 +112,7 @@ def test_loose_masks_change_no_result_and_stream_no_forbidden_token(precision, l
     monkeypatch.setattr(guide, "_HEAVY_SECONDS", 60)
     monkeypatch.setattr(guide.Guide, "confirm", noting)
     loosely = results()
-    assert verdicts.count(True) > verdicts.count(False) > 10
+    assert len(verdicts) / 2 > verdicts.count(None) > 10
     monkeypatch.setattr(guide, "_BROAD", 1)
     for loose, exact in zip(loosely, results(), strict=True):
         assert_same(loose, exact)
