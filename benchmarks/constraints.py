@@ -6,6 +6,7 @@ import re
 import string
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count, cycle, islice
 from pathlib import Path
 from statistics import median
@@ -15,7 +16,7 @@ import click
 
 from benchmarks import corpora
 from benchmarks.harness.server import Server
-from heedful import AsyncClient, Client
+from heedful import AsyncClient, Client, InvalidArgumentError
 
 _CLIENTS, _SENTENCES = 64, 256
 # Outputs match the first three as they are. The last has to override the model in many of them.
@@ -80,14 +81,15 @@ async def _report_neighbour(server: Server, sources: list[str]) -> None:
         "a new, large schema each": lambda: {
             "json_schema": {"type": "object", "required": [f"{next(numbers)}" for _ in range(6000)]}
         },
-        "a pattern with slow masks": lambda: {"regex": r"(\w*\s?){300}x", "max_new_tokens": 32},
+        "a pattern with slow masks": lambda: {"regex": r"(\w*\s?){100}x", "do_sample": True},
     }
     for name, options in kinds.items():
         async with AsyncClient(server.target) as client, AsyncClient(server.target) as other:
 
             async def keep_calling(options: Callable[[], dict[str, Any]] = options) -> None:
                 for text in cycle(sources):
-                    await other.generate(text, **{"max_new_tokens": 32} | options())
+                    with suppress(InvalidArgumentError):  # Some prove too complex on the way.
+                        await other.generate(text, max_new_tokens=32, **options())
 
             others, seconds = [asyncio.create_task(keep_calling()) for _ in range(8)], []
             for text in sources * 2:
