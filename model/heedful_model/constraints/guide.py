@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 from heedful_model.constraints.matcher import Matcher, State
 from heedful_model.constraints.vocabulary import Compiled
-from heedful_model.decoding.resolve import Decoding
 
 _BROAD = 0.25  # of the vocabulary
 _HEAVY_SECONDS = 0.003  # for one hypothesis
@@ -19,13 +18,12 @@ _HEAVY_SECONDS = 0.003  # for one hypothesis
 class Guide:
     """Remembers the last step's hypotheses, since each of the next step's extends one of them."""
 
-    def __init__(self, compiled: Compiled, decoding: Decoding) -> None:
+    def __init__(self, compiled: Compiled, loose_below: int) -> None:
+        """Only a hypothesis that is shorter than `loose_below` gets loose masks."""
         self.compiled = compiled
         self.loose: State | None = None  # that the last mask was for, if that was loose
         self._is_broad = False  # whether the last exact mask was
-        # The token that reaches the length limit ends the search, and could not be taken back.
-        is_greedy = decoding.width == 1 and not decoding.sampling
-        self._loose_below = decoding.rules.max_length - 1 if is_greedy else 0
+        self._loose_below = loose_below
         self._matcher: Matcher | None = None
         self._states: dict[tuple[int, ...], State] = {}
 

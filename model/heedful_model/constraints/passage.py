@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 
 import regex
 
@@ -19,6 +19,8 @@ _CHARACTER = regex.compile(r"\X")
 _MARGIN = 2  # characters on each side of the part, which show whether it cuts a word
 _MOST_STEPS = 50_000  # of a search for matches. A pattern such as .*x takes one for every run.
 
+UNREAD = "\U0010fffc"  # It stands for a run of characters that a vocabulary lacks.
+
 
 class Passage:
     """A part of a text, cut into words and the spaces between them."""
@@ -28,8 +30,13 @@ class Passage:
         start, end = extent
         first, spell = max(0, start - _MARGIN), cache(spell)
         bounds = accumulate(map(len, _pieces(text[first : end + _MARGIN])), initial=first)
-        self._places = [(a, b) for a, b in pairwise(bounds) if start <= a and b <= end]
-        self._pieces = [spell(text[a:b]) for a, b in self._places]
+        self._places, self._pieces = list[Span](), list[str]()
+        for a, b in (x for x in pairwise(bounds) if start <= x[0] and x[1] <= end):
+            piece = spell(text[a:b])
+            if piece[:1] == UNREAD and self._pieces and self._pieces[-1][-1:] == UNREAD:
+                a, piece = self._places.pop()[0], self._pieces.pop() + piece[1:]  # It is one token.
+            self._places.append((a, b))
+            self._pieces.append(piece)
 
     def grammar(self, pattern: Pattern | None = None) -> Grammar:
         chunks = json.dumps({"substring_chunks": [*filter(None, self._pieces)]}, ensure_ascii=False)
@@ -63,6 +70,12 @@ class Passage:
                 if len(found) > most or (steps := steps + 1) > _MOST_STEPS:
                     return None
         return list(found)
+
+
+def as_read(piece: str, lacks: Callable[[str], bool]) -> str:
+    """A model reads a whole run of missing characters as one unknown token, and copies it so."""
+    runs = groupby(piece, lambda character: lacks(character) and not character.isspace())
+    return "".join(UNREAD if is_missing else "".join(run) for is_missing, run in runs)
 
 
 def _pieces(text: str) -> Iterator[str]:

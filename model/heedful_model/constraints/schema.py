@@ -20,15 +20,14 @@ _RULES = (
     *("items", "prefixItems", "minItems", "maxItems", "required", "minProperties", "maxProperties"),
     *("properties", "additionalProperties", "patternProperties"),
 )
+_MEANT = {name.lower(): name for name in _RULES} | {"min": "minimum", "max": "maximum"}
 _HOLDING = {
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "additionalProperties",
-    "allOf",
-    "anyOf",
-    "oneOf",
+    *("items", "prefixItems", "additionalItems", "additionalProperties"),
+    *("allOf", "anyOf", "oneOf"),
 }
+_EXACT = 2**53 - 1  # llguidance holds numbers as doubles, which would round a larger integer.
+_BOUNDS = {"minimum": -1, "exclusiveMinimum": -1, "maximum": 1, "exclusiveMaximum": 1}
+_EXACT_IN = "const", "enum", *_BOUNDS
 _COMBINING = {"$ref", "allOf", "anyOf", "oneOf"}
 _OPENING = {"additionalProperties", "patternProperties", "minProperties"}
 
@@ -47,6 +46,8 @@ def schema_grammar(text: str) -> Grammar:
         schema = json.loads(text, object_hook=note)
         if is_object := isinstance(schema, dict):
             _close_objects(parts := list(_subschemas(schema)))
+            for part in parts:
+                _simplify(part)
             written = json.dumps(
                 schema | {"x-guidance": _LAYOUT}, ensure_ascii=False, allow_nan=False
             )
@@ -66,11 +67,39 @@ def schema_grammar(text: str) -> Grammar:
     # llguidance would let the same key count twice.
     if any(isinstance(least := x.get("minProperties"), int | float) and least > 1 for x in objects):
         raise invalid_constraint("json_schema has minProperties above 1, which cannot be enforced")
-    # The standard ignores a keyword that it does not know, and so would ignore a slip of the pen.
-    for name in sorted({name for part in parts for name in part} - {*_RULES, *_HOLDING}):
-        for meant in get_close_matches(name[:40], _RULES, 1, 0.85):
-            raise invalid_constraint(f"json_schema has the keyword {name!a}; did you mean {meant}?")
+    for name in (x for x in _EXACT_IN for part in parts if _is_too_large(part.get(x))):
+        raise invalid_constraint(f"json_schema has a number in {name} that is past ±(2^53 - 1)")
+    _check_spelling(parts)
     return grammar_of("json_schema", f'start: " " value\nvalue: %json {written}', written + _SYNTAX)
+
+
+def _check_spelling(parts: list[dict[str, Any]]) -> None:
+    """The standard ignores a keyword that it does not know, and so would ignore a slip."""
+    for name in sorted({name for part in parts for name in part} - {*_RULES, *_HOLDING}):
+        for close in get_close_matches(name[:40].lower().replace("_", ""), _MEANT, 1, 0.85):
+            message = f"json_schema has the keyword {name!a}; did you mean {_MEANT[close]}?"
+            raise invalid_constraint(message)
+    for name in ("schema", "json_schema"):  # as in OpenAI's response_format
+        if isinstance(parts[0].get(name), dict):
+            raise invalid_constraint(f"json_schema has a schema under {name!a}; give only that")
+
+
+def _simplify(part: dict[str, Any]) -> None:
+    """Narrows a range such as int64's to exact numbers, and drops a rule that forbids nothing."""
+    for name, sign in _BOUNDS.items():
+        if isinstance(bound := part.get(name), int | float) and sign * bound > _EXACT:
+            part[name] = sign * _EXACT
+    if part.get("uniqueItems") is False:
+        del part["uniqueItems"]
+
+
+def _is_too_large(value: Any) -> bool:
+    values = [value]
+    for each in values:
+        values += (
+            each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
+        )
+    return any(isinstance(each, int | float) and abs(each) > _EXACT for each in values)
 
 
 def _check_count(count: int, what: str, limit: int) -> None:

@@ -129,7 +129,8 @@ class Compiled:
             return InputError("NO_MATCH", f"{option} leaves no output that could match")
         if _OVER_A_LIMIT.search(cause):
             return invalid_constraint(f"{option} is too complex to enforce in the time allowed")
-        cause = cause.partition(". Enable ")[0]  # That advice is for llguidance's own users.
+        if cause.startswith("oneOf"):  # Its advice is for llguidance's own users.
+            cause = "the branches of a oneOf may overlap; use anyOf"
         return invalid_constraint(f"{option} cannot be enforced: {cause[:200]}")
 
 

@@ -39,11 +39,14 @@ class Masks:
         self._vocabulary = self._vocabulary or Vocabulary(spellings)
 
     def add(self, request: Request) -> None:
-        task = request.task
-        if task.decoding.is_masked and request not in self.guides:
+        grammar, decoding = request.task.grammar, request.task.decoding
+        if decoding.is_masked and request not in self.guides:
             assert self._vocabulary
-            assert task.grammar
-            self.guides[request] = Guide(self._vocabulary.compiled(task.grammar), task.decoding)
+            assert grammar
+            # The token that reaches the length limit ends the search, and could not be taken back.
+            is_greedy = decoding.width == 1 and not decoding.sampling
+            loose_below = decoding.rules.max_length - 1 if is_greedy else 0
+            self.guides[request] = Guide(self._vocabulary.compiled(grammar), loose_below)
 
     def remove(self, request: Request) -> None:
         self.guides.pop(request, None)

@@ -1,5 +1,6 @@
 """From a request's constraint to the way that each source meets it: by ranking, or by masks."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from heedful_model.constraints.grammar import Grammar, invalid_constraint
 from heedful_model.constraints.matcher import Matcher
-from heedful_model.constraints.passage import Passage
+from heedful_model.constraints.passage import Passage, as_read
 from heedful_model.constraints.pattern import one_of, read_pattern
 from heedful_model.constraints.schema import schema_grammar
 from heedful_model.constraints.vocabulary import Compiled
@@ -21,6 +22,7 @@ from heedful_server.frontend.request import MAX_ITEMS, Request
 
 MAX_CHOICE_TOKENS = 8192  # of all choices, which lie end to end in one request
 _SPAN_BEAMS = 4  # for matching spans that are too many to rank
+_T5_QUESTION = re.compile(r"\s*question:.*?\bcontext:", re.IGNORECASE | re.DOTALL)
 # Ranking goes by the model's own probabilities, and has no steps that these could change.
 _SEARCHING = {
     "min_new_tokens": 0,
@@ -118,12 +120,17 @@ class Constraints:
         """A pattern is matched against the source's own characters, and not the model's."""
         if not source.text:
             raise invalid_option("extractive needs a text, since the output is a span of one")
-        read = [span for span in source.spans if span and span[1] > source.start]
+        asked = _T5_QUESTION.match(source.prefix + source.text)
+        first = max(source.start, asked.end() - len(source.prefix) if asked else 0)
+        read = [span for span in source.spans if span and span[1] > first]
         if not read:
             raise InputError("EMPTY_INPUT", "extractive needs some text after the instruction")
-        spell = str if self._pattern else self._served.tokenizer.as_written
+        spell = str if self._pattern else self._as_copied
         start, end = (read[0][0], read[-1][1]) if source.truncated else (0, len(source.text))
-        return Passage(source.text, (max(start, source.start), end), spell)
+        return Passage(source.text, (max(start, first), end), spell)
+
+    def _as_copied(self, piece: str) -> str:
+        return as_read(self._served.tokenizer.as_written(piece), self._served.vocabulary.lacks)
 
     def _matching_spans(self, passage: Passage) -> dict[str, Decoding] | None:
         """None if they are too many to rank. Raises InputError if there are none."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from heedful_model.backends.batch import Query
 from heedful_model.constraints.matcher import Matcher, Reading
+from heedful_model.constraints.passage import UNREAD
 from heedful_model.constraints.vocabulary import Compiled
 from heedful_model.decoding.task import Output
 from heedful_model.tokenizer import Tokenizer
@@ -36,11 +37,11 @@ def chosen(
 def matched(served: ServedModel, job: Job, output: Output, matcher: Matcher) -> Hypothesis:
     """Its text is what the tokenizer makes of it if that matches, or else what the grammar read."""
     tokenizer, ids, is_cut = served.tokenizer, output.token_ids, output.finish_reason == "length"
-    text, unknown = (
-        tokenizer.decode(ids),
-        [at for at, x in enumerate(ids) if x == tokenizer.unknown_id],
-    )
-    steering, written = Steering(None, is_match=matcher.accepts(text)), dict[int, str]()
+    text, written = tokenizer.decode(ids), dict[int, str]()
+    unknown = [at for at, token in enumerate(ids) if token == tokenizer.unknown_id]
+    # A span may still be one without the characters that the model copied as its unknown token.
+    is_lossy = unknown and job.constraint and job.constraint.passage
+    steering = Steering(None, is_match=not is_lossy and matcher.accepts(text))
     if job.task.decoding.is_masked:
         if not steering.is_match and (state := matcher.after(ids)).readings:
             finished = [] if is_cut else matcher.finished(state)
@@ -49,7 +50,11 @@ def matched(served: ServedModel, job: Job, output: Output, matcher: Matcher) -> 
             steering = Steering(None, bool(finished), _is_guess(finished, len(unknown)))
         steering = _with_override(steering, served, job, output, matcher)
     if place := _place(job, output, text) if steering.is_match and not is_cut else None:
-        text = job.source.text[slice(*place)]
+        text, (start, end) = job.source.text[slice(*place)], place
+        unread = [job.source.text[a:b] for a, b in job.source.unknown_spans if start <= a < end]
+        written |= dict(zip(unknown, unread, strict=False))
+    elif is_lossy:
+        text, written = text.replace(UNREAD, ""), {x: y for x, y in written.items() if y != UNREAD}
     spans = tokenizer.output_spans(ids, text, written=written) if unknown else ()
     return Hypothesis(text, spans=spans, extracted=place, steering=steering)
 
@@ -126,7 +131,8 @@ def _is_guess(finished: Sequence[Reading], unknown_tokens: int) -> bool:
     first, *others = finished
     length, closing = len("".join(first.written)), "".join(first.written[unknown_tokens:])
     rivals = (x for x in others if len("".join(x.written)) == length)
-    return any(map(str.isalnum, closing)) or any(x.path != first.path for x in rivals)
+    has_words = UNREAD in closing or any(map(str.isalnum, closing))
+    return has_words or any(x.path != first.path for x in rivals)
 
 
 def _place(job: Job, output: Output, text: str) -> Span | None:

@@ -25,6 +25,7 @@ RANGES = {
     FieldDescriptor.CPPTYPE_INT64: range(-(2**63), 2**63),
     FieldDescriptor.CPPTYPE_UINT64: range(2**64),
 }
+_SHORT_FORMS = {"Texts": "a list", "Head": "a pair of a layer and a head"}
 _MAX_ITEMS = 1 << 17  # of a list. It is more than any field allows, and makes a refusal quick.
 
 
@@ -147,7 +148,8 @@ def _one(field: FieldDescriptor, value: Any, path: str) -> Any:
     if isinstance(value, list | dict):
         value = _as_in_the_proto(field, value)
     if field.message_type:
-        return _fields(field.message_type, of_type(dict, "an object", value, path), f"{path}.")
+        form = _SHORT_FORMS.get(field.message_type.name, "an object")
+        return _fields(field.message_type, of_type(dict, form, value, path), f"{path}.")
     if field.enum_type:
         return _enum(field.enum_type, value, path)
     match field.cpp_type:

@@ -30,7 +30,8 @@ def overrides(job: Job, output: Hypothesis, expected: Expectation) -> Iterator[F
     wish = "stop"
     if wanted not in expected.parser.served.info.defaults.end_tokens:
         wish = f"write {quote(tokenizer.decode([wanted]).strip() or tokenizer.tokens([wanted])[0])}"
-    where = f"after {quote(text[:start][-_CONTEXT:].strip())}" if start else "at the start"
+    before = text[:start].strip()[-_CONTEXT:].lstrip() if at else ""
+    where = f"after {quote(before)}" if before else "at the start"
     chance = f"{math.exp(logprob):.0%}"
     message = f"{where}, the model wanted to {wish} ({chance}), which the constraint forbids"
     # A span is no invention, and a pattern often just trims it, as of a currency's sign.

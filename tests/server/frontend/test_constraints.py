@@ -177,6 +177,41 @@ def test_any_extractive_output_is_whole_words_of_the_text_after_its_instruction(
             assert not any(re.fullmatch("[a-z0-9]{2}", source[x - 1 : x + 1]) for x in (start, end))
 
 
+@pytest.mark.parametrize("search", [{}, {"num_beams": 3}], ids=str)
+@pytest.mark.parametrize(
+    ("question", "passage", "answer"),
+    [
+        ("What was the temperature?", "The temperature was \u221240 degrees.", "\u221240 degrees"),
+        ("What is the dose?", "The dose is <5 mg.", "<5 mg"),
+        ("Who won?", "The winner was 王小明, a student.", "王小明"),
+        ("Where is the office?", "Our office is in 北京市 near the river.", "北京市"),
+    ],
+)
+def test_a_span_has_all_that_the_model_copied_as_unknown(question, passage, answer, search, client):
+    result = client.generate(passage, extractive=True, align=True, **ask(question), **search)
+    assert result.text == passage[slice(*result.extracted)]
+    assert result.text.startswith(answer)
+    assert kinds(result) == ["unknown_source"]
+    unknown = result.spans[result.tokens.index("<unk>")]
+    assert result.text[slice(*unknown)] == passage[slice(*result.unknown_spans[0])]
+    cut = client.generate(passage, extractive=True, max_new_tokens=2, **ask(question))
+    assert cut.text in passage
+
+
+def test_a_question_in_t5s_form_is_no_part_of_the_passage(client):
+    question, passage = "What happened in 1999? context: ", "Anna left the firm in 2004."
+    for prefix, text in (("", "question: " + question), ("question: ", question)):
+        result = client.generate(text + passage, prefix=prefix, extractive=True, regex=r"\d{4}")
+        assert (text + passage)[slice(*result.extracted)] == "2004"
+
+
+def test_a_schema_may_have_the_range_of_int64_and_rules_that_forbid_nothing(client):
+    item = {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1}
+    schema = {"type": "array", "items": item, "uniqueItems": False, "minItems": 1, "maxItems": 1}
+    [number] = json.loads(client.generate(HOUSE, json_schema=schema).text)
+    assert isinstance(number, int)
+
+
 def test_of_like_spans_it_is_the_one_that_the_model_looked_at(client):
     passage = (
         "The tower was built in 1889 in Paris. The first novel of the author came out in 1889 too."
@@ -244,6 +279,12 @@ def test_a_source_with_no_match_fails_alone(client):
         ({"json_schema": {"type": "object", "minProperties": 2}}, "minProperties"),
         ({"json_schema": {"type": "string", "format": "iban"}}, "iban"),
         ({"json_schema": {"requierd": ["a"]}}, "did you mean required"),
+        ({"json_schema": {"items": {"min_items": 2}}}, "did you mean minItems"),
+        ({"json_schema": {"max": 2}}, "did you mean maximum"),
+        ({"json_schema": {"name": "a", "schema": {}}}, "give only that"),
+        ({"json_schema": {"enum": [1, {"id": 2**60 + 1}]}}, "enum that is past"),
+        ({"json_schema": {"minimum": 2**53 + 1}}, "minimum that is past"),
+        ({"json_schema": {"oneOf": [{"minimum": 1}, {"maximum": 5}]}}, "oneOf may overlap"),
         ({"json_schema": {"$ref": "other.json"}}, "other.json"),
         ({"json_schema": {"type": "integer", "minimum": 3, "maximum": 2}}, "minimum"),
         (

@@ -145,6 +145,8 @@ def test_structured_outputs_are_our_constraints(complete, client):
     assert cut.finish_reason == "length"
     for refused, named in [
         ({"structured_outputs": {"grammar": "root ::= x"}}, "structured_outputs.grammar"),
+        ({"structured_outputs": {"choice": "a"}}, "must be a list"),
+        ({"mask_heads": {"cross": [5, 0]}}, "must be a pair"),
         ({"structured_outputs": {"regex": "a"}, "stop": "."}, "stop"),
         ({"structured_outputs": {"regex": "a"}, "regex": "b"}, "regex"),
         ({"structured_outputs": {"regex": "a", "choice": ["a"]}}, "choices and regex"),
