@@ -36,7 +36,7 @@ def load_runner(*arguments):
 def misbehave(backend):
     encode, decode, countdown = backend.encode, backend.decode, []
 
-    def faulty_encode(batch):
+    def faulty_encode(batch, states=None):
         tokens = list(batch.tokens)
         runs = [tokens[start : start + len(WAIT)] for start in range(len(tokens))]
         if WAIT in runs:  # in its second step, when the front end knows that it is running
@@ -45,7 +45,7 @@ def misbehave(backend):
             raise KeyError(SECRET)
         if LOSE_DEVICE in runs:
             raise DeviceLost("the GPU fell off the bus")
-        return encode(batch)
+        return encode(batch, states)
 
     def faulty_decode(*arguments):
         if countdown:

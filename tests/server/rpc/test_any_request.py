@@ -79,6 +79,13 @@ def check(result):
             np.testing.assert_allclose(rows.sum(-1, dtype=np.float32), 1, atol=2e-3)
 
 
+def check_states(encoding):
+    states = np.frombuffer(encoding.states.data, "<f4").reshape(encoding.states.shape)
+    assert states.shape[:-1] in ((), (len(encoding.source_token_ids),))
+    assert states.size
+    assert np.isfinite(states).all()
+
+
 @pytest.fixture(scope="module")
 def stub(tiny):
     models = [f"--model={family}={tiny(family)}" for family in FAMILIES]
@@ -113,6 +120,8 @@ def test_any_message_gets_a_sound_reply_or_a_documented_status(method, stub):
             for part in getattr(event, "sentences", getattr(event, "items", [event])):
                 if hasattr(part, "result") and part.HasField("result"):
                     check(part.result)
+                elif hasattr(part, "encoding") and part.HasField("encoding"):
+                    check_states(part.encoding)
                 elif hasattr(part, "error"):
                     assert part.error.code == grpc.StatusCode.INVALID_ARGUMENT.value[0]
     assert ends["OK"] >= 30, ends
