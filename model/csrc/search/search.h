@@ -115,6 +115,9 @@ class Search {
   void ask(Pass&, Ids tokens, size_t draw, Ids mask) const;
   AttentionCapture capture(Pass&, const std::optional<CaptureLayout>&, int rows, size_t keys) const;
   bool read_row(Hypothesis&, const Pass&, int row, const Candidates&, size_t query, int keys);
+
+  // These are in strategies.cpp.
+  static int candidates_for(const Commons&, const Decoding&);
   void extend_each(const Candidates&);
   void extend_beams(const Candidates&);
   bool ends(int32_t token) const;

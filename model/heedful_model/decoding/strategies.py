@@ -1,7 +1,7 @@
 """One step of greedy search, sampling and beam search, as Transformers takes it.
 
-Nothing here knows of batches or of the cache. csrc/search/search.cpp does the same, and tests hold
-it to this.
+Nothing here knows of batches or of the cache. csrc/search/strategies.cpp does the same, and tests
+hold it to this.
 """
 
 import math
