@@ -96,9 +96,8 @@ def _simplify(part: dict[str, Any]) -> None:
 def _is_too_large(value: Any) -> bool:
     values = [value]
     for each in values:
-        values += (
-            each.values() if isinstance(each, dict) else each if isinstance(each, list) else ()
-        )
+        if isinstance(each, dict | list):
+            values += each.values() if isinstance(each, dict) else each
     return any(isinstance(each, int | float) and abs(each) > _EXACT for each in values)
 
 

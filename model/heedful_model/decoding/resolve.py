@@ -39,6 +39,10 @@ class Decoding(NamedTuple):
     is_masked: bool = False  # whether each step waits for a mask of the tokens that it may take
 
     @property
+    def is_greedy(self) -> bool:
+        return self.beams == 1 and not self.sampling
+
+    @property
     def width(self) -> int:
         """The most hypotheses that are alive at once."""
         return max(self.beams, self.results)

@@ -44,8 +44,7 @@ class Masks:
             assert self._vocabulary
             assert grammar
             # The token that reaches the length limit ends the search, and could not be taken back.
-            is_greedy = decoding.width == 1 and not decoding.sampling
-            loose_below = decoding.rules.max_length - 1 if is_greedy else 0
+            loose_below = decoding.rules.max_length - 1 if decoding.is_greedy else 0
             self.guides[request] = Guide(self._vocabulary.compiled(grammar), loose_below)
 
     def remove(self, request: Request) -> None:

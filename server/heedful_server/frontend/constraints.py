@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from heedful_model.constraints.grammar import Grammar, invalid_constraint
@@ -56,7 +55,10 @@ class Constraints:
         has_list = request.choices is not None or (request.extractive and self._pattern)
         self._ranks = bool(has_list and not request.search.do_sample)
         self._choices = {text: index for index, text in enumerate(request.choices or ())}
-        self._compiled = self._grammar and served.vocabulary.compiled(self._grammar)
+        # This also holds choices that are drawn to the limits.
+        self._scoring_choices = self._score_choices() if self._choices else None
+        grammar = self._shared_grammar()
+        self._compiled = grammar and served.vocabulary.compiled(grammar)
         if self._compiled:
             self._compiled.start()
         if self._ranks:
@@ -83,26 +85,23 @@ class Constraints:
                 scoring = given_together(list(spans.values()))
                 return Constraint(option, None, list(spans), results, passage), scoring
             compiled = self._served.vocabulary.compiled(passage.grammar(self._pattern))
-        elif self._ranks:
+        elif self._ranks and self._scoring_choices:
             return Constraint(option, None, list(self._choices), results), self._scoring_choices
         assert compiled
         if given := decoding.prompt[1:] or [*filter(None, [decoding.rules.forced_first])]:
             self._check_beginning(compiled, given)
         return Constraint(option, compiled, passage=passage), decoding._replace(is_masked=True)
 
-    @cached_property
-    def _grammar(self) -> Grammar | None:
-        """The one that all sources share."""
+    def _shared_grammar(self) -> Grammar | None:
         if self._request.json_schema is not None:
             return schema_grammar(self._request.json_schema)
         if self._pattern:
             return self._pattern.grammar("regex")
-        if self._choices and self._scoring_choices and not self._ranks:
+        if self._choices and not self._ranks:
             return one_of(self._choices).grammar("choices")
         return None
 
-    @cached_property
-    def _scoring_choices(self) -> Decoding:
+    def _score_choices(self) -> Decoding:
         decodings, tokens, limit = [], 0, self._request.search.max_new_tokens
         for text, index in self._choices.items():
             name = f"choices[{index}]"
@@ -110,9 +109,10 @@ class Constraints:
                 decodings.append(self._scored(text))
             except InputError as error:
                 raise InputError(error.reason, f"{name}: {error}") from None
-            if limit and (own := len(decodings[-1].prompt) - 1) > limit:
+            own = len(decodings[-1].prompt) - 1
+            if limit and own > limit:
                 raise invalid_option(f"{name} has {own} tokens, but max_new_tokens is {limit}")
-            if (tokens := tokens + len(decodings[-1].prompt) - 1) > MAX_CHOICE_TOKENS:
+            if (tokens := tokens + own) > MAX_CHOICE_TOKENS:
                 raise invalid_constraint(f"choices has over {MAX_CHOICE_TOKENS} tokens in all")
         return given_together(decodings)
 

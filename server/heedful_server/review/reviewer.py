@@ -61,7 +61,7 @@ class Reviewer:
     async def _unsteered(self, job: Job, steered: Result) -> Result | None:
         """The free greedy output, if a mask forbade one of its tokens and yet its text matches."""
         decoding, steering = job.task.decoding, steered.best.steering
-        if not (steering and steering.may_match_freely) or decoding.beams > 1 or decoding.sampling:
+        if not (steering and steering.may_match_freely and decoding.is_greedy):
             return None
         with suppress(InputError):  # It may pass a limit that the steered output kept.
             free = await self._call.run(job.with_decoding(decoding._replace(is_masked=False)))
