@@ -46,16 +46,16 @@ class Machine:
         )
         encoder, decoder = sizes.encoder, sizes.decoder
         matrices = 1 + sizes.gated + (sizes.activation != "relu")
-        per_source_token = sizes.d_model * (
+        per_source_token = encoder.d_model * (
             encoder.layers * (4 * encoder.heads * encoder.d_k + matrices * encoder.d_ff)
             + decoder.layers * 2 * decoder.heads * decoder.d_k
         )
         per_row = (
-            sizes.d_model
+            decoder.d_model
             * decoder.layers
             * (6 * decoder.heads * decoder.d_k + matrices * decoder.d_ff)
         )
-        output = sizes.d_model * sizes.vocab_size
+        output = decoder.d_model * sizes.vocab_size
         bits, output_bits = 8, 4
         if precision == "float32":
             bits = output_bits = _float_bits(Weights(sizes, family.names, open_tensors(folder)))

@@ -29,7 +29,7 @@ def shown(markdown: str) -> str:
 def main(data: Path) -> None:
     examples = list(map(json.loads, corpora.read_lines(data / "commonmark/examples.jsonl")))
     pipeline, different, unwarned, kept = (
-        Scripted(load("google-t5/t5-small", "int8").served),
+        Scripted(load("google-t5/t5-small", "int8").served["local"]),
         0,
         0,
         0,

@@ -7,16 +7,17 @@ host does all that it would for a GPU, from packing the kernels' table to unpack
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from heedful_model.backends import selection
-from heedful_model.backends.base import CacheBudget
+from heedful_model.backends.base import Adapter, CacheBudget
 from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.backends.cuda.table import Table
 from heedful_model.backends.reference import TorchBackend
 from heedful_model.checkpoint.weights import Weights
+from heedful_model.network.builder import Update
 from heedful_server import cli
 
 ROWS = 1024
@@ -31,7 +32,8 @@ class SimulatedBackend:
     part_rows = math.inf
 
     def __init__(self, weights: Weights, budget: CacheBudget) -> None:
-        TorchBackend(weights, "cpu", "float32", 0)  # The loader wants each tensor read.
+        self._plain = TorchBackend(weights, "cpu", "float32", 0)  # Each tensor must be read.
+        self.sites = self._plain.sites
         self._vocab_size = weights.architecture.vocab_size
         self._step_seconds, self._free_at = float(os.environ["SIMULATED_STEP_SECONDS"]), 0.0
         rng, shape = np.random.default_rng(0), (3 * ROWS, _RANKS)
@@ -42,6 +44,9 @@ class SimulatedBackend:
 
     def prepare(self) -> None:
         pass
+
+    def adapt(self, updates: Sequence[Update | None]) -> Adapter:
+        return self._plain.adapt(updates)
 
     def memory_bytes(self) -> int:
         return 0

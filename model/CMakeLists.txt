@@ -15,8 +15,8 @@ find_package(Threads REQUIRED)
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE NOSTRIP
-  csrc/attention.cpp csrc/dispatch.cpp csrc/matrix.cpp csrc/memory.cpp csrc/output.cpp
-  csrc/pool.cpp csrc/program.cpp
+  csrc/adapter.cpp csrc/attention.cpp csrc/dispatch.cpp csrc/matrix.cpp csrc/memory.cpp
+  csrc/output.cpp csrc/pool.cpp csrc/program.cpp
   csrc/search/search.cpp csrc/search/searches.cpp csrc/search/strategies.cpp
   csrc/python/gpu_table.cpp csrc/python/kernels.cpp csrc/python/module.cpp csrc/python/search.cpp)
 target_compile_options(_native PRIVATE ${warnings_and_rounding})

@@ -111,7 +111,6 @@ class StandIn(Gpu):
 
 
 def local_on(gpu, source, precision="float32", cache_mib=16, **flags):
-    with patch(
-        "benchmarks.harness.loading.select_backend", lambda *_, **__: on_gpu(gpu, precision, 1)
-    ):
+    selection = on_gpu(gpu, precision, 1, adaptable="adapters" in flags)
+    with patch("heedful_server.engine.loading.select_backend", lambda *_: selection):
         return Local(source, precision, cache_mib=cache_mib, **flags)

@@ -22,10 +22,11 @@ DE = "translate English to German: "
 
 class Request:
     def __init__(self, model, request, streams):
-        self.served, self.request, self.entry = model.served, request, SimpleNamespace(id="")
-        self.job = Parser(model.served, request).job(0)
+        self.served = served = model.catalog[request.model or "local"]
+        self.request, self.entry = request, SimpleNamespace(id="")
+        self.job = Parser(served, request).job(0)
         if self.job.task.grammar:
-            model.tell(Spell(model.runner.key, model.served.vocabulary.spellings))
+            model.tell(Spell(model.runner.key, "", served.vocabulary.spellings))
         self.handle = handle = model.send(self.job.task, streams=streams)
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
@@ -39,9 +40,9 @@ class Request:
 
 class Local(Driver):
     def __init__(self, source, precision="float32", threads=1, isa=None, **flags):
-        self.served, runner, maps, metrics = load(source, precision, threads, isa, **flags)
-        super().__init__(runner, maps, metrics)
-        self.model = runner.model
+        self.catalog, runner, self.loader, metrics = load(source, precision, threads, isa, **flags)
+        super().__init__(runner, self.loader.maps, metrics)
+        self.model, self.served = runner.model, self.catalog["local"]
         self.tokenizer = self.served.tokenizer
 
     def submit(self, source, target=None, streams=True, **options):

@@ -14,7 +14,7 @@ class Oracle(oracle.Oracle):
         if target_prefix:
             first = options.get("forced_bos_token_id", self.config.forced_bos_token_id)
             forced = [] if first in (None, target_prefix[0]) else [first]
-            prompt = [self.config.decoder_start_token_id, *forced, *target_prefix]
+            prompt = [self.start, *forced, *target_prefix]
             options["decoder_input_ids"] = torch.tensor([prompt])
         given = options["decoder_input_ids"].shape[1] if target_prefix else 1
         source = torch.tensor([ids])

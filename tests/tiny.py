@@ -21,7 +21,12 @@ from benchmarks.harness.vocabularies import (
 
 FAMILIES = (
     "t5", "flan-t5", "mt5", "bart", "mbart", "mbart50", "pegasus", "marian", "m2m100", "nllb",
+    "t5gemma", "t5gemma2",
 )  # fmt: skip
+
+GEMMAS = FAMILIES[-2:]
+IMAGE_END = 9  # the id of T5Gemma 2's <end_of_image>
+WINDOW = 4  # of their sliding layers, which nearly every source and output outgrows
 
 _ONLY_ORIGINAL_FILES = ("mt5", "mbart50", "marian", "m2m100", "byt5")  # with no tokenizer.json
 
@@ -37,12 +42,14 @@ def write_checkpoint(family, folder, **config_overrides):
         tokenizer.save_pretrained(folder)
 
     model_type, settings, decoding = _describe(family, tokenizer)
-    config = transformers.AutoConfig.for_model(model_type, **settings | config_overrides)
+    settings = _overridden(settings, config_overrides)
+    config = transformers.AutoConfig.for_model(model_type, **settings)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(_SEEDS[family])
         model = transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
-        if not (settings | config_overrides).get("tie_word_embeddings", True):
-            model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
+        if not settings.get("tie_word_embeddings", True):
+            output = model.get_output_embeddings()
+            output.weight = torch.nn.Parameter(output.weight.clone())
         randomize(model)
         _shape_outputs(model, tokenizer)
     model.generation_config.update(**decoding)
@@ -56,10 +63,21 @@ def write_checkpoint(family, folder, **config_overrides):
     return folder
 
 
+def _overridden(settings, overrides):
+    """A section's overrides change only the keys that they name."""
+    sections = {
+        key: _overridden(settings[key], value)
+        for key, value in overrides.items()
+        if key in ("encoder", "decoder", "text_config")
+    }
+    return settings | overrides | sections
+
+
 # Picked for greedy outputs that differ by source and end after 5 to 20 tokens.
 _SEEDS = {
     "t5": 25, "flan-t5": 0, "mt5": 4, "bart": 3, "mbart": 4,
     "mbart50": 6, "pegasus": 0, "marian": 0, "m2m100": 11, "nllb": 21, "byt5": 0,
+    "t5gemma": 0, "t5gemma2": 0,
 }  # fmt: skip
 
 
@@ -116,11 +134,47 @@ def _describe(family, tokenizer):
             return "m2m_100", relu | {"vocab_size": len(tokenizer) + 8}, {}
         case "nllb":
             return "m2m_100", relu | {"vocab_size": len(tokenizer) + 2}, {}
+        case "t5gemma" | "t5gemma2":
+            return family, _gemma(family, len(tokenizer)), {}
+
+
+def _gemma(family, vocab_size):
+    """The caps are low enough to matter. The first's stacks differ in every size."""
+    stack = {
+        "vocab_size": vocab_size,
+        "hidden_size": 48,
+        "intermediate_size": 77,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "query_pre_attn_scalar": 20,
+        "sliding_window": WINDOW,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "attn_logit_softcapping": 4.0,
+        "final_logit_softcapping": 12.0,
+    }
+    if family == "t5gemma":
+        sizes = {"hidden_size": 60, "intermediate_size": 85, "head_dim": 10}
+        heads = {"num_attention_heads": 6, "num_key_value_heads": 3}
+        layers = {"num_hidden_layers": 3, "layer_types": None}
+        return {"encoder": stack | sizes | heads | layers, "decoder": stack}
+    stack["rope_parameters"] = {
+        "full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 1000},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 100},
+    }
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+    vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 4}
+    images = {"vision_config": vision, "mm_tokens_per_image": 4, "eoi_token_index": IMAGE_END}
+    return {
+        "encoder": {"text_config": stack} | images,
+        "decoder": stack | {"num_key_value_heads": 1},
+    }
 
 
 def _shape_outputs(model, tokenizer):
     """Left alone, a random model repeats a favourite token and never ends, or ends at once."""
-    config, rows, seen = model.config, model.lm_head.weight, []
+    config, rows, seen = model.config, model.get_output_embeddings().weight, []
     hook = model.lm_head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     length = min(16, getattr(config, "max_position_embeddings", 16))
     sources = tokenizer(
@@ -130,8 +184,8 @@ def _shape_outputs(model, tokenizer):
         max_length=length,
         return_tensors="pt",
     )
-    targets = torch.randint(4, config.vocab_size, (len(ENGLISH + FOREIGN), length))
-    targets[:, 0] = config.decoder_start_token_id
+    targets = torch.randint(4, len(rows), (len(ENGLISH + FOREIGN), length))
+    targets[:, 0] = getattr(config, "decoder_start_token_id", tokenizer.bos_token_id)
     for _ in range(4):  # tied rows are inputs too, so moving them moves the goal
         logits = model(**sources, decoder_input_ids=targets).logits
         states = seen.pop()  # [sentence, step, d_model]

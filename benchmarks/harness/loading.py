@@ -1,33 +1,37 @@
-"""Loads a model in this process, as a server with these flags would."""
+"""Loads models in this process, as a server with these flags would."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from heedful_model.backends.selection import select_backend
 from heedful_server.cli import command, config_of
-from heedful_server.config import MIB, ModelSource
-from heedful_server.engine.loading import load_runner
-from heedful_server.engine.map_budget import MapBudget
+from heedful_server.config import ModelSource
+from heedful_server.engine.loading import Loader
 from heedful_server.engine.runner import ModelRunner
-from heedful_server.frontend.models import ServedModel, serve_model
+from heedful_server.frontend.catalog import Catalog
+from heedful_server.frontend.models import ServedModel
 from heedful_server.monitoring.metrics import Metrics
 
 
 class Loaded(NamedTuple):
-    served: ServedModel
+    served: dict[str, ServedModel]  # by name. The source itself is "local".
     runner: ModelRunner
-    maps: MapBudget
+    loader: Loader
     metrics: Metrics
 
 
 def load(
-    source: object, precision: Any, threads: int = 1, isa: str | None = None, **flags: Any
+    source: object,
+    precision: Any,
+    threads: int = 1,
+    isa: str | None = None,
+    adapters: Mapping[str, object] = {},
+    **flags: Any,
 ) -> Loaded:
-    which = ModelSource("local", str(source))
+    sources = tuple(ModelSource(name, str(x)) for name, x in {"local": source, **adapters}.items())
+    how = {"precision": precision, "threads": threads, "isa": isa, "device": "cpu"}
     defaults = config_of(command.make_context("heedful-server", []).params)
-    config, metrics = replace(defaults, model=(which,), **flags), Metrics()
-    selection = select_backend(precision, threads, isa, "cpu")
-    selection.configure_torch()
-    maps = MapBudget(config.attention_budget_mib * MIB)
-    runner, info = load_runner(which, selection, maps, config, metrics)
-    return Loaded(serve_model(info, config), runner, maps, metrics)
+    config, metrics = replace(defaults, model=sources, **how | flags), Metrics()
+    loader, catalog = Loader(config, metrics), Catalog(config)
+    catalog.switch(infos := loader.load(sources))
+    return Loaded(catalog.models, loader.models[infos[0].key].runner, loader, metrics)

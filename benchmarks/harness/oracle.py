@@ -24,12 +24,14 @@ class Oracle:
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
             source, attn_implementation="eager", dtype=torch.float32
         ).eval()
-        self.config = self.model.generation_config
+        self.config = config = self.model.generation_config
+        given = config.decoder_start_token_id
+        self.start = config.bos_token_id if given is None else given
 
     @torch.no_grad()
     def force(self, ids: list[int], target: list[int], start: int | None = None) -> Forced:
         """The log-probabilities and maps of a teacher-forced pass."""
-        start = self.config.decoder_start_token_id if start is None else start
+        start = self.start if start is None else start
         output = self.model(
             torch.tensor([ids]),
             decoder_input_ids=torch.tensor([[start, *target[:-1]]]),

@@ -56,15 +56,19 @@ def randomize(model: Any) -> None:
     """Weights far larger than at the start of training, so that every part affects the output."""
     config = model.config
     is_t5 = config.model_type in ("t5", "mt5")
-    scaled_input = getattr(config, "scale_embedding", False)
+    is_gemma = config.model_type.startswith("t5gemma")
+    scaled_input = getattr(config, "scale_embedding", is_gemma)
     for name, parameter in [*model.named_parameters(), *model.named_buffers()]:
         noise = torch.randn(parameter.shape)
         if "embed_positions" in name and config.model_type not in ("bart", "mbart"):
             continue  # sinusoids
+        if "inv_freq" in name or "embed_scale" in name or "vision_tower" in name:
+            continue  # constants, and what only images pass through
         if "norm" in name and name.endswith("weight"):
             # Mixed signs keep a tied output matrix from predicting the token it was just given.
             values = noise.sign() * (1 + 0.2 * torch.randn(parameter.shape))
-        elif name.endswith("bias"):
+            values -= int(is_gemma)  # It adds the 1 back.
+        elif name.endswith(("bias", "eoi_embedding")):
             values = 0.1 * noise
         elif "relative_attention_bias" in name:
             values = noise

@@ -45,11 +45,13 @@ TOKENIZER_CLASSES = {
     "marian": "MarianTokenizer",
     "m2m100": "M2M100Tokenizer",
     "nllb": "NllbTokenizer",
+    "t5gemma": "GemmaTokenizer",
+    "t5gemma2": "GemmaTokenizer",
 }
 
 
 def write_original_tokenizer(family: str, folder: Path) -> None:
-    """Write the files that the family was first published with: no tokenizer.json."""
+    """Write the files that the family was first published with. Only Gemma has tokenizer.json."""
     folder.mkdir(parents=True, exist_ok=True)
     settings: dict[str, object] = {"tokenizer_class": TOKENIZER_CLASSES[family]}
     t5_ids: dict[str, Any] = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
@@ -82,6 +84,8 @@ def write_original_tokenizer(family: str, folder: Path) -> None:
             _write_vocabulary(folder, ["<s>", "<pad>", "</s>", "<unk>", *_pieces(model)])
             codes = [f"__{code}__" for code in FAIRSEQ_LANGUAGE_CODES["m2m100"]]
             _write_json(folder / "special_tokens_map.json", {"additional_special_tokens": codes})
+        case "t5gemma" | "t5gemma2":
+            _write_gemma(folder, opens=family == "t5gemma2")
     _write_json(folder / "tokenizer_config.json", settings)
 
 
@@ -116,6 +120,19 @@ def _write_byte_pairs(folder: Path) -> None:
     trained.save_model(str(folder))
     vocabulary = trained.get_vocab()
     _write_vocabulary(folder, [*sorted(vocabulary, key=vocabulary.__getitem__), "<mask>"])
+
+
+def _write_gemma(folder: Path, *, opens: bool) -> None:
+    """Pairs of characters, which fall back on bytes. If it `opens`, a text begins with <bos>."""
+    trained = tokenizers.SentencePieceBPETokenizer(add_prefix_space=False)
+    first = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", *(f"<0x{x:02X}>" for x in range(256))]
+    trained.train_from_iterator(
+        ENGLISH + FOREIGN, vocab_size=560, special_tokens=first, show_progress=False
+    )
+    model = json.loads(trained.to_str())["model"]
+    merges = [*map(tuple, model["merges"])]
+    tokenizer = transformers.GemmaTokenizer(model["vocab"], merges, add_bos_token=opens)
+    tokenizer.backend_tokenizer.save(str(folder / "tokenizer.json"))
 
 
 def _write_vocabulary(folder: Path, tokens: list[str]) -> None:

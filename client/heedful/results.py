@@ -224,7 +224,7 @@ class Model:
     backend: str
     isa: str  # the native back end's instruction set, or empty
     vocab_size: int
-    d_model: int
+    d_model: int  # the encoder's
     encoder_layers: int
     decoder_layers: int
     encoder_heads: int
@@ -234,3 +234,5 @@ class Model:
     calibrated: bool  # whether `align` uses heads chosen for this model, or a rough default
     # (source, target), for a model of a few directions. A source of "" is not known.
     language_pairs: list[tuple[str, str]] = field(default_factory=list)
+    base: str = ""  # of an adapter: the name that it is served as, or else its hub id or folder
+    decoder_d_model: int = 0  # An older server does not say.

@@ -59,9 +59,9 @@ groups:
       - alert: HeedfulCacheFull
         expr: |
           avg_over_time(heedful_cache_usage_ratio{job="heedful"}[5m]) > 0.9
-          unless ignoring (priority)
-          2 * avg_over_time(heedful_priority_requests_running{job="heedful", priority="low"}[5m])
-          > ignoring (priority) avg_over_time(heedful_requests_running{job="heedful"}[5m])
+          unless ignoring (model)
+          2 * sum without (model, priority) (avg_over_time(heedful_priority_requests_running{job="heedful", priority="low"}[5m]))
+          > sum without (model) (avg_over_time(heedful_requests_running{job="heedful"}[5m]))
         for: 10m
         labels:
           severity: warning

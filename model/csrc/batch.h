@@ -39,6 +39,7 @@ struct Run {
 
 struct Batch {
   std::vector<int32_t> tokens, positions, own_slots;  // [row]
+  std::vector<int64_t> adapters;                      // [row]: its adapter's number, or 0
   std::vector<int32_t> slots;
   std::vector<Run> runs, source_runs;
 
@@ -47,15 +48,17 @@ struct Batch {
   void reserve(size_t rows, size_t keys) {
     for (auto* by_row : {&tokens, &positions, &own_slots}) by_row->reserve(rows);
     for (auto* by_run : {&runs, &source_runs}) by_run->reserve(rows);
+    adapters.reserve(rows);
     slots.reserve(keys);
   }
 
   // Adds the last tokens of a sequence that has one slot in `keys` for each of its tokens.
-  void add(Ids last, Ids keys, AttentionCapture capture, const HeadList& masked) {
+  void add(Ids last, Ids keys, AttentionCapture capture, const HeadList& masked, int64_t adapter) {
     runs.push_back(
         {rows(), int(last.size()), list(keys), int(keys.size()), std::move(capture), masked});
     for (size_t position = keys.size() - last.size(); int32_t token : last) {
       tokens.push_back(token);
+      adapters.push_back(adapter);
       positions.push_back(int32_t(position));
       own_slots.push_back(keys[position++]);
     }

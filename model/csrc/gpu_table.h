@@ -35,6 +35,10 @@ class GpuTable {
     for (Tile& tile : tiles_) tile.keys = tile.position + 1;
     for (const Run& run : batch.source_runs)
       add_tiles(run, run.first_key, source_tile_rows, source_tiles_);
+    for (int64_t index = 0; const Tile& source : source_tiles_) {
+      for (int row = 0; row < source.rows; ++row) tiles_[source.first_row + row].source_tile = index;
+      ++index;
+    }
   }
 
   size_t queries() const { return asks_.size(); }
@@ -58,6 +62,7 @@ class GpuTable {
     column(batch_.tokens, 0);
     column(batch_.positions, 0);
     column(batch_.own_slots, spare_slot);
+    column(batch_.adapters, 0);
     column(asked_rows_, 0);
     records(tiles_);
     records(source_tiles_);
@@ -86,7 +91,7 @@ class GpuTable {
  private:
   struct Tile {
     int64_t rows, first_row, keys, first_key, position, capture, capture_row;
-    int64_t masked_heads, masked_count;
+    int64_t masked_heads, masked_count, source_tile = 0;
   };
   struct Ask {
     int64_t edits, repeated, banned;
@@ -95,7 +100,7 @@ class GpuTable {
     double temperature, top_p, uniform;
     int64_t mask;
   };
-  static constexpr size_t kRowWidth = 4 + (2 * sizeof(Tile) + sizeof(Ask)) / sizeof(int64_t);
+  static constexpr size_t kRowWidth = 5 + (2 * sizeof(Tile) + sizeof(Ask)) / sizeof(int64_t);
 
   int64_t lists_length() const { return std::ssize(slots_) + std::ssize(listed_); }
 

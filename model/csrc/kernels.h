@@ -52,6 +52,16 @@ struct Product {
   float* out;          // [row, column]
 };
 
+// out += (x Aᵀ) Bᵀ · scale, for one row
+struct LowRankProduct {
+  int rank, inputs, outputs;
+  float scale;
+  const std::byte* down;  // A: [rank, inputs]
+  const std::byte* up;    // Bᵀ: [rank, outputs]
+  const float* x;
+  float* out;
+};
+
 // What is added to the score of a key at `offset` from its query.
 struct PositionBias {
   const float* centre = nullptr;  // the entry for offset 0, or null for no bias
@@ -79,7 +89,8 @@ struct CachedAttention {
   const float* queries;  // [head, row, width], already scaled
   Plane k, v;            // from the first of these heads on
   const int32_t* slots;  // [key]
-  PositionBias bias;     // likewise; for one query, whose own key is the last
+  float cap;             // as for `soft_cap`, or 0
+  PositionBias bias;     // from the first head on; for one query, whose own key is the last
   float* weights;        // out: [head, row, keys rounded up to kMaxLanes]
   float* out;            // [head, row, width]
   Plane next_k;          // These three name the keys that this thread is likely to read next.
@@ -87,12 +98,13 @@ struct CachedAttention {
   int next_keys;
 };
 
-// One head of `Kernels::query_tile` consecutive queries, over their whole sequence.
+// One head of `Kernels::query_tile` consecutive queries, over keys of their own sequence.
 struct TileAttention {
   int keys, width;
   const float* queries;  // [width, query], already scaled
   const float* k;        // [key, width]
   const float* v;        // [key, width]
+  float cap;             // as for `soft_cap`, or 0
   const float* bias;     // that of a key and a query is bias[query - key]; or null
   float* weights;        // out: [key, query], to be multiplied by `norms`
   float* norms;          // out: [query]
@@ -125,13 +137,14 @@ struct ProductKernels {
   void (*multiply)(const Product&, int row_begin, int row_end, int panel_begin, int panel_end);
 };
 
-// For values that are kept in float16 or in float32: embeddings, and the cache.
+// For values that are kept in float16 or in float32: embeddings, the cache and adapters.
 struct StorageKernels {
   int bytes;  // of a value
   void (*store)(const float* x, int n, std::byte* out);
   void (*load)(const std::byte* x, int n, float* out);
   float (*dot)(const float* x, const std::byte* y, int n);
   void (*attend)(const CachedAttention&);
+  void (*add_low_rank)(const LowRankProduct&);
 };
 
 struct Kernels {
@@ -146,6 +159,10 @@ struct Kernels {
   // Layer norm, or RMS norm if `bias` is null.
   void (*normalize)(const float* x, int n, const float* weight, const float* bias, float epsilon,
                     float* out);
+  // x = activation(x) · times + plus. Either of those may be null.
+  void (*finish_row)(float* x, int n, Activation, const float* times, const float* plus);
+  // x = cap · tanh(x / cap)
+  void (*soft_cap)(float* x, int n, float cap);
   Summary (*summarize)(const float* x, int n);
   // A value that the k highest of n all reach, as high as one quick pass can find; or -inf.
   float (*bound_top)(const float* x, int n, int k);

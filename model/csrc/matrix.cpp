@@ -112,9 +112,11 @@ void Matrix::multiply(const float* x, int rows, float* out, Epilogue epilogue,
     kernels.multiply(product, row, row_end, panel, panel_end);
     for (size_t r = row; epilogue.summaries && r < size_t(row_end); ++r) {
       for (int first = panel * columns; first < panel_end * columns; first += kSummarized) {
+        float* values = out + r * outputs + first;
+        const int count = std::min(kSummarized, outputs - first);
+        if (epilogue.cap) runtime.kernels.soft_cap(values, count, epilogue.cap);
         epilogue.summaries[r * ceil_div(outputs, kSummarized) + first / kSummarized] =
-            runtime.kernels.summarize(out + r * outputs + first,
-                                      std::min(kSummarized, outputs - first));
+            runtime.kernels.summarize(values, count);
       }
     }
   };

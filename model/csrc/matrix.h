@@ -14,6 +14,7 @@ struct Epilogue {
   const float* times = nullptr;
   const float* plus = nullptr;
   Summary* summaries = nullptr;  // out: [row, chunk], made while the outputs are still in the cache
+  float cap = 0;                 // the soft cap of outputs that are summarized, or 0
 };
 
 struct Weights {

@@ -55,8 +55,8 @@ struct Output::Job {
   Ids mask() const { return {edits + query.repeated + query.banned, size_t(query.mask)}; }
 };
 
-Output::Output(Runtime& runtime, const Weights& weights, std::shared_ptr<Table> exact)
-    : whole_(runtime, weights, usual_format(runtime, weights)) {
+Output::Output(Runtime& runtime, const Weights& weights, std::shared_ptr<Table> exact, float cap)
+    : whole_(runtime, weights, usual_format(runtime, weights)), cap_(cap) {
   if (runtime.precision != Precision::kInt8) return;
   require(exact && &exact->runtime == &runtime && exact->rows == weights.outputs &&
               exact->width == weights.inputs,
@@ -130,7 +130,7 @@ void Output::run(const Matrix& matrix, std::span<const Job> jobs, size_t scratch
     float* logits = runtime().logits.reserve(n * (vocabulary + width));
     float* x = logits + n * vocabulary;
     for (int i = 0; i < n; ++i) std::copy_n(jobs[done + i].state, width, x + i * width);
-    matrix.multiply(x, n, logits, {.summaries = summaries.data()});
+    matrix.multiply(x, n, logits, {.summaries = summaries.data(), .cap = cap_});
     runtime().for_tasks(n, scratch_floats, [&](int i, float* scratch) {
       Logits row(runtime().kernels, logits + i * vocabulary, matrix.outputs, &summaries[i * parts]);
       answer(jobs[done + i], row, scratch);
@@ -148,6 +148,7 @@ void Output::rescore(const Job& job, Ids tokens, Logits& logits) const {
   for (int32_t token : tokens) {
     const float product = runtime().storage.dot(job.state, exact_->row(token), exact_->width);
     logits.values[token] = product + whole_.bias(token);
+    if (cap_) runtime().kernels.soft_cap(logits.values + token, 1, cap_);
   }
   logits.update(tokens);
 }

@@ -17,8 +17,8 @@ namespace heedful {
 // depends on nothing else in its batch.
 class Output {
  public:
-  // `exact` is needed only in int8.
-  Output(Runtime&, const Weights&, std::shared_ptr<Table> exact);
+  // `exact` is needed only in int8. `cap` is the soft cap of the logits, or 0.
+  Output(Runtime&, const Weights&, std::shared_ptr<Table> exact, float cap);
 
   // Runs the decoder on the batch, and answers the queries from its states.
   Candidates decode(Program& decoder, const Batch&, std::span<const Query>, Ids edits) const;
@@ -35,6 +35,7 @@ class Output {
   void answer(const Job&, Logits&, float* scratch) const;
 
   Matrix whole_;
+  float cap_;
   std::optional<Matrix> screen_;
   std::shared_ptr<Table> exact_;
 };

@@ -7,8 +7,10 @@
 #include <optional>
 #include <vector>
 
+#include "adapter.h"
 #include "attention.h"
 #include "matrix.h"
+#include "rotation.h"
 
 namespace heedful {
 
@@ -23,9 +25,13 @@ class Program {
   Program(Runtime&, int input_width);
 
   Value embed(std::shared_ptr<Table> tokens, float scale, std::shared_ptr<Table> positions,
-              std::optional<int> pad_id);
+              int fixed_token, std::shared_ptr<Table> fixed_row);
   Value norm(Value x, std::vector<float> weight, std::vector<float> bias, float epsilon);
-  Value linear(Value x, std::shared_ptr<Matrix>, Activation, std::optional<Value> times,
+  Value add(Value x, Value y);
+  // These two change the first heads of each row, and copy the rest. `weights` is [head, d_k].
+  Value norm_heads(Value x, std::vector<float> weights, int d_k, float epsilon);
+  Value rotate(Value x, int heads, std::shared_ptr<Rotation>);
+  Value linear(Value x, std::shared_ptr<Matrix>, Sites, Activation, std::optional<Value> times,
                std::optional<Value> plus);
   Value encoder_attention(Value qkv, const Heads&);
   Value decoder_attention(Value qkv, const Heads&, std::shared_ptr<Cache>);
@@ -52,7 +58,10 @@ class Program {
     float* data = nullptr;
   };
 
+  int width_of(Value) const;
   void read(Value, int width);
+  template <typename F>
+  Value change_heads(Value x, int heads, int d_k, F change);
   void use(const Heads&, const Cache&);
   Value write(int width);
   float* at(std::optional<Value> value) const { return value ? values_[*value].data : nullptr; }
@@ -61,6 +70,7 @@ class Program {
   std::vector<std::function<void(const Batch&)>> steps_;
   std::vector<size_t> encoder_attentions_;  // which of the steps
   Part part_;                               // that is running
+  const AdaptedRows* adapted_ = nullptr;    // of the batch that is running
   int cache_slots_ = INT_MAX;               // of the smallest cache that it uses
   std::vector<Place> values_;
   size_t row_floats_ = 0;  // what all live values need per row; 0 until planned

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <unordered_map>
 #include <vector>
 
 #include "kernels.h"
@@ -14,6 +15,8 @@ namespace heedful {
 
 // In int8, the products are in integers, and embeddings and the cache in float16.
 enum class Precision { kInt8, kFloat32 };
+
+struct Adapter;
 
 class Runtime {
  public:
@@ -48,6 +51,8 @@ class Runtime {
   std::mutex mutex;  // held for each call from Python, which runs without the GIL
   std::atomic<Prefetch> prefetch = Prefetch::kNear;
   Arena weights;
+  std::unordered_map<int64_t, std::weak_ptr<const Adapter>> adapters;  // by number
+  int64_t adapters_added = 0;
   Scratch<float> registers, logits;
   Scratch<std::byte> staged;
 

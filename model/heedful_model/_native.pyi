@@ -31,6 +31,10 @@ class Activation(enum.Enum):
     gelu_tanh = 3
     silu = 4
 
+class Adapter:
+    @property
+    def number(self) -> int: ...
+
 class Runtime:
     def __init__(self, isa: str, threads: int, precision: Precision, /) -> None: ...
     @property
@@ -39,6 +43,8 @@ class Runtime:
     def precision(self) -> Precision: ...
     def prefetch(self, how: Prefetch, /) -> None:
         """Whether weights that are read once stay out of the CPU's caches. No result changes."""
+    def adapt(self, updates: Sequence[tuple[_Floats, _Floats, int, float] | None], /) -> Adapter:
+        """For each site: A, Bᵀ, the first output that they add to, and their scale."""
     def spin(self, rounds: int, /) -> int:
         """Keeps all threads at multiply-adds in registers, and returns how many they did."""
 
@@ -58,9 +64,21 @@ class Cache:
     @property
     def slots(self) -> int: ...
 
+class Rotation:
+    def __init__(self, rates: _Floats, /) -> None: ...
+
 class Heads:
     def __init__(
-        self, layer: int, count: int, d_k: int, scale: float, bias: _Floats | None
+        self,
+        layer: int,
+        count: int,
+        d_k: int,
+        scale: float,
+        bias: _Floats | None,
+        group: int,
+        cap: float,
+        window: tuple[int, int] | None,
+        merged: bool,
     ) -> None: ...
 
 class Batch:
@@ -68,6 +86,7 @@ class Batch:
         self,
         tokens: NDArray[np.int32],
         slots: NDArray[np.int32],
+        adapters: NDArray[np.int64],
         runs: NDArray[np.int64],
         captures: Mapping[int, AttentionCapture],
         masked_heads: Mapping[int, HeadList],
@@ -85,11 +104,26 @@ class Program:
 
     def __init__(self, runtime: Runtime, input_width: int, /) -> None: ...
     def embed(
-        self, tokens: Table, scale: float, positions: Table | None, pad_id: int | None
+        self,
+        tokens: Table,
+        scale: float,
+        positions: Table | None,
+        fixed_token: int,
+        fixed_row: Table | None,
     ) -> int: ...
     def norm(self, x: int, weight: _Floats, bias: _Floats | None, epsilon: float) -> int: ...
+    def add(self, x: int, y: int, /) -> int: ...
+    def norm_heads(self, x: int, weights: _Floats, epsilon: float, /) -> int: ...
+    def rotate(self, x: int, heads: int, rotation: Rotation, /) -> int: ...
     def linear(
-        self, x: int, matrix: Matrix, activation: Activation, times: int | None, plus: int | None
+        self,
+        x: int,
+        matrix: Matrix,
+        first_site: int,
+        sites: int,
+        activation: Activation,
+        times: int | None,
+        plus: int | None,
     ) -> int: ...
     def encoder_attention(self, qkv: int, heads: Heads, /) -> int: ...
     def decoder_attention(self, qkv: int, heads: Heads, cache: Cache, /) -> int: ...
@@ -106,7 +140,12 @@ class Program:
 
 class Output:
     def __init__(
-        self, runtime: Runtime, weight: _Floats, bias: _Floats | None, exact: Table | None
+        self,
+        runtime: Runtime,
+        weight: _Floats,
+        bias: _Floats | None,
+        exact: Table | None,
+        cap: float,
     ) -> None:
         """`exact` has the same weights, and is needed only in int8."""
     def decode(

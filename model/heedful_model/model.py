@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 
-from heedful_model.backends.base import Backend, CacheBudget
+from heedful_model.backends.base import Adapter, Backend, CacheBudget
 from heedful_model.backends.selection import Selection
-from heedful_model.checkpoint.adapters import merge_adapter
+from heedful_model.checkpoint.adapters import Lora
 from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.families import family_of
-from heedful_model.checkpoint.hub import Checkpoint, locate
+from heedful_model.checkpoint.hub import Checkpoint
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.checkpoint.tensors import open_tensors
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.decoding.defaults import Defaults, read_defaults
 from heedful_model.errors import LoadError
+from heedful_model.network.builder import updates_for
 
 
 @dataclass(frozen=True)
@@ -22,26 +23,33 @@ class Model:
     defaults: Defaults
     backend: Backend
 
+    def adapt(self, lora: Lora) -> Adapter:
+        """Takes on an adapter that `can_share`, or raises LoadError. Passes may run meanwhile."""
+        return self.backend.adapt(updates_for(self.backend.sites, lora))
+
+
+def open_weights(checkpoint: Checkpoint) -> Weights:
+    """If it is an adapter, that is merged into each of its base's tensors as it is read."""
+    config = Settings.read(checkpoint.weights / "config.json")
+    family = family_of(config)
+    architecture, stored = family.architecture(config), open_tensors(checkpoint.weights)
+    if checkpoint.adapter:
+        stored = Lora.read(checkpoint.adapter).merged_into(stored, architecture)
+    return Weights(architecture, family.names, stored)
+
 
 def load_model(
-    source: str, selection: Selection, cache_bytes: int | None = None, models: int = 1
+    checkpoint: Checkpoint, selection: Selection, cache_bytes: int | None = None, models: int = 1
 ) -> Model:
-    """Loads FOLDER or HUB_ID[@REVISION], or raises LoadError.
+    """It is one of `models` that share `cache_bytes` evenly. None leaves that size to the device.
 
-    It is one of `models` that share `cache_bytes` evenly. None leaves that size to the device.
+    Raises LoadError.
     """
-    checkpoint = locate(source)
-    config = Settings.read(checkpoint.base / "config.json")
-    family = family_of(config)
-    architecture = family.architecture(config)
-    defaults = read_defaults(checkpoint.base, config, architecture.vocab_size)
-    stored = open_tensors(checkpoint.base)
-    if checkpoint.adapter:
-        stored = merge_adapter(stored, checkpoint.adapter, architecture)
-    weights = Weights(architecture, family.names, stored)
+    weights, config = open_weights(checkpoint), Settings.read(checkpoint.weights / "config.json")
+    defaults = read_defaults(checkpoint.weights, config, weights.architecture.vocab_size)
     backend = selection.build(weights, CacheBudget(cache_bytes, models))
     weights.check_all_read()
     if backend.slots < 2:
         raise LoadError("its share of the cache is too small for any request")
     backend.prepare()
-    return Model(checkpoint, architecture, defaults, backend)
+    return Model(checkpoint, weights.architecture, defaults, backend)

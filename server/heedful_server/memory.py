@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from heedful_model.checkpoint.architecture import Architecture
+from heedful_model.errors import LoadError
+from heedful_server.config import MIB
 
-_BYTES_EACH = {"int8": 1.5, "float32": 4.5}  # for a parameter; otherwise 2.5
+_BYTES_EACH = {"int8": 1.5, "float32": 4.5, "": 0}  # for a parameter; otherwise 2.5
 # By a cgroup's controllers: its folder, the file with its limit, and what it cannot reclaim.
 _CGROUPS = {
     "": ("", "memory.max", "anon"),
@@ -17,17 +19,24 @@ _CGROUPS = {
 }
 
 
-def bytes_to_load(architecture: Architecture, device: str, precision: str) -> int:
-    """An estimate: its weights, and while it loads two copies of the largest in float32."""
-    width, embedding = architecture.d_model, architecture.vocab_size * architecture.d_model
-    parameters = embedding * (1 if architecture.tied else 2)
-    for attentions, stack in enumerate((architecture.encoder, architecture.decoder), 1):
-        feed_forward = (3 if architecture.gated else 2) * stack.d_ff
-        parameters += (
-            stack.layers * width * (attentions * 4 * stack.heads * stack.d_k + feed_forward)
+def require_room(architecture: Architecture, cpu_precision: str) -> None:
+    """Raises LoadError unless such a model is likely to fit. On a GPU, the precision is empty."""
+    needed = _bytes_to_load(architecture, cpu_precision)
+    if needed > (free := free_bytes()):
+        raise LoadError(
+            f"it does not fit: it needs about {needed / MIB:.0f} MiB of memory,"
+            f" and {max(free, 0) / MIB:.0f} are free"
         )
-    kept = parameters * _BYTES_EACH.get(precision, 2.5) if device == "cpu" else 0
-    return int(kept) + 2 * 4 * embedding
+
+
+def _bytes_to_load(architecture: Architecture, cpu_precision: str) -> int:
+    """Its weights, and while it loads two copies of the largest in float32."""
+    width = max(architecture.encoder.d_model, architecture.decoder.d_model)
+    embedding = architecture.vocab_size * width
+    tables = 1 + (not architecture.tied) + (not architecture.shared_embedding)
+    layers = architecture.source_weights() + architecture.row_weights("decoder")
+    each = _BYTES_EACH.get(cpu_precision, 2.5)
+    return int((tables * embedding + layers) * each) + 2 * 4 * embedding
 
 
 def free_bytes(root: Path = Path("/")) -> float:

@@ -1,6 +1,7 @@
 """All that passes between a front end and the engine. It is plain data, so it can cross a pipe.
 
-Times are those of time.monotonic(), which all processes of a machine share. A `model` is a key.
+Times are those of time.monotonic(), which all processes of a machine share. A `model` is the key
+of a runner, which a base and its adapters share.
 """
 
 import math
@@ -43,7 +44,8 @@ class Origin(NamedTuple):
     priority: Priority = Priority.NORMAL
     deadline: float = math.inf
     arrived: float = 0
-    limit: int | None = None  # the most requests that the caller may have in progress on one model
+    limit: int | None = None  # the most requests that the caller may have in progress on one runner
+    name: str = ""  # of the model that it has called
 
 
 class Shape(NamedTuple):
@@ -80,12 +82,14 @@ class Submit(NamedTuple):
     task: Task
     arrived: float
     streams: bool = False  # whether to report progress
+    vocabulary: str = ""  # if it has a grammar: the digest of the spellings that it is for
 
 
 class Spell(NamedTuple):
     """Comes before a model's first constrained request, since the engine has no tokenizer."""
 
     model: str
+    vocabulary: str  # their digest. An adapter may bring a tokenizer of its own.
     spellings: Spellings
 
 
@@ -129,7 +133,10 @@ class ModelInfo(NamedTuple):
     """All that a front end needs to serve a model. It reads no file of its own."""
 
     key: str  # In a reload, two versions of a model have the same name, but not the same key.
+    runner: str  # the key of the weights, queue, cache and batch that it runs on
+    adapter: int  # its number there, or 0 if it adds nothing to those weights
     name: str
+    base: str  # of an adapter: the name that it is served as, or else its source
     source: str  # FOLDER or HUB_ID[@REVISION]
     revision: str
     architecture: Architecture
@@ -142,6 +149,11 @@ class ModelInfo(NamedTuple):
     isa: str
     cache_slots: int
     max_rows: int
+
+    @property
+    def runner_name(self) -> str:
+        """What metrics call its runner."""
+        return self.base if self.adapter else self.name
 
 
 class Ready(NamedTuple):

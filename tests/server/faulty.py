@@ -25,12 +25,12 @@ def wait_for_gate():
         time.sleep(0.01)
 
 
-def load_runner(*arguments):
+def start_runner(*arguments):
     wait_for_gate()
-    runner, info = real_load(*arguments)
+    runner = real_start(*arguments)
     misbehave(runner.model.backend)
     runner.decoder.stepper = None  # so that every pass goes through `decode`
-    return runner, info
+    return runner
 
 
 def misbehave(backend):
@@ -59,5 +59,5 @@ if __name__ == "__main__":
     from heedful_server import cli
     from heedful_server.engine import loading
 
-    real_load, loading.load_runner = loading.load_runner, load_runner
+    real_start, loading.start_runner = loading.start_runner, start_runner
     cli.main()

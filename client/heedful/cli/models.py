@@ -25,9 +25,11 @@ def models(client: Client, as_json: bool) -> None:
 def _describe(model: Model) -> str:
     limits = model.limits
     backend = f"{model.backend} ({model.isa})" if model.isa else model.backend
+    widths = dict.fromkeys(filter(None, (model.d_model, model.decoder_d_model)))
     facts = {
         "revision": model.revision,
-        "network": f"{model.family}, d_model {model.d_model}, "
+        "adapter of": model.base,
+        "network": f"{model.family}, d_model {' + '.join(map(str, widths))}, "
         f"{model.encoder_layers} + {model.decoder_layers} layers, "
         f"{model.encoder_heads} + {model.decoder_heads} heads, {model.vocab_size} ids",
         "runs on": f"{model.device}, {model.precision}, {backend}",

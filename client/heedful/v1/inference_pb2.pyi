@@ -2462,6 +2462,8 @@ class Model(google.protobuf.message.Message):
     LIMITS_FIELD_NUMBER: builtins.int
     CALIBRATED_FIELD_NUMBER: builtins.int
     LANGUAGE_PAIRS_FIELD_NUMBER: builtins.int
+    BASE_FIELD_NUMBER: builtins.int
+    DECODER_D_MODEL_FIELD_NUMBER: builtins.int
     name: builtins.str
     """What to put in a request's `model`."""
     revision: builtins.str
@@ -2481,13 +2483,17 @@ class Model(google.protobuf.message.Message):
     vocab_size: builtins.int
     """Ids run from 0 to one less than this."""
     d_model: builtins.int
-    """The width of the hidden states."""
+    """The width of the encoder's hidden states."""
     encoder_layers: builtins.int
     decoder_layers: builtins.int
     encoder_heads: builtins.int
     decoder_heads: builtins.int
     calibrated: builtins.bool
     """Whether `align` uses heads that were chosen for this model, or else a much rougher default."""
+    base: builtins.str
+    """For an adapter: the name that its base is served as, or else what the adapter calls it."""
+    decoder_d_model: builtins.int
+    """The width of the decoder's hidden states. It is d_model in all but some T5Gemmas."""
     @property
     def languages(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The codes that a multilingual model's tokenizer has. Empty for most models."""
@@ -2522,9 +2528,11 @@ class Model(google.protobuf.message.Message):
         limits: global___Limits | None = ...,
         calibrated: builtins.bool = ...,
         language_pairs: collections.abc.Iterable[global___LanguagePair] | None = ...,
+        base: builtins.str = ...,
+        decoder_d_model: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["backend", b"backend", "calibrated", b"calibrated", "d_model", b"d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "language_pairs", b"language_pairs", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["backend", b"backend", "base", b"base", "calibrated", b"calibrated", "d_model", b"d_model", "decoder_d_model", b"decoder_d_model", "decoder_heads", b"decoder_heads", "decoder_layers", b"decoder_layers", "device", b"device", "encoder_heads", b"encoder_heads", "encoder_layers", b"encoder_layers", "family", b"family", "isa", b"isa", "language_pairs", b"language_pairs", "languages", b"languages", "limits", b"limits", "name", b"name", "precision", b"precision", "revision", b"revision", "vocab_size", b"vocab_size"]) -> None: ...
 
 global___Model = Model
 

@@ -1,4 +1,4 @@
-// The feed-forward layers' activation functions.
+// The feed-forward layers' activation functions, and the soft cap of scores and logits.
 #pragma once
 
 #include "simd.h"
@@ -33,6 +33,14 @@ inline Floats activate(Floats x, Activation activation) {
     case Activation::kSilu: return x * sigmoid(x);
   }
   return x;
+}
+
+inline void soft_cap(float* x, int n, float cap) {
+  for_vectors(n, [&](int i, auto count) {
+    const Floats value = load(x + i, count), e = exp_negative(magnitude(value) * (-2 / cap));
+    const Floats capped = cap * (1.0f - e) / (1.0f + e);
+    store(value < 0 ? -capped : capped, x + i, count);
+  });
 }
 
 }  // namespace

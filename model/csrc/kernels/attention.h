@@ -2,7 +2,7 @@
 // by memory, and a tile of queries over their own sequence, which is bound by arithmetic.
 #pragma once
 
-#include "simd.h"
+#include "activations.h"
 
 namespace heedful {
 namespace {
@@ -141,6 +141,8 @@ void attend_rows(const CachedAttention& a, Width width) {
     }
   }
 
+  for (int row = 0; a.cap && row < a.heads * Rows; ++row)
+    soft_cap(a.weights + row * stride, keys, a.cap);
   for (int head = 0; a.bias.centre && head < a.heads; ++head) {
     const float* centre = a.bias.centre + head * (2 * a.bias.reach + 1);
     for (int key = 0, offset = 1 - keys; key < keys; ++key, ++offset) {
@@ -213,6 +215,7 @@ inline void mix(const float* a, int i_count, int i_stride, int j_count, int j_st
 void attend_tile(const TileAttention& attention) {
   const TileAttention a = attention;
   mix<false>(a.k, a.keys, a.width, a.width, 1, a.queries, a.weights);
+  if (a.cap) soft_cap(a.weights, a.keys * kQueryTile, a.cap);
 
   for (int query = 0; query < kQueryTile; query += kLanes) {
     float* scores = a.weights + query;

@@ -7,6 +7,7 @@
 #include "attention.h"
 #include "float_tiles.h"
 #include "integer_tiles.h"
+#include "low_rank.h"
 #include "matmul.h"
 #include "rows.h"
 
@@ -14,8 +15,8 @@ namespace heedful {
 namespace {
 
 template <typename T>
-constexpr StorageKernels kStorage = {sizeof(T), store_row<T>, load_row<T>, dot<T>,
-                                     attend_cached<T>};
+constexpr StorageKernels kStorage = {sizeof(T), store_row<T>,     load_row<T>,
+                                     dot<T>,    attend_cached<T>, add_low_rank<T>};
 
 }  // namespace
 
@@ -30,6 +31,8 @@ extern const Kernels HEEDFUL_KERNELS = {
     .floats = kStorage<float>,
     .attend_tile = attend_tile,
     .normalize = normalize,
+    .finish_row = finish_row,
+    .soft_cap = soft_cap,
     .summarize = summarize,
     .bound_top = bound_top,
     .list_reaching = list_reaching,

@@ -15,18 +15,21 @@ struct OwnedBatch : Batch {
   using Captures =
       std::unordered_map<size_t, std::tuple<Array<const int32_t, 2>, float, nb::handle>>;
   using Masked = std::unordered_map<size_t, HeadList>;
+  using Numbers = Array<const int64_t, 1>;
 
-  OwnedBatch(IdArray ids, IdArray table, Spans own, const Captures& own_captures, Masked own_masked,
-             Spans sources, const Captures& source_captures, Masked source_masked) {
+  OwnedBatch(IdArray ids, IdArray table, Numbers row_adapters, Spans own,
+             const Captures& own_captures, Masked own_masked, Spans sources,
+             const Captures& source_captures, Masked source_masked) {
     const int total = extent(ids.size());
     require(total > 0, "the batch is empty");
+    require(row_adapters.size() == ids.size(), "the adapters do not match the rows");
     reserve(total, table.size());
     for (size_t run = 0; run < own.shape(0); ++run) {
       const int count = rows_of(own, run, total - rows());
       const Ids keys = keys_of(own, run, table);
       require(count <= std::ssize(keys), "a run has more rows than keys");
       add({ids.data() + rows(), size_t(count)}, keys, capture_of(own, run, own_captures),
-          own_masked[run]);
+          own_masked[run], row_adapters(rows()));
     }
     for (size_t run = 0; run < sources.shape(0); ++run) {
       const int count = rows_of(sources, run, total - rows_with_sources());

@@ -49,6 +49,34 @@ void update(Program& program, const OwnedBatch& batch, Array<float, 2> x, Scratc
   });
 }
 
+// A, Bᵀ, the first output and the scale.
+using Update = std::optional<std::tuple<Grid, Grid, int, float>>;
+
+std::shared_ptr<Adapter> adapt(Runtime& runtime, const std::vector<Update>& updates) {
+  std::vector<std::optional<LowRank>> by_site(updates.size());
+  for (size_t site = 0; site < updates.size(); ++site) {
+    if (!updates[site]) continue;
+    const auto& [down, up, first_output, scale] = *updates[site];
+    require(down.shape(0) == up.shape(0) && down.size() && up.size(), "a factor is misshapen");
+    by_site[site].emplace(runtime, down.data(), up.data(), extent(down.shape(0)),
+                          extent(down.shape(1)), extent(up.shape(1)), first_output, scale);
+  }
+  return exclusively(runtime, [&] { return Adapter::add_to(runtime, std::move(by_site)); });
+}
+
+void make_heads(Heads* self, int layer, int count, int d_k, float scale, std::optional<Grid> bias,
+                int group, float cap, std::optional<std::pair<int, int>> sides, bool merged) {
+  require(layer >= 0 && count > 0 && count <= 4096 && d_k > 0 && d_k <= 4096 && group > 0 &&
+              count % group == 0,
+          "the heads' sizes are out of range");
+  require(!bias ||
+              (bias->shape(0) == size_t(count) && bias->shape(1) % 2 == 1 && group == 1 && !merged),
+          "the position bias does not match the heads");
+  auto side = [](int keys) { return std::clamp(keys, 0, Window::kAll); };
+  const Window window = sides ? Window{side(sides->first), side(sides->second)} : Window();
+  new (self) Heads{layer, count, d_k, scale, floats_of(bias), group, cap, window, merged};
+}
+
 }  // namespace
 
 void bind_kernels(nb::module_& m) {
@@ -85,6 +113,7 @@ void bind_kernels(nb::module_& m) {
       .def_prop_ro("isa", [](const Runtime& self) { return self.kernels.isa; })
       .def_ro("precision", &Runtime::precision)
       .def("prefetch", [](Runtime& self, Prefetch how) { self.prefetch = how; })
+      .def("adapt", adapt)
       .def("spin", [](Runtime& self, int rounds) {
         return exclusively(self, [&] {
           std::atomic<int64_t> total = 0;
@@ -122,37 +151,50 @@ void bind_kernels(nb::module_& m) {
       .def(nb::init<const Runtime&, int, int, int, size_t>(), nb::keep_alive<1, 2>())
       .def_ro("slots", &Cache::slots);
 
+  nb::class_<Adapter>(m, "Adapter").def_ro("number", &Adapter::number);
+
+  nb::class_<Rotation>(m, "Rotation")
+      .def("__init__", [](Rotation* self, Array<const float, 1> rates) {
+        new (self) Rotation(values_of(rates));
+      });
+
   nb::class_<Heads>(m, "Heads")
-      .def(
-          "__init__",
-          [](Heads* self, int layer, int count, int d_k, float scale, std::optional<Grid> bias) {
-            require(layer >= 0 && count > 0 && count <= 4096 && d_k > 0 && d_k <= 4096,
-                    "the heads' sizes are out of range");
-            require(!bias || (bias->shape(0) == size_t(count) && bias->shape(1) % 2 == 1),
-                    "the position bias does not match the heads");
-            new (self) Heads{layer, count, d_k, scale, floats_of(bias)};
-          },
-          "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none());
+      .def("__init__", make_heads, "layer"_a, "count"_a, "d_k"_a, "scale"_a, "bias"_a.none(),
+           "group"_a, "cap"_a, "window"_a.none(), "merged"_a);
 
   using Spans = OwnedBatch::Spans;
   using Captures = const OwnedBatch::Captures&;
   using Masked = OwnedBatch::Masked;
   nb::class_<OwnedBatch>(m, "Batch")
-      .def(nb::init<IdArray, IdArray, Spans, Captures, Masked, Spans, Captures, Masked>());
+      .def(nb::init<IdArray, IdArray, OwnedBatch::Numbers, Spans, Captures, Masked, Spans, Captures,
+                    Masked>());
 
   nb::class_<Scratch<float>>(m, "Registers").def(nb::init<>());
 
   nb::class_<Program>(m, "Program")
       .def(nb::init<Runtime&, int>(), nb::keep_alive<1, 2>())
-      .def("embed", &Program::embed, "tokens"_a, "scale"_a, "positions"_a.none(), "pad_id"_a.none())
+      .def("embed", &Program::embed, "tokens"_a, "scale"_a, "positions"_a.none(), "fixed_token"_a,
+           "fixed_row"_a.none())
       .def(
           "norm",
           [](Program& self, Value x, Vector weight, Vector bias, float epsilon) {
             return self.norm(x, floats_of(weight), floats_of(bias), epsilon);
           },
           "x"_a, "weight"_a, "bias"_a.none(), "epsilon"_a)
-      .def("linear", &Program::linear, "x"_a, "matrix"_a, "activation"_a, "times"_a.none(),
-           "plus"_a.none())
+      .def("add", &Program::add)
+      .def("norm_heads",
+           [](Program& self, Value x, Grid weights, float epsilon) {
+             return self.norm_heads(x, values_of(weights), extent(weights.shape(1)), epsilon);
+           })
+      .def("rotate", &Program::rotate)
+      .def(
+          "linear",
+          [](Program& self, Value x, std::shared_ptr<Matrix> matrix, int first_site, int sites,
+             Activation activation, std::optional<Value> times, std::optional<Value> plus) {
+            return self.linear(x, matrix, {first_site, sites}, activation, times, plus);
+          },
+          "x"_a, "matrix"_a, "first_site"_a, "sites"_a, "activation"_a, "times"_a.none(),
+          "plus"_a.none())
       .def("encoder_attention", &Program::encoder_attention)
       .def("decoder_attention", &Program::decoder_attention)
       .def("cross_attention", &Program::cross_attention)
@@ -165,12 +207,13 @@ void bind_kernels(nb::module_& m) {
   nb::class_<Output>(m, "Output")
       .def(
           "__init__",
-          [](Output* self, Runtime& runtime, Grid weight, Vector bias,
-             std::shared_ptr<Table> exact) {
+          [](Output* self, Runtime& runtime, Grid weight, Vector bias, std::shared_ptr<Table> exact,
+             float cap) {
             const Weights weights = weights_of(weight, bias);
-            exclusively(runtime, [&] { new (self) Output(runtime, weights, exact); });
+            exclusively(runtime, [&] { new (self) Output(runtime, weights, exact, cap); });
           },
-          "runtime"_a, "weight"_a, "bias"_a.none(), "exact"_a.none(), nb::keep_alive<1, 2>())
+          "runtime"_a, "weight"_a, "bias"_a.none(), "exact"_a.none(), "cap"_a,
+          nb::keep_alive<1, 2>())
       .def("decode", decode);
 }
 

@@ -42,13 +42,13 @@ using LayoutFields = std::optional<std::tuple<Array<const int32_t, 2>, float, in
 
 Search* create(const Searches& searches, std::vector<int32_t> source, nb::handle decoding,
                std::optional<Array<const double, 1>> uniforms, LayoutFields own, LayoutFields cross,
-               HeadList own_masked, HeadList cross_masked) {
+               HeadList own_masked, HeadList cross_masked, int64_t adapter) {
   auto layout = [](const LayoutFields& fields) {
     return fields ? std::optional(std::apply(layout_of, *fields)) : std::nullopt;
   };
   return new Search(searches.commons(), std::move(source), decoding_of(decoding),
                     uniforms ? values_of(*uniforms) : std::vector<double>(), layout(own),
-                    layout(cross), std::move(own_masked), std::move(cross_masked));
+                    layout(cross), std::move(own_masked), std::move(cross_masked), adapter);
 }
 
 void set_masks(Search& search, const std::vector<nb::bytes>& masks) {
@@ -120,6 +120,7 @@ nb::object batch_for_python(nb::handle_t<Pass> pass) {
   Batch& batch = nb::cast<Pass&>(pass).batch;
   return backends_batch("Batch")(view(pass, batch.tokens.data(), batch.tokens.size()),
                                  view(pass, batch.slots.data(), batch.slots.size()),
+                                 view(pass, batch.adapters.data(), batch.adapters.size()),
                                  runs_for_python(pass, batch.runs),
                                  runs_for_python(pass, batch.source_runs));
 }
@@ -214,7 +215,8 @@ void bind_search(nb::module_& m) {
       .def_prop_ro("free_rows", &Searches::free_rows)
       .def("ready_rows", &Searches::ready_rows)
       .def("create", create, "source"_a, "decoding"_a, "uniforms"_a.none(), "own"_a.none(),
-           "cross"_a.none(), "own_masked"_a = HeadList(), "cross_masked"_a = HeadList())
+           "cross"_a.none(), "own_masked"_a = HeadList(), "cross_masked"_a = HeadList(),
+           "adapter"_a = 0)
       .def("start", &Searches::start)
       .def("release", &Searches::release)
       .def("launch", &Searches::launch, "resting"_a, "backlogs"_a, "pass_rows"_a = 0.0)

@@ -15,7 +15,8 @@ int past(const Hypothesis& hypothesis) { return int(hypothesis.tokens.size()) - 
 
 Search::Search(std::shared_ptr<Commons> commons, std::vector<int32_t> source, Decoding decoding,
                std::vector<double> uniforms, std::optional<CaptureLayout> own,
-               std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked)
+               std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked,
+               int64_t adapter)
     : source(std::move(source)),
       own_layout(std::move(own)),
       cross_layout(std::move(cross)),
@@ -24,6 +25,7 @@ Search::Search(std::shared_ptr<Commons> commons, std::vector<int32_t> source, De
       uniforms_(std::move(uniforms)),
       own_masked_(std::move(own_masked)),
       cross_masked_(std::move(cross_masked)),
+      adapter_(adapter),
       candidates_(candidates_for(*commons_, decoding_)),
       runs_ahead_(commons_->overlaps && width() == 1 && !decoding_.rules.read_tokens() &&
                   !decoding_.is_masked),
@@ -183,7 +185,7 @@ void Search::offer_step(Pass& pass, int drafted) {
     }
     hypothesis.slots.grow_to(tokens.size());
     pass.batch.add(Ids(tokens).last(rows), hypothesis.slots.ids(),
-                   capture(pass, own_layout, rows, tokens.size()), own_masked_);
+                   capture(pass, own_layout, rows, tokens.size()), own_masked_, adapter_);
     tokens.resize(length_);
   }
   pass.batch.add_source(count * rows, source_slots(),
@@ -209,7 +211,7 @@ void Search::offer_backlog(Pass& pass, int most) {
     const int queries = int(pass.queries.size()) - first_query;
     pass.batch.add(Ids(hypothesis.tokens).subspan(start, rows), hypothesis.slots.ids().first(stop),
                    queries ? capture(pass, own_layout, rows, stop) : AttentionCapture{},
-                   own_masked_);
+                   own_masked_, adapter_);
     pass.batch.add_source(
         rows, source_slots(),
         queries ? capture(pass, cross_layout, rows, source.size()) : AttentionCapture{},

@@ -64,7 +64,8 @@ class Search {
   // `uniforms` has a random number for each token that its samples can have.
   Search(std::shared_ptr<Commons>, std::vector<int32_t> source, Decoding,
          std::vector<double> uniforms, std::optional<CaptureLayout> own,
-         std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked);
+         std::optional<CaptureLayout> cross, HeadList own_masked, HeadList cross_masked,
+         int64_t adapter);
 
   const Commons& commons() const { return *commons_; }
   int length() const { return length_; }
@@ -129,6 +130,7 @@ class Search {
   const Decoding decoding_;
   const std::vector<double> uniforms_;
   const HeadList own_masked_, cross_masked_;
+  const int64_t adapter_;
   const int candidates_;  // that each row asks for
   const bool runs_ahead_;
   std::vector<Hypothesis> live_, finished_;

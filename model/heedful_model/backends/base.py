@@ -2,14 +2,21 @@
 
 import math
 import timeit
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from heedful_model.backends.batch import Batch, BatchBuilder, Candidates, Queries, Query, States
+from heedful_model.network.builder import Site, Update
 
 # More would slow every stream and gain no throughput. The widest beam search still fits.
 CPU_ROWS = 256
 CPU_PASS_ROWS = 6  # Reading the weights from memory takes about as long as computing so many rows.
+
+
+class Adapter(Protocol):
+    @property
+    def number(self) -> int:
+        """Rows can name it by this for as long as it is kept."""
 
 
 class Passes(Protocol):
@@ -20,6 +27,10 @@ class Passes(Protocol):
     pass_rows: float  # the fixed cost of a pass, in the rows that would cost as much
     part_rows: float  # of a source, whose encoder attention runs without a pause; or infinity
     overlaps: bool  # whether `decode` returns while the device is still at work
+    sites: list[Site]
+
+    def adapt(self, updates: Sequence[Update | None]) -> Adapter:
+        """Takes on an adapter's update for each site. Another thread may be running passes."""
 
     def prepare(self) -> None:
         """Warms up and tunes itself, so that the first request pays for no set-up."""

@@ -75,6 +75,7 @@ class Batch(NamedTuple):
     # where i < `max_rows`.
     tokens: NDArray[np.int32]
     slots: NDArray[np.int32]  # those of each run, end to end
+    adapters: NDArray[np.int64]  # for each row, the number of its adapter, or 0
     runs: Runs
     source_runs: Runs
 
@@ -91,6 +92,7 @@ class BatchBuilder:
     def __init__(self) -> None:
         self._tokens: list[int] = []
         self._slots: list[int] = []
+        self._adapters: list[int] = []
         self._runs: list[Run] = []
         self._source_runs: list[Run] = []
 
@@ -104,10 +106,12 @@ class BatchBuilder:
         slots: Sequence[int],
         capture: AttentionCapture | None = None,
         masked_heads: HeadList = (),
+        adapter: int = 0,
     ) -> Self:
         """Adds the last `tokens` of a sequence that has one cache slot for each of its tokens."""
         self._runs.append(Run(len(tokens), len(self._slots), len(slots), capture, masked_heads))
         self._tokens += tokens
+        self._adapters += [adapter] * len(tokens)
         self._slots += slots
         return self
 
@@ -125,7 +129,8 @@ class BatchBuilder:
 
     def build(self) -> Batch:
         tokens, slots = np.array(self._tokens, np.int32), np.array(self._slots, np.int32)
-        return Batch(tokens, slots, Runs.of(self._runs), Runs.of(self._source_runs))
+        adapters = np.array(self._adapters, np.int64)
+        return Batch(tokens, slots, adapters, Runs.of(self._runs), Runs.of(self._source_runs))
 
 
 class Scoring(IntEnum):

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from heedful_model.checkpoint.architecture import Activation, Stack
+from heedful_model.checkpoint.weights import FixedToken
 from heedful_model.network.ops import Heads, Linear, once_per_tensor
 
 _ACTIVATIONS: dict[Activation | None, Callable[[Tensor], Tensor]] = {
@@ -29,18 +31,21 @@ class Places:
     own_slots: Tensor
 
 
+P = TypeVar("P", bound=Places)
+
+
 def slot_bytes(decoder: Stack, precision: str) -> int:
     dtype: torch.dtype = getattr(torch, precision)
-    return decoder.layers * 2 * decoder.heads * decoder.d_k * dtype.itemsize
+    return decoder.layers * 2 * decoder.kv_width * dtype.itemsize
 
 
 def allocate_cache(decoder: Stack, device: str, precision: str, cache_bytes: int) -> Tensor:
-    """[layer, slot, 2·heads·d_k]: a token's K, then its V."""
-    slots, width = cache_bytes // slot_bytes(decoder, precision), 2 * decoder.heads * decoder.d_k
+    """[layer, slot, 2·kv_width]: a token's K, then its V."""
+    slots, width = cache_bytes // slot_bytes(decoder, precision), 2 * decoder.kv_width
     return torch.empty(decoder.layers, slots, width, dtype=getattr(torch, precision), device=device)
 
 
-class DenseOps:
+class DenseOps(Generic[P]):
     """Weights are kept on the cache's device, in its precision."""
 
     def __init__(self, cache: Tensor) -> None:
@@ -50,18 +55,21 @@ class DenseOps:
     def keep(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.cache, copy=True)
 
+    def keep_matrix(self, weight: Tensor) -> Tensor:
+        """A CPU is faster with few rows if the weights are transposed."""
+        return self.keep(weight.T.contiguous()).T if self.cache.is_cpu else self.keep(weight)
+
     def embedding(
-        self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
+        self, table: Tensor, scale: float, positions: Tensor | None, fixed: FixedToken | None
     ) -> Callable[[Places], Tensor]:
         table = self.share(table)
         positions = None if positions is None else self.keep(positions)
+        fixed_row = self.keep(fixed.row) * scale if fixed else torch.empty(0)
 
         def embed(rows: Places) -> Tensor:
             x = functional.embedding(rows.tokens, table) * scale  # its gradient repeats exactly
-            if positions is None:
-                return x
-            placed = x + positions[rows.positions]
-            return placed if pad_id is None else x.where((rows.tokens == pad_id)[:, None], placed)
+            x = x if positions is None else x + positions[rows.positions]
+            return fixed_row.where((rows.tokens == fixed.id)[:, None], x) if fixed else x
 
         return embed
 
@@ -74,22 +82,59 @@ class DenseOps:
         bias = self.keep(bias)
         return lambda x: functional.layer_norm(x, weight.shape, weight, bias, epsilon)
 
+    def add(self, x: Tensor, y: Tensor) -> Tensor:
+        return x + y
+
+    def add_updates(self, y: Tensor, x: Tensor, rows: P, sites: range) -> Tensor:
+        """Adds to y, in place, what each row's adapter makes of x. Here there are no adapters."""
+        return y
+
     def linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
-    ) -> Linear[Tensor]:
-        # A CPU is faster with few rows if the weights are transposed.
-        weight = self.keep(weight.T.contiguous()).T if self.cache.is_cpu else self.keep(weight)
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: Activation | None = None,
+        sites: range = range(0),
+    ) -> Linear[Tensor, P]:
+        weight = self.keep_matrix(weight)
         bias = None if bias is None else self.keep(bias)
 
-        def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
-            y = _ACTIVATIONS[activation](functional.linear(x, weight, bias))
+        def linear(
+            x: Tensor, rows: P, *, times: Tensor | None = None, plus: Tensor | None = None
+        ) -> Tensor:
+            y = self.add_updates(functional.linear(x, weight, bias), x, rows, sites)
+            y = _ACTIVATIONS[activation](y)
             y = y if times is None else y * times
             return y if plus is None else y + plus
 
         return linear
 
-    def write_kv(self, heads: Heads) -> Callable[[Tensor, Places], None]:
-        def write_kv(kv: Tensor, rows: Places) -> None:
+    def head_norm(self, weights: Tensor, epsilon: float) -> Callable[[Tensor], Tensor]:
+        weights, (heads, d_k) = self.keep(weights), weights.shape
+        return lambda x: _change_heads(
+            x, heads, d_k, lambda each: functional.rms_norm(each, [d_k], None, epsilon) * weights
+        )
+
+    def rotation(self, heads: int, rates: Tensor) -> Callable[[Tensor, Places], Tensor]:
+        rates = rates.to(self.cache.device)  # Angles need float32 at any precision.
+
+        def turn(each: Tensor, positions: Tensor) -> Tensor:
+            angles = positions[:, None, None] * rates
+            (a, b), cos, sin = each.chunk(2, dim=2), angles.cos(), angles.sin()
+            return torch.cat([a * cos - b * sin, b * cos + a * sin], dim=2).to(each.dtype)
+
+        return lambda x, rows: _change_heads(
+            x, heads, 2 * len(rates), partial(turn, positions=rows.positions)
+        )
+
+    def write_kv(self, heads: Heads) -> Callable[[Tensor, P], None]:
+        def write_kv(kv: Tensor, rows: P) -> None:
             self.cache[heads.layer, rows.own_slots] = kv
 
         return write_kv
+
+
+def _change_heads(x: Tensor, heads: int, d_k: int, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """`change` gets each row's first heads, as [row, head, d_k]."""
+    first, rest = x.tensor_split([heads * d_k], dim=1)
+    return torch.cat([change(first.unflatten(1, (heads, d_k))).flatten(1), rest], dim=1)

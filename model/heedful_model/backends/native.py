@@ -4,7 +4,7 @@ Its layers compute nothing when the network calls them: they record the call in 
 The network's Python runs once, at load, and any number of steps is then one call without the GIL.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +23,8 @@ from heedful_model.backends.base import (
 )
 from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.checkpoint.architecture import Activation
-from heedful_model.checkpoint.weights import Weights
+from heedful_model.checkpoint.weights import FixedToken, Weights
+from heedful_model.network.builder import Update
 from heedful_model.network.ops import Heads, Linear, once_per_tensor
 from heedful_model.network.transformer import Transformer
 
@@ -45,33 +46,51 @@ class NativeOps:
         self._runtime = runtime
         self._cache = cache
         self.table = once_per_tensor(lambda values: _native.Table(runtime, values.numpy()))
+        self._rotation = once_per_tensor(lambda rates: _native.Rotation(rates.numpy()))
 
-    def output(self, weight: Tensor, bias: Tensor | None) -> _native.Output:
+    def output(self, weight: Tensor, bias: Tensor | None, cap: float = 0) -> _native.Output:
         exact = self.table(weight) if self._runtime.precision is _native.Precision.int8 else None
-        return _native.Output(self._runtime, weight.numpy(), _array(bias), exact)
+        return _native.Output(self._runtime, weight.numpy(), _array(bias), exact, cap)
 
     def embedding(
-        self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
+        self, table: Tensor, scale: float, positions: Tensor | None, fixed: FixedToken | None
     ) -> Callable[[Program], Value]:
         tokens, places = self.table(table), None if positions is None else self.table(positions)
-        return lambda program: Value(program, program.embed(tokens, scale, places, pad_id))
+        token, row = (fixed.id, self.table(fixed.row)) if fixed else (-1, None)
+        return lambda program: Value(program, program.embed(tokens, scale, places, token, row))
 
     def norm(self, weight: Tensor, bias: Tensor | None, epsilon: float) -> Callable[[Value], Value]:
         return lambda x: Value(
             x.program, x.program.norm(x.number, weight.numpy(), _array(bias), epsilon)
         )
 
-    def linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
-    ) -> Linear[Value]:
-        matrix = _native.Matrix(self._runtime, weight.numpy(), _array(bias))
-        function = _native.Activation[activation or "none"]
+    def add(self, x: Value, y: Value) -> Value:
+        return Value(x.program, x.program.add(x.number, y.number))
 
-        def linear(x: Value, *, times: Value | None = None, plus: Value | None = None) -> Value:
+    def linear(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: Activation | None = None,
+        sites: range = range(0),
+    ) -> Linear[Value, Program]:
+        matrix = _native.Matrix(self._runtime, weight.numpy(), _array(bias))
+        how = sites.start, len(sites), _native.Activation[activation or "none"]
+
+        def linear(
+            x: Value, program: Program, *, times: Value | None = None, plus: Value | None = None
+        ) -> Value:
             operands = times.number if times else None, plus.number if plus else None
-            return Value(x.program, x.program.linear(x.number, matrix, function, *operands))
+            return Value(program, program.linear(x.number, matrix, *how, *operands))
 
         return linear
+
+    def head_norm(self, weights: Tensor, epsilon: float) -> Callable[[Value], Value]:
+        return lambda x: Value(x.program, x.program.norm_heads(x.number, weights.numpy(), epsilon))
+
+    def rotation(self, heads: int, rates: Tensor) -> Callable[[Value, Program], Value]:
+        rotation = self._rotation(rates)
+        return lambda x, program: Value(program, program.rotate(x.number, heads, rotation))
 
     def encoder_attention(self, heads: Heads) -> Callable[[Value, Program], Value]:
         return lambda qkv, program: Value(
@@ -102,11 +121,13 @@ class NativeBackend:
     overlaps = False
 
     def __init__(self, weights: Weights, runtime: Runtime, cache_bytes: int) -> None:
-        stack, d_model = weights.architecture.decoder, weights.architecture.d_model
-        cache = _native.Cache(runtime, stack.layers, stack.heads, stack.d_k, cache_bytes)
+        stack, d_model = weights.architecture.decoder, weights.architecture.encoder.d_model
+        kv_heads = stack.heads // stack.group
+        cache = _native.Cache(runtime, stack.layers, kv_heads, stack.d_k, cache_bytes)
         self.isa, self.precision, self.slots = runtime.isa, runtime.precision.name, cache.slots
         ops = NativeOps(runtime, cache)
         network = Transformer(ops, weights)
+        self.sites = network.sites
 
         def record(stage: Callable[[Value, Program], object]) -> Program:
             program = Program(runtime, d_model)
@@ -124,7 +145,7 @@ class NativeBackend:
         network.write_kv(x, whole)
         self._whole_encoder = whole
         self._decoder = network.decode(Program(runtime, 0)).program
-        self._output = ops.output(*weights.output())
+        self._output = ops.output(*weights.output(), weights.architecture.logit_cap)
         self._runtime, self._measured_pass_rows = runtime, self.pass_rows
 
     def prepare(self) -> None:
@@ -144,6 +165,11 @@ class NativeBackend:
 
     def memory_bytes(self) -> int:
         return 0
+
+    def adapt(self, updates: Sequence[Update | None]) -> _native.Adapter:
+        return self._runtime.adapt(
+            [x and (x.down.numpy(), x.up.numpy(), x.first_output, x.scale) for x in updates]
+        )
 
     def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         rows, longest = checked(batch), batch.runs.spans[:, 0].max()
@@ -185,7 +211,7 @@ def choose(output: _native.Output, decoder: Program, batch: Batch, queries: Quer
 
 
 def checked(batch: Batch) -> _native.Batch:
-    return _native.Batch(batch.tokens, batch.slots, *batch.runs, *batch.source_runs)
+    return _native.Batch(batch.tokens, batch.slots, batch.adapters, *batch.runs, *batch.source_runs)
 
 
 def _array(tensor: Tensor | None) -> NDArray[np.float32] | None:
@@ -193,4 +219,7 @@ def _array(tensor: Tensor | None) -> NDArray[np.float32] | None:
 
 
 def _heads(heads: Heads) -> _native.Heads:
-    return _native.Heads(heads.layer, heads.count, heads.d_k, heads.scale, _array(heads.bias))
+    sizes, bias = (heads.layer, heads.count, heads.d_k), _array(heads.bias)
+    return _native.Heads(
+        *sizes, heads.scale, bias, heads.group, heads.cap, heads.window, heads.merged
+    )

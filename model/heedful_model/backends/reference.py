@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import count
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -11,114 +12,19 @@ from torch.nn import functional
 
 from heedful_model.backends.base import CPU_PASS_ROWS, CPU_ROWS, warm_up
 from heedful_model.backends.batch import (
-    AttentionCapture,
     Batch,
     Candidates,
     Queries,
     Query,
-    Run,
     Scoring,
     States,
 )
-from heedful_model.backends.dense import DenseOps, Places, allocate_cache
+from heedful_model.backends.dense import allocate_cache
+from heedful_model.backends.torch_ops import Rows, TorchAdapter, TorchOps
 from heedful_model.checkpoint.weights import Weights
-from heedful_model.network.attention import attention
-from heedful_model.network.ops import Heads
+from heedful_model.network.attention import soft_cap
+from heedful_model.network.builder import Update
 from heedful_model.network.transformer import Transformer
-
-_QUERY_TILE = 256  # queries scored at a time, which keeps memory linear in the length
-
-
-@dataclass(frozen=True)
-class Rows(Places):
-    """A batch, as tensors."""
-
-    runs: list[Run]
-    source_runs: list[Run]
-    slots: Tensor
-
-    @classmethod
-    def of(cls, batch: Batch, device: torch.device) -> "Rows":
-        places = torch.as_tensor(np.stack([batch.tokens, *batch.places()]), device=device)
-        runs = list(batch.runs.each()), list(batch.source_runs.each())
-        return cls(places[0], places[1], places[2], *runs, torch.from_numpy(batch.slots))
-
-
-class TorchOps(DenseOps):
-    """`Ops` on tensors, which attend one run at a time."""
-
-    def encoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        def attend(qkv: Tensor, rows: Rows) -> Tensor:
-            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
-            runs = rows.runs
-            return _multi_head(heads, runs, q, iter(kv.split([run.rows for run in runs])))
-
-        return attend
-
-    def decoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        write_kv = self.write_kv(heads)
-
-        def attend(qkv: Tensor, rows: Rows) -> Tensor:
-            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
-            write_kv(kv, rows)
-            runs = rows.runs
-            return _multi_head(heads, runs, q, self._recall(heads, runs, rows), causal=True)
-
-        return attend
-
-    def cross_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        def attend(q: Tensor, rows: Rows) -> Tensor:
-            runs = rows.source_runs
-            return _multi_head(heads, runs, q, self._recall(heads, runs, rows))
-
-        return attend
-
-    def _recall(self, heads: Heads, runs: Sequence[Run], rows: Rows) -> Iterator[Tensor]:
-        layer = self.cache[heads.layer]
-        return (
-            layer.index_select(0, rows.slots.narrow(0, run.first_key, run.keys).to(layer.device))
-            for run in runs
-        )
-
-
-def _multi_head(
-    heads: Heads, runs: Sequence[Run], q: Tensor, kvs: Iterator[Tensor], *, causal: bool = False
-) -> Tensor:
-    """Splits each run's Q and [K V] into heads, attends, and joins the heads again."""
-    q = q.unflatten(1, (heads.count, heads.d_k)).transpose(0, 1)  # [heads, rows, d_k]
-    outputs = []
-    for run, queries, kv in zip(runs, q.split([run.rows for run in runs], dim=1), kvs, strict=True):
-        k, v = kv.unflatten(1, (2, heads.count, heads.d_k)).permute(1, 2, 0, 3)
-        for row in range(0, run.rows, _QUERY_TILE):
-            tile = queries[:, row : row + _QUERY_TILE]
-            bias = _score_bias(heads, tile, run.keys - run.rows + row, run.keys, causal)
-            output, weights = attention(tile, k, v, heads.scale, bias)
-            if masked := [head for layer, head in run.masked_heads if layer == heads.layer]:
-                output[masked] = 0
-            outputs.append(output)
-            if run.capture:
-                _observe(run.capture, heads.layer, row, weights)
-    return torch.cat(outputs, dim=1).transpose(0, 1).flatten(1)
-
-
-def _score_bias(heads: Heads, q: Tensor, position: int, keys: int, causal: bool) -> Tensor | None:
-    """For queries from `position` on: the relative position bias, and a mask on later keys."""
-    masked = causal and position < keys - 1
-    if heads.bias is None and not masked:
-        return None
-    offset = torch.arange(-position, keys - position) - torch.arange(q.shape[1])[:, None]
-    if heads.bias is None:
-        bias = torch.zeros(offset.shape)
-    else:
-        reach = heads.bias.shape[1] // 2
-        bias = heads.bias[:, offset.clamp(-reach, reach) + reach]
-    return (bias.masked_fill(offset > 0, -torch.inf) if masked else bias).to(q.device)
-
-
-def _observe(capture: AttentionCapture, layer: int, row: int, weights: Tensor) -> None:
-    for plane, head in zip(capture.planes[layer], weights, strict=True):
-        if plane >= 0:
-            capture.out[plane, row : row + len(head)] += capture.share * head.cpu().numpy()
 
 
 def choose(logits: Tensor, query: Query) -> tuple[Tensor, Tensor, Tensor]:
@@ -186,7 +92,9 @@ class TorchBackend:
         self.device, self.precision, self.fallback = device, precision, fallback
         ops = TorchOps(allocate_cache(weights.architecture.decoder, device, precision, cache_bytes))
         self.slots = ops.cache.shape[1]
-        self._network = Transformer(ops, weights)
+        self._network, self._keep = Transformer(ops, weights), ops.keep
+        self.sites, self._cap = self._network.sites, weights.architecture.logit_cap
+        self._adapters, self._numbers = WeakValueDictionary[int, TorchAdapter](), count(1)
         weight, bias = weights.output()
         # Logits are float32 at any precision.
         weight = ops.share(weight) if precision == "float32" else weight.to(device, copy=True)
@@ -198,8 +106,14 @@ class TorchBackend:
     def prepare(self) -> None:
         warm_up(self)
 
+    def adapt(self, updates: Sequence[Update | None]) -> TorchAdapter:
+        kept = [x and x._replace(down=self._keep(x.down), up=self._keep(x.up)) for x in updates]
+        adapter = TorchAdapter(next(self._numbers), kept)
+        self._adapters[adapter.number] = adapter
+        return adapter
+
     def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
-        rows = Rows.of(batch, torch.device(self.device))
+        rows = Rows.of(batch, torch.device(self.device), self._adapters)
         x = self._network.embed_source(rows)
         for sublayer in self._network.encoder:
             x = sublayer(x, rows)
@@ -209,8 +123,9 @@ class TorchBackend:
             torch.from_numpy(states).copy_(x)
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
-        x = self._network.decode(Rows.of(batch, torch.device(self.device)))
+        x = self._network.decode(Rows.of(batch, torch.device(self.device), self._adapters))
         logits = functional.linear(x[queries.records["row"].tolist()].float(), *self._output)
+        logits = soft_cap(logits, self._cap)
         found = Candidates.empty(len(logits), queries.ranks())
         for index, (row, query) in enumerate(zip(logits, queries.each(), strict=True)):
             for table, values in zip(found, choose(row, query), strict=True):

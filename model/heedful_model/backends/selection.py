@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal, TypeAlias
 
 import torch
@@ -24,6 +25,8 @@ class Selection:
     build: Callable[[Weights, CacheBudget], Backend]
     torch_threads: int
     fallback: str = ""  # as `Backend.fallback`, where that is known before any model loads
+    cpu_precision: str = ""  # empty on a GPU
+    exact: "Callable[[], Selection] | None" = None  # if int8 was our choice: float32, to turn to
 
     def configure_torch(self) -> None:
         """These settings hold for the whole process, so it is for a command to call this."""
@@ -32,23 +35,32 @@ class Selection:
 
 
 def select_backend(
-    precision: Precision, threads: int, isa: str | None = None, device: Device = "auto"
+    precision: Precision,
+    threads: int,
+    isa: str | None = None,
+    device: Device = "auto",
+    adaptable: bool = False,
 ) -> Selection:
-    """All models that are built from the selection share one pool of `threads` threads."""
+    """All models that are built from the selection share one pool of `threads` threads.
+
+    If they are `adaptable`, a GPU makes ready for adapters as it loads them.
+    """
     cpu_only = "int8" if precision == "int8" else isa
     if device == "cuda" and cpu_only:
         raise LoadError(f"the device is cuda, but {cpu_only} is for CPUs only")
     if device == "cuda" and not torch.cuda.is_available():
         raise LoadError(f"the device is cuda, but {_why_no_gpu()}")
     if device != "cpu" and not cpu_only and torch.cuda.is_available():
-        return on_gpu(Gpu(), precision, threads)
+        return on_gpu(Gpu(), precision, threads, adaptable)
     if precision in ("auto", "int8", "float32"):
         return _native_or_torch(precision, threads, isa)
     return _torch(precision, threads)
 
 
-def on_gpu(gpu: Gpu, precision: Precision, threads: int) -> Selection:
-    return Selection(lambda weights, budget: GpuBackend(weights, budget, precision, gpu), threads)
+def on_gpu(gpu: Gpu, precision: Precision, threads: int, adaptable: bool = False) -> Selection:
+    return Selection(
+        partial(GpuBackend, precision=precision, gpu=gpu, adaptable=adaptable), threads
+    )
 
 
 def _why_no_gpu() -> str:
@@ -82,11 +94,13 @@ def _native_or_torch(precision: Precision, threads: int, isa: str | None) -> Sel
     def build(weights: Weights, budget: CacheBudget) -> Backend:
         return NativeBackend(weights, runtime, budget.share(_CPU_CACHE_BYTES))
 
-    return Selection(build, 1)  # torch only reads the weights, and its pool would spin beside ours
+    exact = cache(partial(_native_or_torch, "float32", threads, isa))
+    # Torch only reads the weights, so it gets one thread. Its pool would spin beside ours.
+    return Selection(build, 1, "", arithmetic.name, exact if precision == "auto" else None)
 
 
 def _torch(precision: str, threads: int, fallback: str = "") -> Selection:
     def build(weights: Weights, budget: CacheBudget) -> Backend:
         return TorchBackend(weights, "cpu", precision, budget.share(_CPU_CACHE_BYTES), fallback)
 
-    return Selection(build, threads, fallback)
+    return Selection(build, threads, fallback, precision)

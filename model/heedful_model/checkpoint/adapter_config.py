@@ -1,4 +1,4 @@
-"""Which adapters can be merged: plain LoRA, and no variant that computes anything else."""
+"""Which adapters can be served: plain LoRA, and no variant that computes anything else."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def read_adapter_config(folder: Path) -> Settings | None:
     if not (folder / ADAPTER_CONFIG).exists():
         return None
     config = Settings.read(folder / ADAPTER_CONFIG)
-    advice = "Heedful merges only plain LoRA; merge this adapter with PEFT, and serve the result"
+    advice = "Heedful serves only plain LoRA; merge this adapter with PEFT, and serve the result"
     if config.values.get("peft_type") != "LORA":
         raise config.refuse("peft_type", advice)
     if config.values.get("init_lora_weights", True) not in _PLAIN_INITS:

@@ -1,10 +1,12 @@
-"""Merges a LoRA adapter, as PEFT saves one, into its base model's tensors as they are read."""
+"""A LoRA adapter as PEFT saves one. It is served beside its base's weights, or merged into them."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Self
 
 from torch import Tensor
 
@@ -12,75 +14,108 @@ from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.checkpoint.tensors import Stored, open_tensors
-from heedful_model.checkpoint.weights import shared_name
+from heedful_model.checkpoint.weights import is_leftover, plain_name, shared_name
 from heedful_model.errors import LoadError
 
 _FACTOR = re.compile(r"(?P<module>.+)\.lora_(?P<of_table>embedding_)?A(\.weight)?")
 _EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 
 
-def merge_adapter(base: Stored, folder: Path, architecture: Architecture) -> Stored:
-    """The names have no "model." in front, and each tied table is given under its own name."""
-    config = Settings.read(folder / ADAPTER_CONFIG)
-    adapter = {
-        name.removeprefix("base_model.model.").replace(".base_layer.", "."): read
-        for name, read in open_tensors(folder, ADAPTER_WEIGHTS).items()
-    }
-    merged = {name.removeprefix("model."): read for name, read in base.items()}
-    if shared := merged.get(shared_name(architecture, merged)):  # an adapter may change just one
-        tied = (*_EMBEDDINGS, "lm_head.weight") if architecture.tied else _EMBEDDINGS
-        merged = dict.fromkeys(tied, shared) | merged
+class Factors(NamedTuple):
+    """Those of one module, whose weight they change by B A · alpha / rank."""
 
-    factors = {name: adapter.pop(name) for name in list(adapter) if ".lora_" in name}
-    # The rest replace the base's: modules_to_save, trained biases and saved embeddings.
-    for name, read in adapter.items():
-        name = name.removeprefix("model.")
-        if name != "shared.weight":
-            merged[name] = read
-        elif not any(str(x).endswith("shared") for x in config.values.get("modules_to_save", ())):
-            # PEFT loads this into the tied tables. A copy in modules_to_save is never run.
-            merged |= dict.fromkeys(_EMBEDDINGS, read)
+    module: str  # as PEFT names it
+    read_a: Callable[[], Tensor]
+    read_b: Callable[[], Tensor]
+    is_table: bool
+    alpha: float
+    is_rank_stabilized: bool
 
-    for match in filter(None, map(_FACTOR.fullmatch, list(factors))):
-        module, name = match["module"], match["module"].removeprefix("model.") + ".weight"
-        a, b = factors.pop(match[0]), factors.pop("B".join(match[0].rsplit("A", 1)), None)
-        if b is None or name not in merged:
-            lack = "it has no lora_B" if b is None else "its base model has no such module"
-            raise LoadError(f"the adapter has {match[0]}, but {lack}")
-        merged[name] = partial(_merge, config, module, merged[name], a, b, bool(match["of_table"]))
-    if factors:
-        raise LoadError(f"the adapter's tensor {min(factors)} is no part of plain LoRA")
-    return merged
+    def read(self, *shape: int) -> tuple[Tensor, Tensor, float]:
+        """For a weight of this shape: A, [rank, inputs]; B, [outputs, rank]; and their scale."""
+        a, b = self.read_a().float(), self.read_b().float()
+        if self.is_table:  # an embedding is [inputs, outputs]
+            a, b = b.t(), a.t()
+        rank = len(a) if a.ndim == b.ndim == len(shape) == 2 else 0
+        if not rank or (a.shape, b.shape) != ((rank, shape[1]), (shape[0], rank)):
+            raise LoadError(
+                f"the adapter's {self.module} is {list(b.shape)} times {list(a.shape)},"
+                f" but its base model's is {list(shape)}"
+            )
+        return a, b, self.alpha / (math.sqrt(rank) if self.is_rank_stabilized else rank)
 
 
-def _merge(
-    config: Settings,
-    module: str,
-    read_weight: Callable[[], Tensor],
-    read_a: Callable[[], Tensor],
-    read_b: Callable[[], Tensor],
-    is_table: bool,
-) -> Tensor:
-    """W + (alpha / rank) · B A, where A is [rank, inputs] and B is [outputs, rank]."""
-    weight, a, b = read_weight().float(), read_a().float(), read_b().float()
-    if is_table:  # an embedding is [inputs, outputs]
-        a, b = b.T, a.T
-    if (b.shape[0], a.shape[1]) != weight.shape or b.shape[1] != len(a):
-        raise LoadError(
-            f"the adapter's {module} is {list(b.shape)} times {list(a.shape)},"
-            f" but its base model's is {list(weight.shape)}"
+@dataclass(frozen=True)
+class Lora:
+    """Its keys are the plain names of the base's tensors. No tensor is read until it is used."""
+
+    factors: dict[str, Factors]
+    replacements: Stored  # modules_to_save, trained biases and saved embeddings
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        config = Settings.read(folder / ADAPTER_CONFIG)
+        stored = {
+            name.removeprefix("base_model.model.").replace(".base_layer.", "."): read
+            for name, read in open_tensors(folder, ADAPTER_WEIGHTS).items()
+        }
+        stored = {name: read for name, read in stored.items() if not is_leftover(plain_name(name))}
+        factors, is_stabilized = {}, config.flag("use_rslora", False)
+        for match in filter(None, map(_FACTOR.fullmatch, list(stored))):
+            a, b = stored.pop(match[0]), stored.pop("B".join(match[0].rsplit("A", 1)), None)
+            if b is None:
+                raise LoadError(f"the adapter has {match[0]}, but it has no lora_B")
+            module, is_table = match["module"], bool(match["of_table"])
+            one = Factors(module, a, b, is_table, _alpha(config, module), is_stabilized)
+            factors[plain_name(f"{module}.weight")] = one
+        if strays := [name for name in stored if ".lora_" in name]:
+            raise LoadError(f"the adapter's tensor {min(strays)} is no part of plain LoRA")
+
+        replacements = {plain_name(name): read for name, read in stored.items()}
+        # PEFT loads this into the tied tables. A copy in modules_to_save is never run.
+        shared, copied = (
+            replacements.pop("shared.weight", None),
+            config.values.get("modules_to_save"),
         )
-    divisor = math.sqrt(len(a)) if config.flag("use_rslora", False) else len(a)
-    return weight.addmm(b, a, alpha=_alpha(config, module) / divisor)
+        if shared and not any(str(name).endswith("shared") for name in copied or ()):
+            replacements = dict.fromkeys(_EMBEDDINGS, shared) | replacements
+        return cls(factors, replacements)
+
+    @property
+    def can_share(self) -> bool:
+        """Whether it changes only the products of the layers, to which each row can add its own."""
+        tables = (x.is_table or name == "lm_head.weight" for name, x in self.factors.items())
+        return not self.replacements and not any(tables)
+
+    def check_modules(self, names: Container[str]) -> None:
+        for name, factors in self.factors.items():
+            if name not in names:
+                raise LoadError(
+                    f"the adapter changes {factors.module}, but its base model has no such module"
+                )
+
+    def merged_into(self, base: Stored, architecture: Architecture) -> Stored:
+        """Each tied table is given under its own name, since an adapter may change just one."""
+        merged = {plain_name(name): read for name, read in base.items()}
+        if shared := merged.get(shared_name(architecture, merged)):
+            tied = (*_EMBEDDINGS, "lm_head.weight") if architecture.tied else _EMBEDDINGS
+            merged = dict.fromkeys(tied, shared) | merged
+        merged |= self.replacements
+        self.check_modules(merged)
+        return merged | {name: partial(_merge, merged[name], x) for name, x in self.factors.items()}
+
+
+def _merge(read_weight: Callable[[], Tensor], factors: Factors) -> Tensor:
+    weight = read_weight().float()
+    a, b, scale = factors.read(*weight.shape)
+    return weight.addmm(b, a, alpha=scale)
 
 
 def _alpha(config: Settings, module: str) -> float:
     """The first key of alpha_pattern that matches the end of the module's name decides."""
-    alphas = config.values.get("alpha_pattern", {})
+    alphas = config.section("alpha_pattern")
     try:
-        key = next((key for key in alphas if re.fullmatch(rf"(.*\.)?({key})", module)), None)
+        key = next((x for x in alphas.values if re.fullmatch(rf"(.*\.)?({x})", module)), None)
     except re.error as error:
         raise config.refuse("alpha_pattern", f"a key is no regular expression ({error})") from error
-    if key is None:
-        return config.number("lora_alpha", 8)
-    return Settings(f"{config.file}'s alpha_pattern", alphas).number(key, 8)
+    return config.number("lora_alpha", 8) if key is None else alphas.number(key, 8)

@@ -8,19 +8,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from heedful_model.checkpoint.architecture import Activation, Architecture, Side, Stack
+from heedful_model.checkpoint import gemma
+from heedful_model.checkpoint.architecture import ACTIVATIONS, Architecture, Attention, Side, Stack
 from heedful_model.checkpoint.settings import Settings
-
-_ACTIVATIONS: dict[str, Activation] = {
-    "relu": "relu",
-    "gelu": "gelu",
-    "gelu_python": "gelu",
-    "gelu_new": "gelu_tanh",
-    "gelu_fast": "gelu_tanh",
-    "gelu_pytorch_tanh": "gelu_tanh",
-    "silu": "silu",
-    "swish": "silu",
-}
 
 
 @dataclass(frozen=True)
@@ -33,8 +23,8 @@ class Family:
 def _t5(config: Settings) -> Architecture:
     family = config.values["model_type"]
     multilingual = family == "mt5"
-    projections = {name: (False, name) for name in _ACTIVATIONS}
-    projections |= {f"gated-{name}": (True, name) for name in _ACTIVATIONS}
+    projections = {name: (False, name) for name in ACTIVATIONS}
+    projections |= {f"gated-{name}": (True, name) for name in ACTIVATIONS}
     projections["gated-gelu"] = (True, "gelu_new")
     gated, activation = config.choice(
         "feed_forward_proj", "gated-gelu" if multilingual else "relu", projections
@@ -44,13 +34,14 @@ def _t5(config: Settings) -> Architecture:
         heads=config.integer("num_heads", 6 if multilingual else 8),
         d_k=config.integer("d_kv", 64),
         d_ff=config.integer("d_ff", 1024 if multilingual else 2048),
+        d_model=config.integer("d_model", 512),
+        attention=(Attention(scale=1.0),),
     )
     tied = config.flag("tie_word_embeddings", True)
     buckets = config.integer("relative_attention_num_buckets", 32, least=4)
     return Architecture(
         family=family,
         vocab_size=config.integer("vocab_size", 250112 if multilingual else 32128),
-        d_model=config.integer("d_model", 512),
         encoder=encoder,
         decoder=replace(encoder, layers=config.integer("num_decoder_layers", encoder.layers)),
         positions="relative",
@@ -61,11 +52,10 @@ def _t5(config: Settings) -> Architecture:
         norm="rms",
         norm_epsilon=config.number("layer_norm_epsilon", 1e-6),
         pre_norm=True,
-        activation=config.choice("dense_act_fn", activation, _ACTIVATIONS),
+        activation=config.choice("dense_act_fn", activation, ACTIVATIONS),
         gated=config.flag("is_gated_act", gated),
         biases=False,
         scale_embedding=False,
-        scale_scores=False,
         # A re-saved Flan-T5 says that it is tied, and sets scale_decoder_outputs to false.
         scale_output=not multilingual and config.flag("scale_decoder_outputs", tied),
         tied=tied,
@@ -81,20 +71,17 @@ def _bart_like(config: Settings, vocab_size: int, **switches: Any) -> Architectu
         heads = config.integer(f"{side}_attention_heads", 16)
         if d_model % heads:
             raise config.refuse(f"{side}_attention_heads", f"it must divide d_model, {d_model}")
-        layers = config.integer(f"{side}_layers", 12)
-        return Stack(layers, heads, d_model // heads, config.integer(f"{side}_ffn_dim", 4096))
+        layers, d_ff = config.integer(f"{side}_layers", 12), config.integer(f"{side}_ffn_dim", 4096)
+        return Stack(layers, heads, d_model // heads, d_ff, d_model)
 
     architecture = Architecture(
         family=family,
         vocab_size=config.integer("vocab_size", vocab_size),
-        d_model=d_model,
         encoder=stack("encoder"),
         decoder=stack("decoder"),
         max_positions=config.integer("max_position_embeddings", 1024),
         pad_id=config.integer("pad_token_id", 1, least=0) if fairseq else None,
-        activation=config.choice(
-            "activation_function", "relu" if fairseq else "gelu", _ACTIVATIONS
-        ),
+        activation=config.choice("activation_function", "relu" if fairseq else "gelu", ACTIVATIONS),
         scale_embedding=config.flag("scale_embedding", fairseq),
         tied=config.flag("tie_word_embeddings", True),
         **switches,
@@ -147,6 +134,23 @@ _BART_NAMES = {
     "feed_forward.norm": f"{_BART_LAYER}.final_layer_norm",
 }
 
+_GEMMA_LAYER = "{side}.layers.{layer}"
+_GEMMA_NAMES = {
+    "final_norm": "{side}.norm",
+    **{f"self_attention.{x}": f"{_GEMMA_LAYER}.self_attn.{x}_proj" for x in "qkvo"},
+    **{f"self_attention.{x}_norm": f"{_GEMMA_LAYER}.self_attn.{x}_norm" for x in "qk"},
+    "self_attention.norm": f"{_GEMMA_LAYER}.pre_self_attn_layernorm",
+    "self_attention.output_norm": f"{_GEMMA_LAYER}.post_self_attn_layernorm",
+    **{f"cross_attention.{x}": f"{_GEMMA_LAYER}.cross_attn.{x}_proj" for x in "qkvo"},
+    "cross_attention.norm": f"{_GEMMA_LAYER}.pre_cross_attn_layernorm",
+    "cross_attention.output_norm": f"{_GEMMA_LAYER}.post_cross_attn_layernorm",
+    "feed_forward.gate": f"{_GEMMA_LAYER}.mlp.gate_proj",
+    "feed_forward.value": f"{_GEMMA_LAYER}.mlp.up_proj",
+    "feed_forward.out": f"{_GEMMA_LAYER}.mlp.down_proj",
+    "feed_forward.norm": f"{_GEMMA_LAYER}.pre_feedforward_layernorm",
+    "feed_forward.output_norm": f"{_GEMMA_LAYER}.post_feedforward_layernorm",
+}
+
 
 def _like_bart(*classes: str, **switches: Any) -> Family:
     return Family(classes, partial(_bart_like, **switches), _BART_NAMES)
@@ -177,6 +181,8 @@ FAMILIES = {
     "m2m_100": _like_bart(
         "M2M100ForConditionalGeneration", vocab_size=128112, positions="fairseq", pre_norm=True
     ),
+    "t5gemma": Family(("T5GemmaForConditionalGeneration",), gemma.t5gemma, _GEMMA_NAMES),
+    "t5gemma2": Family(("T5Gemma2ForConditionalGeneration",), gemma.t5gemma_2, _GEMMA_NAMES),
 }
 
 

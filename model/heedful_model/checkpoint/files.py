@@ -68,13 +68,17 @@ def read_json(path: Readable, *, optional: bool = False) -> dict[str, Any]:
     return content
 
 
-def pack_tokenizer_files(folder: Path) -> bytes:
-    """A copy of them as they are now, which `unpacked` opens in any process."""
+def pack_tokenizer_files(folder: Path, weights: Path) -> bytes:
+    """A copy of them as they are now, which `unpacked` opens in any process.
+
+    config.json is the one beside the weights. Equal files give equal bytes.
+    """
     packed = io.BytesIO()
+    paths = ((weights if name == "config.json" else folder) / name for name in TOKENIZER_FILES)
     with zipfile.ZipFile(packed, "w") as archive:
-        for path in (folder / name for name in TOKENIZER_FILES if (folder / name).exists()):
+        for path in filter(Path.exists, paths):
             with blaming(path):
-                archive.writestr(path.name, path.read_bytes())
+                archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
     return packed.getvalue()
 
 

@@ -1,9 +1,12 @@
 """The position tables that are computed, not stored."""
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
+
+from heedful_model.checkpoint.architecture import Rotary
 
 
 def sinusoids(length: int, d_model: int) -> Tensor:
@@ -19,6 +22,13 @@ def fairseq_sinusoids(length: int, d_model: int, first: int) -> Tensor:
     rates = torch.exp(torch.arange(half).float() * -(math.log(10000) / (half - 1)))
     angles = torch.arange(first, first + length).float()[:, None] * rates
     return torch.cat([angles.sin(), angles.cos(), torch.zeros(length, d_model % 2)], dim=1)
+
+
+@lru_cache(maxsize=16)  # Layers that get the same tensor share their cosines and sines.
+def rotary_rates(d_k: int, rotary: Rotary) -> Tensor:
+    """Radians for each position, [d_k / 2]. They are rounded as Transformers rounds them."""
+    rates: Tensor = 1.0 / rotary.base ** (torch.arange(0, d_k, 2).float() / d_k)
+    return rates / rotary.stretch
 
 
 def relative_buckets(buckets: int, reach: int, *, bidirectional: bool) -> Tensor:

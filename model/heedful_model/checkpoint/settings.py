@@ -19,11 +19,23 @@ class Settings:
 
     file: str
     values: Mapping[str, Any]
+    nulls: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        values = read_json(path)
-        return cls(path.name, {key: value for key, value in values.items() if value is not None})
+        return cls.of(path.name, read_json(path))
+
+    @classmethod
+    def of(cls, file: str, values: Mapping[str, Any]) -> Self:
+        nulls = frozenset(key for key, value in values.items() if value is None)
+        return cls(file, {key: values[key] for key in values if key not in nulls}, nulls)
+
+    def section(self, key: str) -> Self:
+        """An object within the file. It is empty if it was left out."""
+        values = self.values.get(key, {})
+        if not isinstance(values, dict):
+            raise self.refuse(key, "it must be an object")
+        return self.of(f"{self.file}'s {key}", values)
 
     def integer(self, key: str, default: int | None = None, *, least: int = 1) -> int:
         value = self.values.get(key, default)
@@ -36,6 +48,11 @@ class Settings:
         if type(value) not in (int, float) or not math.isfinite(value):
             raise self.refuse(key, "it must be a number")
         return float(value)
+
+    def positive(self, key: str, default: float = 0) -> float:
+        if (value := self.number(key, default)) <= 0:
+            raise self.refuse(key, "it must be above 0")
+        return value
 
     def flag(self, key: str, default: bool) -> bool:
         value = self.values.get(key, default)

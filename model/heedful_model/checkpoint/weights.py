@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,11 +13,14 @@ from heedful_model.checkpoint import positions
 from heedful_model.checkpoint.architecture import Architecture, Side
 from heedful_model.errors import LoadError
 
-# Tensors that some checkpoints store, and that Transformers ignores too.
+# Tensors that some checkpoints store, and that Transformers ignores too; and those for images.
 _LEFTOVERS = re.compile(
     r".*\.version|.*EncDecAttention\.relative_attention_bias\.weight"
     r"|.*\.embed_positions\.(weights|_float_tensor)"
+    r"|encoder\.(vision_tower|multi_modal_projector)\..*"
 )
+_WRAPPERS = re.compile(r"^model\.|(?<=encoder\.)text_model\.|(?<=^lm_head\.)out_proj\.")
+_IMAGE_ENDS = ("encoder.embed_tokens.eoi_embedding", "decoder.embed_tokens.eoi_embedding")
 _EMBEDDINGS = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
 _LEARNED_POSITION_OFFSET = 2  # BART's table begins with two rows that no position uses
 
@@ -33,9 +37,25 @@ class Part:
         return Part(self.side, f"{self.name}.{child}", self.layer)
 
 
+class FixedToken(NamedTuple):
+    """A token that takes this row, [1, d_model], in place of the table's, and gets no position."""
+
+    id: int
+    row: Tensor
+
+
+def plain_name(name: str) -> str:
+    """A tensor's name without the modules that only wrap others, and that come and go."""
+    return _WRAPPERS.sub("", name)
+
+
+def is_leftover(name: str) -> bool:
+    return bool(_LEFTOVERS.fullmatch(name))
+
+
 def shared_name(architecture: Architecture, stored: Container[str]) -> str:
     """The table that stands in for those that are not stored. Any of their names may hold it."""
-    names = list(_EMBEDDINGS)
+    names = list(_EMBEDDINGS if architecture.shared_embedding else _EMBEDDINGS[1:2])
     if architecture.tied:  # in Transformers' order of preference, which matters if they differ
         names.insert(3 if architecture.family in ("t5", "mt5") else 1, "lm_head.weight")
     return next((name for name in names if name in stored), names[0])
@@ -50,23 +70,40 @@ class Weights:
     ) -> None:
         self.architecture = architecture
         self._names = names
-        self._stored = {name.removeprefix("model."): read for name, read in stored.items()}
-        self._unread = {name for name in self._stored if not _LEFTOVERS.fullmatch(name)}
+        self._stored = {plain_name(name): read for name, read in stored.items()}
+        self._unread = {name for name in self._stored if not is_leftover(name)}
+
+    def name(self, part: Part) -> str:
+        """Of its module."""
+        last = 1 if part.side == "encoder" else 2
+        return self._names[part.name].format(side=part.side, layer=part.layer, last=last)
 
     def linear(self, part: Part, outputs: int, inputs: int) -> tuple[Tensor, Tensor | None]:
-        name = self._name(part)
+        name = self.name(part)
         weight = self._read(f"{name}.weight", outputs, inputs)
         return weight, self._read(f"{name}.bias", outputs) if self.architecture.biases else None
 
-    def norm(self, part: Part) -> tuple[Tensor, Tensor | None]:
-        name, d_model = self._name(part), self.architecture.d_model
-        weight = self._read(f"{name}.weight", d_model)
-        centred = self.architecture.norm == "layer"
-        return weight, self._read(f"{name}.bias", d_model) if centred else None
+    def norm(self, part: Part, width: int) -> tuple[Tensor, Tensor | None]:
+        name, kind = self.name(part), self.architecture.norm
+        weight = self._read(f"{name}.weight", width)
+        bias = self._read(f"{name}.bias", width) if kind == "layer" else None
+        return 1 + weight if kind == "rms_from_one" else weight, bias
 
     def embedding(self, side: Side) -> Tensor:
         """[vocabulary, d_model]. Equal tables are one object, so that back ends can share them."""
-        return self._own_or_shared(f"{side}.embed_tokens.weight")
+        architecture, name = self.architecture, f"{side}.embed_tokens.weight"
+        if side == "encoder" and not architecture.shared_embedding:
+            return self._read(name, architecture.vocab_size, architecture.encoder.d_model)
+        return self._own_or_shared(name)
+
+    def fixed_token(self, side: Side, table: Tensor, scale: float) -> FixedToken | None:
+        """M2M-100's pad, or T5Gemma 2's end of an image, whose vector is stored as scaled."""
+        pad, image_end = self.architecture.pad_id, self.architecture.image_end_id
+        if image_end is None:
+            return None if pad is None or pad >= len(table) else FixedToken(pad, table[pad, None])
+        names = (f"{side}.embed_tokens.eoi_embedding", *_IMAGE_ENDS)
+        name = next((name for name in names if name in self._stored), names[0])
+        return FixedToken(image_end, self._read(name, table.shape[1])[None] / scale)
 
     def output(self) -> tuple[Tensor, Tensor | None]:
         """The projection onto the vocabulary, and its bias."""
@@ -81,10 +118,10 @@ class Weights:
     def positions(self, side: Side) -> Tensor | None:
         """What is added to the embedding at each position, [positions, d_model]."""
         architecture = self.architecture
-        length, d_model = architecture.max_positions, architecture.d_model
+        length, d_model = architecture.max_positions, architecture.stack(side).d_model
         if length is None:
             return None
-        name = self._name(Part(side, "positions")) + ".weight"
+        name = self.name(Part(side, "positions")) + ".weight"
         if architecture.positions == "learned":
             offset = _LEARNED_POSITION_OFFSET
             return self._read(name, offset + length, d_model)[offset:]
@@ -100,7 +137,7 @@ class Weights:
         if architecture.positions != "relative":
             return None
         buckets, reach = architecture.relative_buckets, architecture.relative_reach
-        name = self._name(Part(side, "relative_bias")) + ".weight"
+        name = self.name(Part(side, "relative_bias")) + ".weight"
         table = self._read(name, buckets, architecture.stack(side).heads)
         bucket = positions.relative_buckets(buckets, reach, bidirectional=side == "encoder")
         return table[bucket].T.contiguous()
@@ -115,7 +152,7 @@ class Weights:
     @cached_property
     def _shared(self) -> Tensor:
         name = shared_name(self.architecture, self._stored)
-        return self._read(name, self.architecture.vocab_size, self.architecture.d_model)
+        return self._read(name, self.architecture.vocab_size, self.architecture.decoder.d_model)
 
     def _own_or_shared(self, name: str) -> Tensor:
         shared = self._shared
@@ -123,10 +160,6 @@ class Weights:
             return shared
         own = self._read(name, *shared.shape)
         return shared if torch.equal(own, shared) else own
-
-    def _name(self, part: Part) -> str:
-        last = 1 if part.side == "encoder" else 2
-        return self._names[part.name].format(side=part.side, layer=part.layer, last=last)
 
     def _read(self, name: str, *shape: int) -> Tensor:
         if name not in self._stored:

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from types import SimpleNamespace
 
 import numpy as np
+import xxhash
 from cachetools import LRUCache
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer, TokenizerWrapper
 
@@ -50,6 +51,12 @@ class Vocabulary:
     def lacks(self, character: str) -> bool:
         data, known = character.encode(errors="replace"), self._known
         return data not in known and not all(bytes([byte]) in known for byte in data)
+
+    @cached_property
+    def digest(self) -> str:
+        tokens, end_tokens, unknown, openers, drops_space = self.spellings
+        parts = tokens, sorted(end_tokens), unknown, sorted(openers), drops_space
+        return xxhash.xxh3_64_hexdigest(repr(parts).encode())
 
     @cached_property
     def has_gaps(self) -> bool:

@@ -68,10 +68,8 @@ class Decoder(Generic[G]):
         batch = BatchBuilder()
         for generation in generations:
             capture = generation.recorder.capture_encoder() if generation.recorder else None
-            task = generation.task
-            batch.add(
-                task.source, generation.search.source_slots, capture, task.masked_heads.encoder
-            )
+            task, slots = generation.task, generation.search.source_slots
+            batch.add(task.source, slots, capture, task.masked_heads.encoder, task.adapter)
         wanted = next((x.task.states for x in generations if x.task.states), None)
         states = np.empty((batch.rows, wanted.d_model), np.float32) if wanted else None
         yield from self._backend.encode(batch.build(), states)

@@ -60,6 +60,8 @@ class Defaults:
 def read_defaults(folder: Path, config: Settings, vocab_size: int) -> Defaults:
     """From generation_config.json or, as in checkpoints that are older than it, from `config`."""
     path = folder / "generation_config.json"
+    nested = config.section("decoder").values  # T5Gemma may name its special tokens only there.
+    config = Settings(config.file, {**nested, **config.values})
     settings = Settings.read(path) if path.exists() else config
     settings.require(_UNIMPLEMENTED)
     stated = settings.values

@@ -32,7 +32,9 @@ class Generation:
                 uniforms = np.random.default_rng(decoding.sampling.seed).random(most)
             layouts = recorder.layouts if recorder else (None, None)
             _, own, cross = self.task.masked_heads
-            self._search = self._searches.create(source, decoding, uniforms, *layouts, own, cross)
+            self._search = self._searches.create(
+                source, decoding, uniforms, *layouts, own, cross, self.task.adapter
+            )
         return self._search
 
     def outcome(self, end_tokens: Collection[int]) -> Outcome:

@@ -51,6 +51,7 @@ class Search:
         uniforms: NDArray[np.float64] | None,
         layouts: tuple[CaptureLayout | None, CaptureLayout | None],
         masked_heads: tuple[HeadList, HeadList],
+        adapter: int,
     ) -> None:
         self.number = 0  # while it runs
         self.length, self.width = len(decoding.prompt), decoding.width
@@ -62,6 +63,7 @@ class Search:
         self._pool, self._strategy, self._source, self._decoding = pool, strategy, source, decoding
         self._uniforms, self._drawn, self._layouts = uniforms, 0, layouts
         self._own_masked, self._cross_masked = masked_heads
+        self._adapter = adapter
 
         bounds = pairwise((0, *decoding.cuts, self.length))
         self.live = [Hypothesis(decoding.prompt[start:end]) for start, end in bounds]
@@ -203,7 +205,8 @@ class Search:
             layout.capture(stop - start, keys) if layout and asked and self.captures else None
             for layout, keys in zip(self._layouts, (stop, len(self._source)), strict=True)
         )
-        batch.add(hypothesis.tokens[start:stop], hypothesis.slots[:stop], own, self._own_masked)
+        tokens, slots = hypothesis.tokens[start:stop], hypothesis.slots[:stop]
+        batch.add(tokens, slots, own, self._own_masked, self._adapter)
         batch.add_source(stop - start, self.source_slots, cross, self._cross_masked)
         self._offers.append(Offer(index, range(first, first + len(asked)), own, cross))
         queries += asked

@@ -72,11 +72,12 @@ class Searches:
         cross: CaptureLayout | None,
         own_masked: HeadList = (),
         cross_masked: HeadList = (),
+        adapter: int = 0,
     ) -> Search:
         """Each step of a sampling search takes the next of `uniforms` for each live hypothesis."""
         strategy = Strategy(decoding, self._vocab_size, self._end_tokens)
-        masked_heads = own_masked, cross_masked
-        return Search(self._pool, strategy, source, decoding, uniforms, (own, cross), masked_heads)
+        layouts, masked = (own, cross), (own_masked, cross_masked)
+        return Search(self._pool, strategy, source, decoding, uniforms, layouts, masked, adapter)
 
     def start(self, search: Search, number: int) -> None:
         """Starts or resumes it. Numbers must rise with each start."""

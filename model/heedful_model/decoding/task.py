@@ -35,6 +35,7 @@ class Task(NamedTuple):
     masked_heads: MaskedHeads = MaskedHeads()
     grammar: Grammar | None = None  # that gives a masked decoding its masks
     states: StatesRequest | None = None
+    adapter: int = 0  # its number on the back end
 
     @property
     def returns_arrays(self) -> bool:

@@ -4,80 +4,61 @@ Activations are [rows, d_model]. The attention function itself is in attention.p
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Generic
 
-import torch
-
-from heedful_model.checkpoint.architecture import Activation, Side
+from heedful_model.checkpoint.architecture import Side
 from heedful_model.checkpoint.weights import Part, Weights
-from heedful_model.network.ops import B, Heads, Linear, Ops, X
-
-
-class Builder(Generic[X, B]):
-    """Makes a back end's layers from a checkpoint's weights."""
-
-    def __init__(self, ops: Ops[X, B], weights: Weights) -> None:
-        self.ops = ops
-        self.weights = weights
-        self.architecture = weights.architecture
-
-    def linear(
-        self, *parts: Part, outputs: int, inputs: int, activation: Activation | None = None
-    ) -> Linear[X]:
-        """Several parts that read the same input run as one product, their outputs side by side."""
-        pairs = [self.weights.linear(part, outputs, inputs) for part in parts]
-        weight = torch.cat([weight for weight, _ in pairs]) if parts[1:] else pairs[0][0]
-        biases = [bias for _, bias in pairs if bias is not None]
-        return self.ops.linear(weight, torch.cat(biases) if biases else None, activation)
-
-    def norm(self, part: Part, *, used: bool = True, gain: float = 1.0) -> Callable[[X], X]:
-        if not used:
-            return lambda x: x
-        weight, bias = self.weights.norm(part)
-        bias = None if bias is None else bias * gain
-        return self.ops.norm(weight * gain, bias, self.architecture.norm_epsilon)
-
-    def heads(self, part: Part, bias: torch.Tensor | None = None) -> Heads:
-        stack = self.architecture.stack(part.side)
-        scale = 1 / math.sqrt(stack.d_k) if self.architecture.scale_scores else 1.0
-        return Heads(part.layer, stack.heads, stack.d_k, scale, bias)
+from heedful_model.network.builder import Builder
+from heedful_model.network.ops import B, Heads, Ops, X
 
 
 class Sublayer(Generic[X, B]):
     """Norm(x + Sublayer(x)) as in the paper, or x + Sublayer(Norm(x)) as in most later models.
 
-    A subclass computes `inner`, whose result is projected back to d_model and added to x.
+    Gemma has x + Norm(Sublayer(Norm(x))). A subclass computes `inner`, whose result is projected
+    back to d_model.
     """
 
     def __init__(self, build: Builder[X, B], part: Part, output: str, width: int) -> None:
-        self.pre_norm = build.architecture.pre_norm
+        architecture = build.architecture
+        self.d_model = architecture.stack(part.side).d_model
+        self.pre_norm, self.add = architecture.pre_norm, build.ops.add
         self.norm = build.norm(part / "norm")
-        self.output = build.linear(part / output, outputs=build.architecture.d_model, inputs=width)
+        self.output = build.linear(width, {part / output: self.d_model})
+        self.output_norm = build.norm(part / "output_norm") if architecture.output_norm else None
 
     def __call__(self, x: X, batch: B) -> X:
-        if self.pre_norm:
-            return self.output(self.inner(self.norm(x), batch), plus=x)
-        return self.norm(self.output(self.inner(x, batch), plus=x))
+        if not self.pre_norm:
+            return self.norm(self.output(self.inner(x, batch), batch, plus=x))
+        inner = self.inner(self.norm(x), batch)
+        if self.output_norm:
+            return self.add(x, self.output_norm(self.output(inner, batch)))
+        return self.output(inner, batch, plus=x)
 
     def inner(self, x: X, batch: B) -> X:
         raise NotImplementedError
+
+    def write_kv(self, encoded: X, batch: B) -> None:
+        """If it attends to the source, it caches the source's keys and values."""
 
 
 class SelfAttention(Sublayer[X, B]):
     """MultiHead(x) = Concat(head₁ … headₕ) Wᴼ, where headᵢ = Attention(x Wᵢᑫ, x Wᵢᴷ, x Wᵢⱽ)."""
 
     def __init__(self, build: Builder[X, B], side: Side, layer: int) -> None:
-        part = Part(side, "self_attention", layer)
-        heads = build.heads(part, build.weights.relative_bias(side))
-        width, d_model = heads.count * heads.d_k, build.architecture.d_model
-        super().__init__(build, part, "o", width)
-        self.qkv = build.linear(part / "q", part / "k", part / "v", outputs=width, inputs=d_model)
+        self.part = part = Part(side, "self_attention", layer)
+        self.heads = heads = build.own_heads(part)
+        super().__init__(build, part, "o", heads.width)
+        widths = {part / "q": heads.width, part / "k": heads.kv_width, part / "v": heads.kv_width}
+        self.qkv = build.linear(self.d_model, widths)
+        self.head_norm = build.head_norm(part, q=heads.count, k=heads.kv_count)
+        self.rotate = build.rotation(part, heads)
         ops = build.ops
         self.attend = (ops.encoder_attention if side == "encoder" else ops.decoder_attention)(heads)
 
     def inner(self, x: X, batch: B) -> X:
-        return self.attend(self.qkv(x), batch)
+        return self.attend(self.rotate(self.head_norm(self.qkv(x, batch)), batch), batch)
 
 
 class CrossAttention(Sublayer[X, B]):
@@ -85,19 +66,35 @@ class CrossAttention(Sublayer[X, B]):
 
     def __init__(self, build: Builder[X, B], layer: int) -> None:
         part = Part("decoder", "cross_attention", layer)
-        heads = build.heads(part)
-        width, d_model = heads.count * heads.d_k, build.architecture.d_model
-        super().__init__(build, part, "o", width)
-        self.q = build.linear(part / "q", outputs=width, inputs=d_model)
-        self.kv = build.linear(part / "k", part / "v", outputs=width, inputs=d_model)
-        self.store = build.ops.write_kv(heads)
+        heads = build.cross_heads(part)
+        super().__init__(build, part, "o", heads.width)
+        self.q = build.linear(self.d_model, {part / "q": heads.width})
+        self.cache_source = _source_kv(build, part, heads)
         self.attend = build.ops.cross_attention(heads)
 
     def write_kv(self, encoded: X, batch: B) -> None:
-        self.store(self.kv(encoded), batch)
+        self.cache_source(encoded, batch)
 
     def inner(self, x: X, batch: B) -> X:
-        return self.attend(self.q(x), batch)
+        return self.attend(self.q(x, batch), batch)
+
+
+class MergedAttention(SelfAttention[X, B]):
+    """T5Gemma 2's two in one: the same heads attend to the past and the source, in one softmax."""
+
+    def __init__(self, build: Builder[X, B], layer: int) -> None:
+        super().__init__(build, "decoder", layer)
+        self.cache_source = _source_kv(build, self.part, self.heads)
+
+    def write_kv(self, encoded: X, batch: B) -> None:
+        self.cache_source(encoded, batch)
+
+
+def _source_kv(build: Builder[X, B], part: Part, heads: Heads) -> Callable[[X, B], None]:
+    widths = {part / "k": heads.kv_width, part / "v": heads.kv_width}
+    kv = build.linear(build.architecture.encoder.d_model, widths)
+    head_norm, store = build.head_norm(part, k=heads.kv_count), build.ops.write_kv(heads)
+    return lambda encoded, batch: store(head_norm(kv(encoded, batch)), batch)
 
 
 class FeedForward(Sublayer[X, B]):
@@ -105,20 +102,14 @@ class FeedForward(Sublayer[X, B]):
 
     def __init__(self, build: Builder[X, B], side: Side, layer: int) -> None:
         part, architecture = Part(side, "feed_forward", layer), build.architecture
-        d_ff, d_model = architecture.stack(side).d_ff, architecture.d_model
+        d_ff, gated = architecture.stack(side).d_ff, architecture.gated
         super().__init__(build, part, "out", d_ff)
-        self.hidden = build.linear(
-            part / ("gate" if architecture.gated else "in"),
-            outputs=d_ff,
-            inputs=d_model,
-            activation=architecture.activation,
-        )
-        self.value = None
-        if architecture.gated:
-            self.value = build.linear(part / "value", outputs=d_ff, inputs=d_model)
+        hidden = part / ("gate" if gated else "in")
+        self.hidden = build.linear(self.d_model, {hidden: d_ff}, architecture.activation)
+        self.value = build.linear(self.d_model, {part / "value": d_ff}) if gated else None
 
     def inner(self, x: X, batch: B) -> X:
-        return self.hidden(x, times=self.value(x) if self.value else None)
+        return self.hidden(x, batch, times=self.value(x, batch) if self.value else None)
 
 
 class Embedding(Generic[X, B]):
@@ -126,14 +117,34 @@ class Embedding(Generic[X, B]):
 
     def __init__(self, build: Builder[X, B], side: Side) -> None:
         architecture, weights = build.architecture, build.weights
-        scale = math.sqrt(architecture.d_model) if architecture.scale_embedding else 1.0
-        self.look_up = build.ops.embedding(
-            weights.embedding(side), scale, weights.positions(side), architecture.pad_id
-        )
+        scale = math.sqrt(architecture.stack(side).d_model) if architecture.scale_embedding else 1.0
+        table = weights.embedding(side)
+        fixed = weights.fixed_token(side, table, scale)
+        self.look_up = build.ops.embedding(table, scale, weights.positions(side), fixed)
         self.norm = build.norm(Part(side, "embedding_norm"), used=architecture.embedding_norm)
 
     def __call__(self, batch: B) -> X:
         return self.norm(self.look_up(batch))
+
+
+def sublayers(build: Builder[X, B], side: Side) -> Iterator[Sublayer[X, B]]:
+    """Those of one stack, in order. Each reads its weights only when it is reached."""
+    for layer in range(build.architecture.stack(side).layers):
+        if side == "encoder":
+            yield SelfAttention(build, side, layer)
+        elif build.architecture.merged:
+            yield MergedAttention(build, layer)
+        else:
+            yield SelfAttention(build, side, layer)
+            yield CrossAttention(build, layer)
+        yield FeedForward(build, side, layer)
+
+
+def final_norm(build: Builder[X, B], side: Side) -> Callable[[X], X]:
+    architecture = build.architecture
+    is_scaled = side == "decoder" and architecture.scale_output
+    gain = 1 / math.sqrt(architecture.decoder.d_model) if is_scaled else 1.0
+    return build.norm(Part(side, "final_norm"), used=architecture.pre_norm, gain=gain)
 
 
 class Transformer(Generic[X, B]):
@@ -143,37 +154,20 @@ class Transformer(Generic[X, B]):
     """
 
     def __init__(self, ops: Ops[X, B], weights: Weights) -> None:
-        build, architecture = Builder(ops, weights), weights.architecture
-
+        build = Builder(ops, weights)
         self.embed_source = Embedding(build, "encoder")
-        self.encoder: list[Sublayer[X, B]] = []
-        for layer in range(architecture.encoder.layers):
-            self.encoder += [
-                SelfAttention(build, "encoder", layer),
-                FeedForward(build, "encoder", layer),
-            ]
-        self.encoder_norm = build.norm(Part("encoder", "final_norm"), used=architecture.pre_norm)
-
+        self.encoder = list(sublayers(build, "encoder"))
+        self.encoder_norm = final_norm(build, "encoder")
         self.embed_target = Embedding(build, "decoder")
-        self.decoder: list[Sublayer[X, B]] = []
-        for layer in range(architecture.decoder.layers):
-            self.decoder += [
-                SelfAttention(build, "decoder", layer),
-                CrossAttention(build, layer),
-                FeedForward(build, "decoder", layer),
-            ]
-        self.decoder_norm = build.norm(
-            Part("decoder", "final_norm"),
-            used=architecture.pre_norm,
-            gain=1 / math.sqrt(architecture.d_model) if architecture.scale_output else 1.0,
-        )
+        self.decoder = list(sublayers(build, "decoder"))
+        self.decoder_norm = final_norm(build, "decoder")
+        self.sites = build.sites
 
     def write_kv(self, x: X, batch: B) -> X:
         """Gives each decoder layer its keys and values, and returns the encoder's last states."""
         encoded = self.encoder_norm(x)
         for sublayer in self.decoder:
-            if isinstance(sublayer, CrossAttention):
-                sublayer.write_kv(encoded, batch)
+            sublayer.write_kv(encoded, batch)
         return encoded
 
     def decode(self, batch: B) -> X:

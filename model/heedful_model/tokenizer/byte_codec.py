@@ -15,6 +15,7 @@ _FIRST_BYTE = len(_ROLES)
 class ByteCodec:
     allows_clean_up = True
     silent_ids = range(_FIRST_BYTE + 0x80, _FIRST_BYTE + 0x100)
+    unsettled_ids = ()
 
     def __init__(self, config: TokenizerConfig) -> None:
         sentinels = [f"<extra_id_{n}>" for n in range(config.options.get("extra_ids", 125))]

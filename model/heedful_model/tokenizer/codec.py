@@ -15,6 +15,10 @@ class Codec(Protocol):
     def silent_ids(self) -> Container[int]:
         """Bytes that decode as nothing until their character is whole."""
 
+    @property
+    def unsettled_ids(self) -> Container[int]:
+        """Those whose text a later token can still change, while no other kind has followed."""
+
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
         """The text's tokens and their places, with no special tokens added."""
 

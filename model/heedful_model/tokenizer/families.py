@@ -18,7 +18,7 @@ from heedful_model.tokenizer.byte_codec import ByteCodec
 from heedful_model.tokenizer.codec import Codec
 from heedful_model.tokenizer.config import TokenizerConfig
 from heedful_model.tokenizer.framing import Framing
-from heedful_model.tokenizer.pipeline_codec import PipelineCodec
+from heedful_model.tokenizer.pipeline_codec import BYTE_FALLBACK, PipelineCodec, falls_back_on_bytes
 from heedful_model.tokenizer.sentencepiece_codec import MarianCodec, SentencePieceCodec
 from heedful_model.tokenizer.vocabularies import Pieces
 
@@ -28,6 +28,7 @@ _CODE = r"(?!mul$)[a-z]{2,3}(_[A-Za-z]+)*"  # "mul" stands for many languages
 _BASIC = {"eos": "</s>", "unk": "<unk>", "pad": "<pad>"}
 _FAIRSEQ = _BASIC | {"bos": "<s>", "sep": "</s>"}
 _MASKED = _FAIRSEQ | {"cls": "<s>", "mask": "<mask>"}
+_GEMMA = {role: f"<{role}>" for role in ("bos", "eos", "unk", "pad", "mask")}
 
 
 def t5(config: TokenizerConfig) -> tuple[Codec, Framing]:
@@ -165,20 +166,43 @@ def m2m_100(config: TokenizerConfig) -> tuple[Codec, Framing]:
     return codec, _with_languages(framing, config, languages, "en")
 
 
+def gemma(config: TokenizerConfig) -> tuple[Codec, Framing]:
+    pipeline = _saved_pipeline(config)
+    if not isinstance(model := pipeline.model, models.BPE):
+        raise LoadError("tokenizer.json holds another kind of model than tokenizer_class uses")
+    model.unk_token, model.fuse_unk, model.byte_fallback = config.named(_GEMMA)["unk"], True, True
+    pipeline.normalizer = normalizers.Replace(" ", "▁")
+    pipeline.pre_tokenizer, pipeline.decoder = None, BYTE_FALLBACK
+    return _framed_as_saved(pipeline, PipelineCodec(pipeline, config, _GEMMA, config.older_extras))
+
+
 def as_saved(config: TokenizerConfig) -> tuple[Codec, Framing]:
     """For the generic classes, which do run tokenizer.json as it is."""
+    pipeline = _saved_pipeline(config)
+    is_usual = isinstance(pipeline.decoder, decoders.Metaspace | decoders.ByteLevel)
+    if not (is_usual or falls_back_on_bytes(pipeline)):
+        # Other decoders may rewrite text that has already been streamed.
+        raise LoadError("tokenizer.json has a decoder other than Metaspace, ByteLevel or Gemma's")
+    return _framed_as_saved(pipeline, PipelineCodec(pipeline, config, {}, config.older_extras))
+
+
+def _saved_pipeline(config: TokenizerConfig) -> tokenizers.Tokenizer:
     path = config.folder / "tokenizer.json"
     with blaming(path, ValueError):
         pipeline = tokenizers.Tokenizer.from_buffer(path.read_bytes())
-    if not isinstance(pipeline.decoder, decoders.Metaspace | decoders.ByteLevel):
-        # Other decoders may rewrite text that has already been streamed.
-        raise LoadError("tokenizer.json has a decoder other than Metaspace or ByteLevel")
     pipeline.no_truncation()
     pipeline.no_padding()
-    codec = PipelineCodec(pipeline, config, {}, config.older_extras)
+    return pipeline
+
+
+def _framed_as_saved(pipeline: tokenizers.Tokenizer, codec: PipelineCodec) -> tuple[Codec, Framing]:
     probe = pipeline.encode("a")
     own = [place for place, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-    return codec, Framing(before=tuple(probe.ids[: own[0]]), after=tuple(probe.ids[own[-1] + 1 :]))
+    framing = Framing(before=tuple(probe.ids[: own[0]]), after=tuple(probe.ids[own[-1] + 1 :]))
+    if falls_back_on_bytes(pipeline) and "eos" in codec.named:
+        # Gemma's outputs follow its <bos> and close with its <eos>, whatever frames a source.
+        framing = replace(framing, target=((), (codec.require(codec.named["eos"]),)))
+    return codec, framing
 
 
 def _translation_prefixes(config: TokenizerConfig) -> dict[tuple[str, str], str]:

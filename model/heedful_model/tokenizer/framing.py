@@ -19,6 +19,7 @@ _TASK = re.compile(
 class Framing:
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
+    target: tuple[tuple[int, ...], tuple[int, ...]] | None = None  # if an output has other ones
     languages: Mapping[str, int] = field(default_factory=dict)  # code to token id
     # A text's own language goes first or last. Marian tags the source with the target's instead.
     language_place: Literal["first", "last", "tag"] = "first"
@@ -44,7 +45,8 @@ class Framing:
         if self.pairs:
             self.instruction_for("", language, "")
             return self.before, self.after
-        return self._around("target_language", language or self.default_target)
+        usual = self._around("target_language", language or self.default_target)
+        return self.target or usual
 
     def instruction_for(self, source_language: str, target_language: str, source: str) -> str:
         """What to write in front of the source to ask for these languages."""

@@ -19,6 +19,7 @@ _BY_CLASS: dict[str, families.Recipe] = {
     "NllbTokenizer": families.nllb,
     "MarianTokenizer": families.marian,
     "M2M100Tokenizer": families.m2m_100,
+    "GemmaTokenizer": families.gemma,
     "TokenizersBackend": families.as_saved,
     "PreTrainedTokenizer": families.as_saved,
     "MT5Tokenizer": families.as_saved,  # Transformers 5 has no such class, and falls back on this
@@ -31,6 +32,8 @@ _CLASS_BY_MODEL_TYPE = {
     "mbart": "MBartTokenizer",
     "marian": "MarianTokenizer",
     "m2m_100": "M2M100Tokenizer",
+    "t5gemma": "GemmaTokenizer",
+    "t5gemma2": "TokenizersBackend",
 }
 _CLEAN_UP_ANYWAY = "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
 

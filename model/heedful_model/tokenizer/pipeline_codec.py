@@ -1,4 +1,4 @@
-"""A codec on the `tokenizers` library, for T5, BART, mBART, Pegasus and NLLB."""
+"""A codec on the `tokenizers` library, for T5, BART, mBART, Pegasus, NLLB and Gemma."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +19,15 @@ _PRINTABLE = [ord(letter) for letter in _ALPHABET if ord(letter) < 0x100]
 _BYTE_OF = dict(
     zip(_ALPHABET, sorted(range(0x100), key=lambda x: x not in _PRINTABLE), strict=True)
 )
+
+# Gemma's decoder. A token such as <0xE2> is one byte of a character that the vocabulary lacks.
+BYTE_FALLBACK = decoders.Sequence(
+    [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+)
+
+
+def falls_back_on_bytes(pipeline: tokenizers.Tokenizer) -> bool:
+    return str(pipeline.decoder) == str(BYTE_FALLBACK)
 
 
 class PipelineCodec:
@@ -49,6 +58,13 @@ class PipelineCodec:
         self.size: int = max(pipeline.get_vocab_size(with_added_tokens=False), highest_added + 1)
         self.unknown_id = self.require(self.named["unk"]) if "unk" in self.named else None
         self.allows_clean_up = not isinstance(pipeline.model, models.BPE)
+        self._bytes: dict[int, bytes] = {}
+        self.unsettled_ids: set[int] = set()
+        if falls_back_on_bytes(pipeline):
+            ids = (pipeline.token_to_id(f"<0x{byte:02X}>") for byte in range(0x100))
+            self._bytes = {x: bytes([byte]) for byte, x in enumerate(ids) if x is not None}
+            # One wrong byte spoils its whole run, and a token that is skipped does not end a run.
+            self.unsettled_ids = {*self._bytes, *(x for x in self.added if self.added[x].special)}
 
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
         if len(text) < _LONG_TEXT:
@@ -62,7 +78,8 @@ class PipelineCodec:
         return self._pipeline.decode(list(ids), skip_special_tokens)
 
     def drop_unfinished(self, text: str) -> str:
-        return text.removesuffix("\N{REPLACEMENT CHARACTER}") if self._byte_level else text
+        has_bytes = self._byte_level or self._bytes
+        return text.removesuffix("\N{REPLACEMENT CHARACTER}") if has_bytes else text
 
     def token(self, index: int) -> str | None:
         return self._pipeline.id_to_token(index)
@@ -72,7 +89,7 @@ class PipelineCodec:
         if index in self.added and self.added[index].special:
             return b""
         if not self._byte_level:
-            return token.replace("▁", " ").encode()
+            return self._bytes.get(index) or token.replace("▁", " ").encode()
         return (
             bytes(map(_BYTE_OF.__getitem__, token))
             if _BYTE_OF.keys() >= {*token}

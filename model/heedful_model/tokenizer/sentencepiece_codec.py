@@ -20,7 +20,7 @@ from heedful_model.tokenizer.literals import Literals
 
 class SentencePieceCodec:
     allows_clean_up = True
-    silent_ids = ()
+    silent_ids = unsettled_ids = ()
     _after_special = ""  # what follows a special token in decoded text
 
     def __init__(

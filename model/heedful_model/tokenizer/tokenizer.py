@@ -55,8 +55,9 @@ class Tokenizer:
         # Marian's tags are ordinary tokens. Other families' language tokens are never text.
         is_tagged = framing.language_place == "tag"
         self._language_ids = frozenset(() if is_tagged else framing.languages.values())
-        self.frame_ids = self._language_ids | {*framing.before, *framing.after}
-        self.opening_ids = frozenset(framing.before)
+        opening, closing = framing.target or (framing.before, framing.after)
+        self.frame_ids = self._language_ids | {*framing.before, *framing.after, *closing}
+        self.opening_ids = frozenset(opening)
 
     def encode_source(
         self,
@@ -211,7 +212,10 @@ class Tokenizer:
 
     def stable_text(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         """The beginning of `decode(ids)` that no further ids can change."""
-        text = self._codec.drop_unfinished(self._join(ids, skip_special_tokens))
+        settled = len(ids)
+        while settled and ids[settled - 1] in self._codec.unsettled_ids:
+            settled -= 1
+        text = self._codec.drop_unfinished(self._join(ids[:settled], skip_special_tokens))
         return clean_up_so_far(text) if self._cleans_up else text
 
     def tokens(self, ids: Sequence[int]) -> list[str]:

@@ -51,7 +51,7 @@ class LiveWeights(Weights):
         super().__init__(architecture, _FAMILY.names, stored={})
         self.tensors: dict[str, Tensor] = {}  # by their names in model.safetensors
         self._device = device
-        self._positions = sinusoids(MAX_TOKENS, architecture.d_model).to(device)
+        self._positions = sinusoids(MAX_TOKENS, architecture.encoder.d_model).to(device)
         Transformer(TrainingOps(dropout=0), self)  # asks for each layer's tensors
         self.output()
 

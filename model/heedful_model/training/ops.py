@@ -9,47 +9,46 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from heedful_model.backends.dense import DenseOps
+from heedful_model.backends.dense import DenseOps, Places
 from heedful_model.checkpoint.architecture import Activation
+from heedful_model.checkpoint.weights import FixedToken
 from heedful_model.network.attention import attention
 from heedful_model.network.ops import Heads, Linear
 from heedful_model.training.batches import Sentences
 
 
-class _Live(DenseOps):
-    """Computes with the very tensors that it is given, so that gradients reach them."""
-
-    def keep(self, tensor: Tensor) -> Tensor:
-        return tensor
-
-
-class TrainingOps:
+class TrainingOps(DenseOps[Sentences]):
     """`Ops` for one pass over one batch."""
 
     def __init__(self, dropout: float) -> None:
-        self._dense = _Live(cache=torch.empty(0))
+        super().__init__(cache=torch.empty(0))
         self._dropout = dropout
         self._sources: dict[int, tuple[Tensor, Sentences]] = {}  # by layer: [K V], and the batch
 
+    def keep(self, tensor: Tensor) -> Tensor:
+        """It computes with the very tensors that it is given, so that gradients reach them."""
+        return tensor
+
     def embedding(
-        self, table: Tensor, scale: float, positions: Tensor | None, pad_id: int | None
-    ) -> Callable[[Sentences], Tensor]:
-        embed = self._dense.embedding(table, scale, positions, pad_id)
+        self, table: Tensor, scale: float, positions: Tensor | None, fixed: FixedToken | None
+    ) -> Callable[[Places], Tensor]:
+        embed = super().embedding(table, scale, positions, fixed)
         return lambda sentences: dropout(embed(sentences), self._dropout)
 
-    def norm(
-        self, weight: Tensor, bias: Tensor | None, epsilon: float
-    ) -> Callable[[Tensor], Tensor]:
-        return self._dense.norm(weight, bias, epsilon)
-
     def linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
-    ) -> Linear[Tensor]:
-        inner = self._dense.linear(weight, bias, activation)
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: Activation | None = None,
+        sites: range = range(0),
+    ) -> Linear[Tensor, Sentences]:
+        inner = super().linear(weight, bias, activation)
 
-        def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
+        def linear(
+            x: Tensor, rows: Sentences, *, times: Tensor | None = None, plus: Tensor | None = None
+        ) -> Tensor:
             # The paper drops from each sublayer's output, before it is added to the input.
-            y = inner(x, times=times)
+            y = inner(x, rows, times=times)
             return y if plus is None else dropout(y, self._dropout) + plus
 
         return linear

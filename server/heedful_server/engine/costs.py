@@ -30,17 +30,12 @@ class Cost(NamedTuple):
 class CostModel:
     def __init__(self, architecture: Architecture, backend: Passes) -> None:
         encoder, decoder = architecture.encoder, architecture.decoder
-        matrices = 3 if architecture.gated else 2
 
         def attention(stack: Stack) -> int:
-            return 2 * stack.layers * stack.heads * stack.d_k
+            return 2 * stack.layers * stack.width
 
-        def weights(stack: Stack, projections: int) -> int:
-            width = projections * stack.heads * stack.d_k + matrices * stack.d_ff
-            return architecture.d_model * stack.layers * width
-
-        row = weights(decoder, 6) + architecture.d_model * architecture.vocab_size
-        self._token = (weights(encoder, 4) + architecture.d_model * attention(decoder)) / row
+        row = architecture.row_weights("decoder") + decoder.d_model * architecture.vocab_size
+        self._token = architecture.source_weights() / row
         self._key = _DECODER_ATTENTION * attention(decoder) / row
         self._pair = _ENCODER_ATTENTION * attention(encoder) / row
         self.fixed = backend.pass_rows + _HOST_STEP / row  # of a step, however few rows it has

@@ -4,28 +4,27 @@ import gc
 import logging
 import time
 import weakref
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from statistics import median
+from typing import NamedTuple
 
 import torch
 
 from heedful_model.alignment.calibration import Calibration, read_calibration, usual_calibration
+from heedful_model.backends.base import Adapter
 from heedful_model.backends.selection import Selection, select_backend
 from heedful_model.checkpoint.architecture import Architecture
-from heedful_model.checkpoint.families import family_of
 from heedful_model.checkpoint.files import pack_tokenizer_files
-from heedful_model.checkpoint.hub import locate
-from heedful_model.checkpoint.settings import Settings
 from heedful_model.decoding.resolve import Decoding
 from heedful_model.decoding.rules import Rules
 from heedful_model.decoding.task import Task
 from heedful_model.errors import LoadError
-from heedful_model.model import load_model
+from heedful_model.model import Model, load_model, open_weights
+from heedful_model.precision import load_checked
 from heedful_server import memory
 from heedful_server.config import MIB, TICK_SECONDS, Config, ModelSource
+from heedful_server.engine.lineup import Lineup, Member, loading
 from heedful_server.engine.map_budget import MapBudget
 from heedful_server.engine.request import Enqueue
 from heedful_server.engine.runner import ModelRunner
@@ -37,6 +36,14 @@ log = logging.getLogger(__name__)
 _VERSIONS = count(1)
 
 
+class Loaded(NamedTuple):
+    """What a model needs kept in memory."""
+
+    runner: ModelRunner
+    adapter: Adapter | None
+    shares: int  # among how many runners the cache was split, when its own was made
+
+
 class Loader:
     """Every model that is in memory, by its key. One thread at a time may load or free."""
 
@@ -44,33 +51,41 @@ class Loader:
         self._config, self._metrics = config, metrics
         self.maps = maps = MapBudget(config.attention_budget_mib * MIB)
         metrics.attention_budget_usage.set_function(lambda: min(1, maps.used / maps.capacity))
-        self.runners: dict[str, ModelRunner] = {}
-        self._shares: dict[str, int] = {}  # among how many models each one's cache was split
+        self.models: dict[str, Loaded] = {}
         self._selection = self._select()
 
     def load(
         self, sources: Sequence[ModelSource], serving: Sequence[ModelInfo] = ()
     ) -> list[ModelInfo]:
-        """Keeps those of `serving` that have not changed. Raises LoadError."""
-        config = replace(self._config, model=tuple(sources))
+        """Keeps the weights and adapters of `serving` that are still wanted. Raises LoadError."""
         if serving and serving[0].device == "cpu":
             # Models of one selection share blocks of memory, so the old would not be wholly freed.
             self._selection = self._select()
-        infos = []
-        for which in sources:
-            if not (serving and (info := self._unchanged(which, serving, len(sources)))):
-                runner, info = load_runner(which, self._selection, self.maps, config, self._metrics)
-                self.runners[info.key], self._shares[info.key] = runner, len(sources)
-            infos.append(info)
-        return infos
+        lineup = Lineup.of(sources, may_grow=bool(self._config.models_file))
+        # A runner cannot stay if its cache is too large for the new number of them.
+        kept = {x.name: x for x in serving if self.models[x.key].shares >= lineup.runners}
+        infos: dict[str, ModelInfo] = {}
+        for member in sorted(lineup.members, key=lambda x: (bool(x.lora), x.name not in kept)):
+            host = self._host_for(member, kept, infos.values())
+            host = host or self._load_weights(member, lineup.runners, is_reload=bool(serving))
+            info = kept.get(member.name)
+            if info and (info.runner, info.revision) == (
+                host.runner.key,
+                member.checkpoint.revision,
+            ):
+                key, files = info.key, info.tokenizer_files
+            else:
+                key, files = self._add(member, host, [*serving, *infos.values()])
+            infos[member.name] = self._describe(member, lineup, key, files)
+        return [infos[name] for name, _ in sources]
 
     def free(self, keys: Collection[str]) -> None:
         """Returns when their memory is back. The engine must have been told to drop them."""
-        gone = [weakref.ref(self.runners.pop(key)) for key in keys]
-        self._shares = {key: self._shares[key] for key in self.runners}
+        gone = weakref.WeakSet(self.models.pop(key).runner for key in keys)
+        gone -= {model.runner for model in self.models.values()}
         deadline = time.monotonic() + self._config.stall_seconds  # The engine ends its step first.
         gc.collect()
-        while any(runner() for runner in gone):
+        while gone:
             if time.monotonic() > deadline:
                 log.warning(
                     "an old model is still in memory after %g s", self._config.stall_seconds
@@ -83,49 +98,81 @@ class Loader:
 
     def _select(self) -> Selection:
         config = self._config
-        selection = select_backend(config.precision, config.threads, config.isa, config.device)
+        adaptable = bool(config.models_file or config.model[1:])
+        selection = select_backend(
+            config.precision, config.threads, config.isa, config.device, adaptable
+        )
         selection.configure_torch()
         return selection
 
-    def _unchanged(
-        self, which: ModelSource, serving: Sequence[ModelInfo], models: int
-    ) -> ModelInfo | None:
-        """The served model, if it can stay. Raises LoadError if a new one will not fit in memory.
+    def _host_for(
+        self, member: Member, kept: Mapping[str, ModelInfo], placed: Collection[ModelInfo]
+    ) -> Loaded | None:
+        """A model whose runner has this one's weights. No two whole models share a runner."""
+        if member.lora:
+            candidates = [*placed, *kept.values()]
+        else:
+            own_first = sorted(kept.values(), key=lambda info: info.name != member.name)
+            candidates = [x for x in own_first if all(x.runner != y.runner for y in placed)]
+        hosts, revision = (self.models[info.key] for info in candidates), member.weights.revision
+        return next((x for x in hosts if x.runner.model.checkpoint.revision == revision), None)
 
-        A model cannot stay if its cache is too large for the new number of models.
-        """
-        with _loading(which):
-            checkpoint = locate(which.source)
-            for info in serving:
-                is_same = (info.name, info.source, info.revision) == (*which, checkpoint.revision)
-                if is_same and self._shares[info.key] >= models:
-                    calibration = _calibration(
-                        which, info.architecture, info.revision, self._config
-                    )
-                    return info._replace(calibration=calibration)
-            settings = Settings.read(checkpoint.base / "config.json")
-            architecture = family_of(settings).architecture(settings)
-            needed = memory.bytes_to_load(architecture, serving[0].device, serving[0].precision)
-            if needed > (free := memory.free_bytes()):
-                raise LoadError(
-                    f"it does not fit: it needs about {needed / MIB:.0f} MiB of memory,"
-                    f" and {max(free, 0) / MIB:.0f} are free"
-                )
-        return None
+    def _load_weights(self, member: Member, runners: int, *, is_reload: bool) -> Loaded:
+        config, checkpoint = self._config, member.weights
+        cache_bytes = config.cache_mib * MIB if config.cache_mib else None
+        # Left to itself, a GPU's cache would leave no room for the models that replace these.
+        shares = runners * (2 if config.models_file and not cache_bytes else 1)
+
+        def load(selection: Selection) -> Model:
+            if is_reload or selection is not self._selection:
+                memory.require_room(open_weights(checkpoint).architecture, selection.cpu_precision)
+            return load_model(checkpoint, selection, cache_bytes, shares)
+
+        _require_fast(config, self._selection.fallback)
+        with loading(member.checkpoint.source):
+            model = load_checked(checkpoint, self._selection, load)
+        name = checkpoint.source if member.lora else member.name
+        return Loaded(start_runner(name, model, self.maps, config, self._metrics), None, runners)
+
+    def _add(self, member: Member, host: Loaded, others: Sequence[ModelInfo]) -> tuple[str, bytes]:
+        """Returns its key, and its tokenizer's files. Those are shared if others have the same."""
+        checkpoint, key = member.checkpoint, f"{member.name} #{next(_VERSIONS)}"
+        with loading(checkpoint.source):
+            files = pack_tokenizer_files(checkpoint.folder, checkpoint.weights)
+            adapter = host.runner.model.adapt(member.lora) if member.lora else None
+        if adapter:
+            log.info("added %s as an adapter of %s", member.name, member.weights.source)
+        self.models[key] = host._replace(adapter=adapter)
+        return key, next((x.tokenizer_files for x in others if x.tokenizer_files == files), files)
+
+    def _describe(self, member: Member, lineup: Lineup, key: str, files: bytes) -> ModelInfo:
+        runner, adapter, _ = self.models[key]
+        model, backend, base = runner.model, runner.model.backend, lineup.base_of(member)
+        return ModelInfo(
+            key=key,
+            runner=runner.key,
+            adapter=adapter.number if adapter else 0,
+            name=member.name,
+            base=base,
+            source=member.checkpoint.source,
+            revision=member.checkpoint.revision,
+            architecture=model.architecture,
+            defaults=model.defaults,
+            tokenizer_files=files,
+            calibration=_calibration(member, base, model.architecture, self._config),
+            backend=backend.name,
+            device=backend.device,
+            precision=backend.precision,
+            isa=backend.isa,
+            cache_slots=backend.slots,
+            max_rows=backend.max_rows,
+        )
 
 
-def load_runner(
-    which: ModelSource, selection: Selection, maps: MapBudget, config: Config, metrics: Metrics
-) -> tuple[ModelRunner, ModelInfo]:
-    _require_fast(config, selection.fallback)
-    cache_bytes = config.cache_mib * MIB if config.cache_mib else None
-    # Left to itself, a GPU's cache would leave no room for the models that replace these.
-    shares = len(config.model) * (2 if config.models_file and not cache_bytes else 1)
-    with _loading(which):
-        model = load_model(which.source, selection, cache_bytes, shares)
-        files = pack_tokenizer_files(model.checkpoint.folder)
-    backend, architecture, revision = model.backend, model.architecture, model.checkpoint.revision
-    calibration = _calibration(which, architecture, revision, config)
+def start_runner(
+    name: str, model: Model, maps: MapBudget, config: Config, metrics: Metrics
+) -> ModelRunner:
+    backend = model.backend
     _require_fast(config, backend.fallback)
     if backend.fallback:
         log.warning("serving on torch, which is slower: %s", backend.fallback)
@@ -134,17 +181,10 @@ def load_runner(
             f"--require-fast-backend is set, but a CPU runs {config.precision} on torch"
         )
     how = backend.name, backend.device, backend.precision, backend.isa
-    log.info(
-        "loaded %s (%s) on %d threads", which.name, ", ".join(filter(None, how)), config.threads
-    )
-
-    key = f"{which.name} #{next(_VERSIONS)}"
-    about = revision, architecture, model.defaults, files, calibration
-    runner = ModelRunner(key, model, maps, EngineMetrics(metrics, which.name))
+    log.info("loaded %s (%s) on %d threads", name, ", ".join(filter(None, how)), config.threads)
+    runner = ModelRunner(f"{name} #{next(_VERSIONS)}", model, maps, EngineMetrics(metrics, name))
     _measure_speed(runner)
-    return runner, ModelInfo(
-        key, which.name, which.source, *about, *how, backend.slots, backend.max_rows
-    )
+    return runner
 
 
 def _measure_speed(runner: ModelRunner) -> None:
@@ -162,23 +202,17 @@ def _measure_speed(runner: ModelRunner) -> None:
 
 
 def _calibration(
-    which: ModelSource, architecture: Architecture, revision: str, config: Config
+    member: Member, base: str, architecture: Architecture, config: Config
 ) -> Calibration:
-    for name, path in config.alignment:
-        if which.name == (name or config.model[0].name):
-            try:
-                return read_calibration(path, architecture)
-            except LoadError as error:
-                raise LoadError(f"cannot use --alignment for {which.name}: {error}") from error
-    return usual_calibration(architecture, which.source.partition("@")[0], revision)
-
-
-@contextmanager
-def _loading(which: ModelSource) -> Iterator[None]:
-    try:
-        yield
-    except (LoadError, OSError, MemoryError, RuntimeError) as error:  # torch's and C++'s too
-        raise LoadError(f"cannot load {which.source}: {error}") from error
+    """An adapter that has no heads of its own takes its base's."""
+    paths = {name or config.model[0].name: path for name, path in reversed(config.alignment)}
+    if path := paths.get(member.name) or paths.get(base):
+        try:
+            return read_calibration(path, architecture)
+        except LoadError as error:
+            raise LoadError(f"cannot use --alignment for {member.name}: {error}") from error
+    whole = member.checkpoint.base or member.checkpoint
+    return usual_calibration(architecture, whole.source.partition("@")[0], whole.revision)
 
 
 def _require_fast(config: Config, fallback: str) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from heedful_model.backends.base import Adapter
 from heedful_model.errors import DeviceLost
 from heedful_server.config import TICK_SECONDS
 from heedful_server.engine.inbox import Inbox
@@ -25,6 +26,7 @@ class Runners(NamedTuple):
     """All that the engine is to have from now on. Those that are left out must have no requests."""
 
     runners: Sequence[ModelRunner]
+    adapters: Sequence[Adapter] = ()
 
 
 ToEngine: TypeAlias = Enqueue | Forget | Spell | Runners
@@ -40,6 +42,7 @@ class Engine:
     ) -> None:
         self._maps, self._inbox, self._send, self._clock = maps, inbox, send, clock
         self._runners: dict[str, ModelRunner] = {}
+        self._adapters: Sequence[Adapter] = ()  # They are kept until no step can name them.
         self._device = FairQueue[str]()  # Models are charged for the seconds of their steps.
         self._step_began: float | None = None  # None between steps
 
@@ -77,9 +80,10 @@ class Engine:
             self._maps.release(message.id)
             self._runners[message.model].cancel(message.id)
         elif isinstance(message, Spell):
-            self._runners[message.model].masks.learn(message.spellings)
+            self._runners[message.model].masks.learn(message.vocabulary, message.spellings)
         else:
             self._runners = {runner.key: runner for runner in message.runners}
+            self._adapters = message.adapters
 
     def _watch(self, stall_seconds: float) -> None:
         # Ticks are counted, not time, so that a process that was suspended is not taken for stuck.

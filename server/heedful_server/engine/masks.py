@@ -30,22 +30,22 @@ class Masks:
         """`on_failure` must `remove` the request."""
         self.guides: dict[Request, Guide] = {}  # of the requests that have started
         self._fail, self._count = on_failure, on_seconds
-        self._vocabulary: Vocabulary | None = None
+        self._vocabularies: dict[str, Vocabulary] = {}
         self._pending: dict[Request, Future[list[bytes]]] = {}
         self._thread = _SharedThread(on_seconds)
 
-    def learn(self, spellings: Spellings) -> None:
+    def learn(self, digest: str, spellings: Spellings) -> None:
         """Each front end sends these before its first constrained request."""
-        self._vocabulary = self._vocabulary or Vocabulary(spellings)
+        self._vocabularies.setdefault(digest, Vocabulary(spellings))
 
     def add(self, request: Request) -> None:
         grammar, decoding = request.task.grammar, request.task.decoding
         if decoding.is_masked and request not in self.guides:
-            assert self._vocabulary
             assert grammar
             # The token that reaches the length limit ends the search, and could not be taken back.
             loose_below = decoding.rules.max_length - 1 if decoding.is_greedy else 0
-            self.guides[request] = Guide(self._vocabulary.compiled(grammar), loose_below)
+            compiled = self._vocabularies[request.vocabulary].compiled(grammar)
+            self.guides[request] = Guide(compiled, loose_below)
 
     def remove(self, request: Request) -> None:
         self.guides.pop(request, None)

@@ -38,7 +38,12 @@ class Reporter:
         if request.started_at is None:
             request.started_at = now
             self._report.started.append(request.id)
-            self.metrics.started(now - request.arrived, len(request.task.source))
+            self.metrics.started(
+                request.origin.name, now - request.arrived, len(request.task.source)
+            )
+
+    def paused(self, request: Request) -> None:
+        self.metrics.paused(request.origin.name)
 
     def encoded(self, requests: Iterable[Request], now: float) -> None:
         for request in requests:
@@ -50,7 +55,7 @@ class Reporter:
             self.streams[request] = now
         if request.first_token_at is None:
             request.first_token_at = now
-            self.metrics.time_to_first_token.observe(now - request.arrived)
+            self.metrics.first_token(request.origin.name, now - request.arrived)
 
     def ended(self, request: Request, outcome: Outcome | Exception, now: float) -> None:
         if isinstance(outcome, Exception):

@@ -23,6 +23,7 @@ class Request(Generation):
         submit, self.origin, self.cost, self.is_whole_call = enqueue
         super().__init__(submit.task, searches)
         self.id, self.arrived, self.streams = submit.id, submit.arrived, submit.streams
+        self.vocabulary = submit.vocabulary
         self.encoding: Iterator[None] | None = None  # what is left of a long encoder pass
         self.reported = 1  # tokens of a stream; the start token is never sent
         self.started_at: float | None = None

@@ -38,11 +38,9 @@ class ModelRunner:
         backend, vocab_size = model.backend, model.architecture.vocab_size
         self.decoder = Decoder[Request](backend, vocab_size, model.defaults.end_tokens)
         self.costs = CostModel(model.architecture, backend)
-        self.scheduler = Scheduler(
-            self.decoder, self.costs, maps, self._end, metrics.preemptions.inc
-        )
         self.reporter = Reporter(key, metrics)
-        self.masks = Masks(self._end, metrics.mask_seconds.inc)
+        self.scheduler = Scheduler(self.decoder, self.costs, maps, self._end, self.reporter.paused)
+        self.masks = Masks(self._end, metrics.masked)
         self.requests: dict[int, Request] = {}
         self._isolation = Isolation()
         self._in_flight: Launched | None = None

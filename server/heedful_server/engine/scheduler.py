@@ -48,7 +48,7 @@ class Scheduler:
         costs: CostModel,
         maps: MapBudget,
         on_refusal: Callable[[Request, Exception], None],
-        on_pause: Callable[[], object],
+        on_pause: Callable[[Request], object],
     ) -> None:
         """`on_refusal` must `remove` the request."""
         self.levels = [Level(priority) for priority in Priority]
@@ -87,7 +87,7 @@ class Scheduler:
         """Puts a running request back at the head of its flow's queue."""
         self.remove(request)
         self._level_of(request).enqueue(request, first=True)
-        self._on_pause()
+        self._on_pause(request)
 
     def encoded(self, request: Request) -> None:
         """Notes that a long source has had its last slice."""

@@ -86,7 +86,7 @@ class Call:
         for shape in shapes:
             counts[shape] = counts.get(shape, 0) + 1
         self.engine.listeners[self.origin.call] = self._on_decision
-        self.engine.send(Admit(self.served.info.key, self.origin, size, counts))
+        self.engine.send(Admit(self.served.info.runner, self.origin, size, counts))
 
     async def each(self, items: Sequence[T], work: Callable[[T], Awaitable[R]]) -> list[R]:
         """Does the work for as many items at once as fill a batch. A failure cancels the rest.
@@ -127,7 +127,7 @@ class Call:
     def release(self, result: Result) -> None:
         """Says that a result has been sent or discarded, so that its maps take no more memory."""
         if result.engine_id is not None:
-            self.engine.send(Forget(self.served.info.key, result.engine_id))
+            self.engine.send(Forget(self.served.info.runner, result.engine_id))
 
     async def compute(self, size: int, work: Callable[[], T]) -> T:
         """Does work of this size, on a thread if that is worth it."""
@@ -167,7 +167,7 @@ class Call:
     def leave(self) -> None:
         """Gives back all that it holds. It may be called again."""
         if self.engine.listeners.pop(self.origin.call, None):
-            self.engine.send(Leave(self.served.info.key, self.origin.call))
+            self.engine.send(Leave(self.served.info.runner, self.origin.call))
 
     def _on_decision(self, decision: Decision) -> None:
         if decision.refusal:
@@ -176,14 +176,14 @@ class Call:
             self._admitted.set_result(None)
 
     async def _submit(self, task: Task, on_progress: OnProgress | None) -> tuple[Ending, Outcome]:
-        engine, model, number = self.engine, self.served.info.key, next(self.engine.numbers)
+        engine, model, number = self.engine, self.served.info.runner, next(self.engine.numbers)
         arrived = time.monotonic() if self._requests else self.entry.arrived
         self._requests += 1
         news = asyncio.Queue[Any]()
         engine.listeners[number] = news.put_nowait
-        if task.grammar:
-            engine.introduce(model, self.served.vocabulary.spellings)
-        engine.send(Submit(model, self.origin.call, number, task, arrived, bool(on_progress)))
+        digest = engine.introduce(model, self.served.vocabulary) if task.grammar else ""
+        streams = bool(on_progress)
+        engine.send(Submit(model, self.origin.call, number, task, arrived, streams, digest))
         try:
             tokens: list[int] = []
             while not isinstance(ending := await news.get(), Ending):

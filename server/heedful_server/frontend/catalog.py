@@ -31,7 +31,8 @@ class Catalog:
         """Builds the tokenizers of new models, or raises LoadError. A thread may do it."""
         for info in infos:
             if info.key not in self._built:
-                self._built[info.key] = serve_model(info, self._config)
+                alike = (x for x in self._built.values() if _reads_alike(x.info, info))
+                self._built[info.key] = next(alike, None) or serve_model(info, self._config)
 
     def switch(self, infos: Sequence[ModelInfo]) -> None:
         """Offers these models from now on, and drops any others that were prepared."""
@@ -39,3 +40,8 @@ class Catalog:
         self._built = {info.key: replace(self._built[info.key], info=info) for info in infos}
         self.retired |= {served.info.key for served in self.models.values()} - self._built.keys()
         self.models = {served.info.name: served for served in self._built.values()}
+
+
+def _reads_alike(one: ModelInfo, other: ModelInfo) -> bool:
+    """Whether they can share a tokenizer and limits, as a base and most of its adapters do."""
+    return (one.runner, one.tokenizer_files) == (other.runner, other.tokenizer_files)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from heedful_model.constraints.grammar import Spellings
+from heedful_model.constraints.vocabulary import Vocabulary
 from heedful_server.messages import Admit, Priority, Spell, ToAdmission, ToFrontEnd
 
 _NUMBERS_EACH = 1 << 48
@@ -25,7 +25,7 @@ class EngineClient:
         self._arrivals = deque([-math.inf], _GROUP)  # of the latest calls
         self._held, self._held_calls = list[ToAdmission](), 0
         self._timer: asyncio.TimerHandle | None = None
-        self._introduced: set[str] = set()
+        self._introduced: set[tuple[str, str]] = set()
 
     def send(self, message: ToAdmission) -> None:
         """A rush is over 250 calls a second, with many in progress."""
@@ -43,11 +43,12 @@ class EngineClient:
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(_HOLD_SECONDS, self._send_held)
 
-    def introduce(self, model: str, spellings: Spellings) -> None:
-        """Sends a model's spellings, unless that has been done."""
-        if model not in self._introduced:
-            self._introduced.add(model)
-            self.send(Spell(model, spellings))
+    def introduce(self, model: str, vocabulary: Vocabulary) -> str:
+        """Sends a runner its spellings, unless that has been done. Returns their digest."""
+        if (model, digest := vocabulary.digest) not in self._introduced:
+            self._introduced.add((model, digest))
+            self.send(Spell(model, digest, vocabulary.spellings))
+        return digest
 
     def receive(self, message: ToFrontEnd) -> None:
         if listener := self.listeners.get(message[0]):

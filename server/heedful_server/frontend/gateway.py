@@ -99,6 +99,7 @@ class Gateway:
             math.inf if left is None else time.monotonic() + left,
             entry.arrived,
             key.limit if key and exchange.method not in _UNLIMITED else None,
+            served.info.name,
         )
         seconds = self._max_send_seconds
         return Call(request, served, origin, entry, exchange, engine, self.workers, seconds)

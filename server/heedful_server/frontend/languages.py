@@ -47,10 +47,16 @@ def output_language(served: ServedModel, prefix: str) -> str:
 
 
 def model_for(models: Collection[ServedModel], source: str, target: str) -> ServedModel:
-    """The first that translates between these. If only one is served, it gives its own error."""
-    for served in models:
-        if len(models) == 1 or _offers(served, own_code(served, source), own_code(served, target)):
-            return served
+    """The first that translates between these, or its base if that does too.
+
+    If only one is served, it gives its own error.
+    """
+
+    def fits(one: ServedModel) -> bool:
+        return len(models) == 1 or _offers(one, own_code(one, source), own_code(one, target))
+
+    if first := next(filter(fits, models), None):
+        return next((x for x in models if x.info.name == first.info.base and fits(x)), first)
     offers = [offer for served in models for offer in _offers_of(served)]
     origin = f" from {source[:20]!a}" if source else ""
     raise InputError(

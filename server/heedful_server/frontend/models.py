@@ -1,7 +1,8 @@
 """A model as the front end offers it: with its tokenizer and its limits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from itertools import chain, islice
 
 from heedful_model.checkpoint.files import Readable, read_json, unpacked
@@ -29,11 +30,12 @@ class ServedModel:
     trained_source_tokens: int  # A model reads a longer source, but does worse on it.
     max_attention_bytes: int
     max_queue: int
+    make_vocabulary: Callable[[], Vocabulary]  # once, for all of the models that share a tokenizer
 
-    @cached_property
+    @property
     def vocabulary(self) -> Vocabulary:
         """It takes a moment and some memory, so it waits for the first constraint."""
-        return Vocabulary(_spellings(self.tokenizer, self.info))
+        return self.make_vocabulary()
 
 
 def serve_model(info: ModelInfo, config: Config) -> ServedModel:
@@ -44,9 +46,10 @@ def serve_model(info: ModelInfo, config: Config) -> ServedModel:
     try:
         files = unpacked(info.tokenizer_files)
         tokenizer = load_tokenizer(files, info.architecture.family)
-        trained = _named_length(files) or info.architecture.max_positions or _TRAINED_TOKENS
+        named = _named_length(files)
     except LoadError as error:
         raise LoadError(f"cannot load {info.source}: {error}") from error
+    positions = info.architecture.max_positions or info.architecture.trained_positions
     new_tokens = limit(config.max_new_tokens, _NEW_TOKENS)
     return ServedModel(
         info=info,
@@ -54,9 +57,10 @@ def serve_model(info: ModelInfo, config: Config) -> ServedModel:
         language_codes=tuple(sorted(set(chain(tokenizer.languages, *tokenizer.pairs)) - {""})),
         limits=Limits(info.architecture.vocab_size, new_tokens, config.max_beams),
         max_source_tokens=limit(config.max_source_tokens, _SOURCE_TOKENS),
-        trained_source_tokens=trained,
+        trained_source_tokens=named or positions or _TRAINED_TOKENS,
         max_attention_bytes=config.max_attention_mib * MIB,
         max_queue=config.max_queue,
+        make_vocabulary=cache(lambda: Vocabulary(_spellings(tokenizer, info))),
     )
 
 

@@ -173,7 +173,7 @@ class Parser:
         """It waits for its turn as the shortest request would, and ends before its one step."""
         info = self.served.info
         job = self._job(source, Decoding((info.defaults.start,), Rules(max_length=2)))
-        states = StatesRequest(info.architecture.d_model, self._request.pooling)
+        states = StatesRequest(info.architecture.encoder.d_model, self._request.pooling)
         return job._replace(task=job.task._replace(states=states))
 
     def _job(self, source: Source, decoding: Decoding, target: Target | None = None) -> Job:
@@ -194,7 +194,9 @@ class Parser:
                 " So do check, cite, repair and glossary, which read the links"
             )
         heads = served.info.calibration if self._aligns else None
-        task = Task(source.ids, decoding, self._maps, heads, self._masked_heads)
+        task = Task(
+            source.ids, decoding, self._maps, heads, self._masked_heads, adapter=served.info.adapter
+        )
         skips = self._request.skip_special_tokens
         return Job(task, source, skips, target, language=self.target_language)
 

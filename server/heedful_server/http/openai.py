@@ -100,7 +100,8 @@ class Embeddings(_OpenAi):
         yield b'{"data":[' + items + b"]," + rest[1:]
 
     async def _answer(self, call: Call) -> Reply | None:
-        if self._asked.dimensions not in (None, own := call.served.info.architecture.d_model):
+        own = call.served.info.architecture.encoder.d_model
+        if self._asked.dimensions not in (None, own):
             raise invalid_option(f"dimensions must be this model's {own}, or be left out")
         return await batch.answer_all(call, streams=False)
 

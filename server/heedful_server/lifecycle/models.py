@@ -9,22 +9,17 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from heedful_model.errors import LoadError
 from heedful_server.config import TICK_SECONDS, Config, ModelSource
 from heedful_server.lifecycle.children import FrontEnds
 from heedful_server.lifecycle.engine_thread import EngineThread
-from heedful_server.messages import ModelInfo, Priority, Ready
+from heedful_server.lifecycle.gauges import set_gauges
+from heedful_server.messages import ModelInfo, Ready
 from heedful_server.models_file import read_models
 from heedful_server.monitoring.metrics import Metrics
-
-if TYPE_CHECKING:
-    from heedful_server.engine.ledger import Totals
-    from heedful_server.engine.runner import ModelRunner
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +85,7 @@ class Models:
     async def _free_unused(self, *, tidy: bool = False) -> None:
         """`tidy` is for what a failed load has left."""
         loader, used = self._engine.loader, self._front_ends.models_in_use()
-        unused = loader.runners.keys() - used - {info.key for info in self._serving}
+        unused = loader.models.keys() - used - {info.key for info in self._serving}
         if unused or tidy:
             old = [info for key, info in self._running.items() if key in unused]
             self._run([info for key, info in self._running.items() if key not in unused])
@@ -100,28 +95,13 @@ class Models:
 
     def _run(self, models: Sequence[ModelInfo]) -> None:
         self._running = {info.key: info for info in models}
-        runners = {key: self._engine.loader.runners[key] for key in self._running}
-        self._front_ends.relay.use(list(runners.values()))
-
-        metrics, admissions = self._metrics, self._front_ends.relay.admissions
-        for gauge in metrics.model_gauges:
-            gauge.clear()
-        for info in self._serving:
-            how = info.revision, info.device, info.precision, info.backend
-            metrics.model_info.labels(info.name, *how).set(1)
-            metrics.queue_capacity.labels(info.name).set(self._config.max_queue)
-        for name in {info.name for info in models}:  # A name's gauges count its old versions too.
-            keys = [key for key, info in self._running.items() if info.name == name]
-            versions = [runners[key] for key in keys]
-            metrics.running.labels(name).set_function(partial(_in_batch, versions))
-            metrics.cache_usage.labels(name).set_function(partial(_cache_usage, versions))
-            metrics.device_memory.labels(name).set_function(partial(_device_memory, versions))
-            levels = [[admissions[key].ledger.levels[x] for key in keys] for x in Priority]
-            metrics.waiting.labels(name).set_function(partial(_places, [*chain(*levels)]))
-            for priority, totals in zip(Priority, levels, strict=True):
-                labels = name, priority.label
-                metrics.priority_waiting.labels(*labels).set_function(partial(_places, totals))
-                metrics.priority_running.labels(*labels).set_function(partial(_started, totals))
+        loaded, relay = self._engine.loader.models, self._front_ends.relay
+        relay.use([loaded[key] for key in self._running])
+        hosts = {
+            info.runner: (loaded[info.key].runner, relay.admissions[info.runner].ledger)
+            for info in models
+        }
+        set_gauges(self._metrics, self._serving, models, hosts, self._config.max_queue)
 
     async def _on_thread(self, work: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
@@ -132,23 +112,3 @@ def _look_at(path: Path) -> _Contents:
         return read_models(path)
     except ValueError as error:
         return str(error)
-
-
-def _places(totals: Sequence["Totals"]) -> float:
-    return sum(one.places for one in totals)
-
-
-def _started(totals: Sequence["Totals"]) -> float:
-    return sum(one.running for one in totals)
-
-
-def _in_batch(versions: Sequence["ModelRunner"]) -> float:
-    return sum(len(runner.decoder.running) for runner in versions)
-
-
-def _cache_usage(versions: Sequence["ModelRunner"]) -> float:
-    return max(1 - x.decoder.searches.free_slots / x.decoder.slots for x in versions)
-
-
-def _device_memory(versions: Sequence["ModelRunner"]) -> float:
-    return sum(runner.model.backend.memory_bytes() for runner in versions)

@@ -1,4 +1,4 @@
-"""Carries messages between the front ends and the engine, through each model's admission."""
+"""Carries messages between the front ends and the engine, through each runner's admission."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -8,8 +8,8 @@ from heedful_server.messages import StepReport, ToAdmission, ToFrontEnd
 
 if TYPE_CHECKING:
     from heedful_server.engine.admission import Admission
+    from heedful_server.engine.loading import Loaded
     from heedful_server.engine.loop import ToEngine
-    from heedful_server.engine.runner import ModelRunner
 
 
 class Relay:
@@ -19,21 +19,22 @@ class Relay:
         to_engine: Callable[["ToEngine"], None],
         to_front_end: Callable[[int, ToFrontEnd], None],
     ) -> None:
-        self.admissions: dict[str, Admission] = {}  # by a model's key
+        self.admissions: dict[str, Admission] = {}  # by a runner's key
         self._config, self._to_engine, self._to_front_end = config, to_engine, to_front_end
 
-    def use(self, runners: Sequence["ModelRunner"]) -> None:
+    def use(self, models: Sequence["Loaded"]) -> None:
         """Serves these models from now on. Those that are left out must have no calls."""
         from heedful_server.engine.admission import Admission  # These import torch.
         from heedful_server.engine.loop import Runners
 
+        runners = list(dict.fromkeys(model.runner for model in models))
         limits = self._config.max_queue, self._config.max_queue_mib * MIB
         self.admissions = {
             runner.key: self.admissions.get(runner.key)
             or Admission(runner, *limits, self._to_engine, self._to_front_end)
             for runner in runners
         }
-        self._to_engine(Runners(runners))
+        self._to_engine(Runners(runners, [x.adapter for x in models if x.adapter]))
 
     def from_front_end(self, messages: Iterable[ToAdmission]) -> None:
         for message in messages:

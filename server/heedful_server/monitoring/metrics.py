@@ -187,22 +187,40 @@ class Metrics:
 
 
 class EngineMetrics:
-    """The series that the engine keeps for one model."""
+    """One runner's series. Its steps go by its own name, and a request by the one it called."""
 
     def __init__(self, metrics: Metrics, name: str) -> None:
-        self.preemptions = metrics.preemptions.labels(name)
-        self.mask_seconds = metrics.mask_seconds.labels(name)
-        self.time_to_first_token = metrics.time_to_first_token.labels(name)
+        self._metrics = metrics
+        self.rename(name)
+
+    def rename(self, name: str) -> None:
+        metrics = self._metrics
+        self._mask_seconds = metrics.mask_seconds.labels(name)
         self._step_duration = metrics.step_duration.labels(name)
         self._batch_rows = metrics.batch_rows.labels(name)
         self._draft_tokens = metrics.draft_tokens.labels(name)
         self._draft_accepted_tokens = metrics.draft_accepted_tokens.labels(name)
-        self._source_tokens = metrics.source_tokens.labels(name)
-        self._queue_duration = metrics.queue_duration.labels(name)
 
-    def started(self, queue_seconds: float, source_tokens: int) -> None:
-        self._queue_duration.observe(queue_seconds)
-        self._source_tokens.inc(source_tokens)
+    def expect(self, model: str) -> None:
+        """Exports the series of a model's requests at zero."""
+        metrics = self._metrics
+        for counter in (metrics.preemptions, metrics.source_tokens):
+            counter.labels(model)
+        for histogram in (metrics.queue_duration, metrics.time_to_first_token):
+            histogram.labels(model)
+
+    def started(self, model: str, queue_seconds: float, source_tokens: int) -> None:
+        series(self._metrics.queue_duration, model).observe(queue_seconds)
+        series(self._metrics.source_tokens, model).inc(source_tokens)
+
+    def first_token(self, model: str, seconds: float) -> None:
+        series(self._metrics.time_to_first_token, model).observe(seconds)
+
+    def paused(self, model: str) -> None:
+        series(self._metrics.preemptions, model).inc()
+
+    def masked(self, seconds: float) -> None:
+        self._mask_seconds.inc(seconds)
 
     def stepped(
         self, elapsed: float, rows: list[int], seconds: list[float], drafted: int, accepted: int

@@ -64,8 +64,8 @@ def test_calibration_finds_the_best_heads_again_from_other_sentences(heedful, cl
     assert (run.status, run.out) == (0, "")
     assert "Warning: found only" in run.err
 
-    stack = Stack(6, 8, 64, 2048)
-    heads = read_calibration(Path("heads.json"), Architecture("t5", 32128, 512, stack, stack))
+    stack = Stack(6, 8, 64, 2048, 512)
+    heads = read_calibration(Path("heads.json"), Architecture("t5", 32128, stack, stack))
     shipped = json.loads((SHIPPED / "t5-small.json").read_text())
     assert set(heads.reading) >= set(map(tuple, shipped["reading"][:4]))
     assert set(heads.producing) >= set(map(tuple, shipped["producing"][:4]))

@@ -23,8 +23,8 @@ from tests.local import FLAN_T5, Local
 from tests.tiny import ENGLISH, FOREIGN
 
 OPTIONS = {"max_new_tokens": 7, "min_new_tokens": 7, "num_beams": 3, "num_return_sequences": 2}
-STACK = Stack(layers=3, heads=4, d_k=12, d_ff=85)
-BART = Architecture("bart", 400, 48, STACK, STACK)
+STACK = Stack(layers=3, heads=4, d_k=12, d_ff=85, d_model=48)
+BART = Architecture("bart", 400, STACK, STACK)
 CALIBRATION = {
     "version": 1,
     "family": "bart",
@@ -235,8 +235,8 @@ def test_the_heads_of_one_step_are_enough(empty, shift, tmp_path):
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.json")), ids=lambda path: path.stem)
 def test_a_shipped_calibration_is_for_its_checkpoint_alone(path):
     file = json.loads(path.read_text())
-    stack = Stack(file["decoder_layers"], file["decoder_heads"], 64, 64)
-    architecture = Architecture(file["family"], 400, 48, stack, stack)
+    stack = Stack(file["decoder_layers"], file["decoder_heads"], 64, 64, 48)
+    architecture = Architecture(file["family"], 400, stack, stack)
     heads = read_calibration(path, architecture)
     assert usual_calibration(architecture, file["model"], "a" * 40) == heads
     assert usual_calibration(architecture, "an-alias", file["revision"]) == heads

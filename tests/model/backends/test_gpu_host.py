@@ -11,8 +11,8 @@ from heedful_model.checkpoint.architecture import Architecture, Stack
 
 GIB = 1 << 30
 BUCKETS = sizes.BUCKETS  # which the interpreter's tests make smaller
-T5_SMALL = Architecture("t5", 32128, 512, Stack(6, 8, 64, 2048), Stack(6, 8, 64, 2048))
-NLLB = Architecture("m2m_100", 256206, 1024, Stack(12, 16, 64, 4096), Stack(12, 16, 64, 4096))
+T5_SMALL = Architecture("t5", 32128, Stack(6, 8, 64, 2048, 512), Stack(6, 8, 64, 2048, 512))
+NLLB = Architecture("m2m_100", 256206, Stack(12, 16, 64, 4096, 1024), Stack(12, 16, 64, 4096, 1024))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -22,7 +22,7 @@ from heedful_model.decoding.task import MaskedHeads, Task
 from heedful_model.errors import NonFiniteError
 
 VOCABULARY, ENDS, POISON = 14, (1, 2), (13, 13, 13)
-HEADS = HeadSelection(Stack(1, 2, 1, 1), layers=(0,), heads=(0, 1))
+HEADS = HeadSelection(Stack(1, 2, 1, 1, 1), layers=(0,), heads=(0, 1))
 
 
 @cache

@@ -4,11 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from heedful_model.errors import InputError
 from tests.local import Local
 from tests.oracle import KINDS, Oracle
-from tests.tiny import ENGLISH, FAMILIES, FOREIGN, edit_json, write_checkpoint
+from tests.tiny import ENGLISH, FAMILIES, FOREIGN, GEMMAS, edit_json, write_checkpoint
 
 EVERYTHING = {"attention": "all", "logprobs": True}
 
@@ -40,6 +41,9 @@ def test_score_of_a_text_is_transformers_loss(family, tiny, local, oracle, tmp_p
     if language:
         theirs.tokenizer.tgt_lang = language
     labels = theirs.tokenizer(text_target=FOREIGN[0], return_tensors="pt").input_ids
+    if family in GEMMAS:  # Its tokenizer frames a target as a source, which no output looks like.
+        words = theirs.tokenizer(FOREIGN[0], add_special_tokens=False).input_ids
+        labels = torch.tensor([[*words, theirs.tokenizer.eos_token_id]])
     result = local(folder).run(ENGLISH[1], FOREIGN[0], target_language=language)
     assert result.token_ids == labels[0].tolist()
     assert result.finish_reason == "eos"

@@ -8,6 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import MarianConfig, MarianMTModel
 
+from heedful_model.checkpoint.architecture import Stack
 from heedful_model.checkpoint.families import FAMILIES
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.training.batches import Example, group, shuffled
@@ -77,7 +78,7 @@ def test_the_default_size_is_the_papers_base_model():
     config = Settings("config.json", configuration(SIZES["base"], VOCABULARY)["config.json"])
     model = FAMILIES["marian"].architecture(config)
     assert model.encoder == model.decoder
-    assert (model.d_model, *vars(model.encoder).values()) == (512, 6, 8, 64, 2048)
+    assert model.encoder == Stack(layers=6, heads=8, d_k=64, d_ff=2048, d_model=512)
     assert (model.positions, model.activation, model.pre_norm) == ("sinusoidal", "relu", False)
 
 

@@ -262,7 +262,7 @@ def test_the_trained_length_is_the_one_that_the_checkpoint_names(
         ("config.json", {"n_positions": of_model}),
     ):
         (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | change))
-    assert load(folder, "float32").served.trained_source_tokens == length
+    assert load(folder, "float32").served["local"].trained_source_tokens == length
 
 
 def test_parts_summarise_a_whole_text(client):

@@ -111,7 +111,7 @@ class Driver:
         if isinstance(message, Enqueue):
             self.runner.add(message)
         elif isinstance(message, Spell):
-            self.runner.masks.learn(message.spellings)
+            self.runner.masks.learn(message.vocabulary, message.spellings)
         else:
             self.maps.release(message.id)
             self.runner.cancel(message.id)

@@ -16,8 +16,8 @@ from heedful_server.monitoring.metrics import EngineMetrics, Metrics
 from tests.server.engine.driver import Driver
 
 END, SUBLAYERS = 1, 12
-STACK = Stack(layers=SUBLAYERS // 2, heads=8, d_k=64, d_ff=2048)
-T5_SMALL = Architecture("t5", 32128, 512, STACK, STACK)
+STACK = Stack(layers=SUBLAYERS // 2, heads=8, d_k=64, d_ff=2048, d_model=512)
+T5_SMALL = Architecture("t5", 32128, STACK, STACK)
 # Seconds, about as t5-small takes on two cores. They are not the scheduler's own estimates.
 PASS, ROW, KEY, SOURCE_TOKEN, SOURCE_PAIR = 2e-3, 1.4e-4, 6e-7, 9e-5, 7e-8
 

@@ -12,6 +12,7 @@ import torch
 from heedful_model.backends.batch import Candidates
 from heedful_model.backends.cuda.gpu import Gpu
 from heedful_model.backends.cuda.ops import Rows
+from heedful_model.backends.cuda.sizes import Bucket
 from heedful_model.backends.cuda.table import Table, split
 
 STATIC_LENGTH = 1 << 22  # of the graphs' table, and of their answers
@@ -24,15 +25,16 @@ class Buffers:
         self._gpu = gpu
         self._table = torch.zeros(table_length, dtype=torch.int64, device=gpu.device)
         self._out = torch.empty(max(1, out_length), dtype=torch.float32, device=gpu.device)
-        self._rows: dict[int, Rows] = {}
+        self._rows: dict[Bucket, Rows] = {}
 
     def holds(self, table: Table, size: int) -> bool:
         return table.length(size) <= len(self._table) and table.out_length <= len(self._out)
 
-    def rows(self, size: int) -> Rows:
-        if size not in self._rows:
-            self._rows[size] = Rows(*split(self._table, size), self._out)
-        return self._rows[size]
+    def rows(self, bucket: Bucket) -> Rows:
+        if bucket not in self._rows:
+            sections = split(self._table, bucket.rows)
+            self._rows[bucket] = Rows(*sections, self._out, bucket.is_adapted)
+        return self._rows[bucket]
 
     def upload(self, table: Table, size: int, spare_slot: int) -> None:
         packed = self._gpu.pinned(table.length(size), torch.int64)

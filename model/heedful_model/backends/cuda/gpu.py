@@ -1,11 +1,14 @@
 """All that the back end asks of torch.cuda."""
 
 import gc
+import threading
 import timeit
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeAlias
+from functools import partial
+from typing import ClassVar, TypeAlias
+from weakref import WeakSet
 
 import torch
 from torch import Tensor
@@ -16,6 +19,8 @@ Work: TypeAlias = Callable[[], None]
 
 # cuBLAS and the driver allocate outside torch, and report in their own words.
 _OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED")
+# While a graph is captured, no other thread may use the device: a synchronize would fail them both.
+_TURN = threading.Lock()
 
 
 class Gpu:
@@ -64,27 +69,18 @@ class Gpu:
             work()
             self.synchronize()
 
-        return min(timeit.repeat(finish, number=1, repeat=5))
+        with _TURN:  # A model that is serving would be timed too.
+            return min(timeit.repeat(finish, number=1, repeat=5))
 
     def recorder(self) -> Callable[[Work], Work]:
-        """Turns work into a graph's replay. The graphs share memory, so none may keep its own.
+        """Turns work into a graph's replay."""
+        return _Recorder().capture
 
-        They get their own stream too: a graph that is destroyed frees its stream's cuBLAS
-        workspace, which another model's graphs must not be using.
-        """
-        pool, stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
-
-        def capture(work: Work) -> Work:
-            graph = torch.cuda.CUDAGraph()
-            torch.cuda.synchronize()
-            with torch.cuda.stream(stream):  # restores the stream even if the capture cannot end
-                work()  # compiling and cuBLAS's set-up cannot be captured
-                with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
-                    work()
-            graph.replay()  # the first replay is slow: it uploads the graph
-            return graph.replay
-
-        return capture
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """For the work of a model that is serving. It waits while another captures a graph."""
+        with _TURN, self.faults():
+            yield
 
     @contextmanager
     def faults(self) -> Iterator[None]:
@@ -101,6 +97,41 @@ class Gpu:
                 traceback.clear_frames(error.__traceback__)  # or the error holds the pass's memory
                 raise OutOfDeviceMemory from error
             raise
+
+
+class _Recorder:
+    """Captures one model's graphs. They share memory, so none may keep its own.
+
+    They have a stream to themselves: a graph that is destroyed frees its stream's cuBLAS workspace,
+    which another model's graphs must not be using. Torch hands out the same few streams in turn.
+    """
+
+    _living: ClassVar[WeakSet["_Recorder"]] = WeakSet()  # Each of a recorder's graphs keeps it.
+
+    def __init__(self) -> None:
+        taken = {other._stream.cuda_stream for other in self._living}
+        streams = (torch.cuda.Stream() for _ in range(len(taken) + 1))
+        if not (free := [stream for stream in streams if stream.cuda_stream not in taken]):
+            raise RuntimeError(f"the graphs of {len(taken)} other models have all of the streams")
+        self._stream: torch.cuda.Stream = free[0]
+        self._pool = torch.cuda.graph_pool_handle()
+        self._living.add(self)
+
+    def capture(self, work: Work) -> Work:
+        graph, stream = torch.cuda.CUDAGraph(), self._stream
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):  # restores the stream even if the capture cannot end
+            work()  # compiling and cuBLAS's set-up cannot be captured
+            capturing = torch.cuda.graph(
+                graph, self._pool, stream, capture_error_mode="thread_local"
+            )
+            with _TURN, capturing:
+                work()
+        graph.replay()  # the first replay is slow: it uploads the graph
+        return partial(self._replay, graph)
+
+    def _replay(self, graph: torch.cuda.CUDAGraph) -> None:
+        graph.replay()
 
 
 def summary(error: BaseException) -> str:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from heedful_model.backends.cuda import adapters
 from heedful_model.backends.cuda.attention import attend
 from heedful_model.backends.cuda.table import CROSS_TILE, DECODER_TILE, ENCODER_TILE, Asks
 from heedful_model.backends.dense import DenseOps, Places
@@ -19,12 +20,14 @@ from heedful_model.network.ops import Heads, Linear, once_per_tensor
 class Rows(Places):
     """A table's sections on the device, and where its answers go."""
 
+    adapters: Tensor
     asked_rows: Tensor
     tiles: Tensor
     source_tiles: Tensor
     asks: Tensor
     lists: Tensor
     out: Tensor
+    is_adapted: bool  # If not, a pass spares itself the adapters' kernel.
 
     @cached_property
     def ask_records(self) -> Tensor:
@@ -35,7 +38,7 @@ class Rows(Places):
         return self.ask_records[:, Asks._fields.index("start")]
 
 
-class CudaOps(DenseOps):
+class CudaOps(DenseOps[Rows]):
     """No layer reads a value back or lets one decide a shape, so a graph can capture them all."""
 
     def __init__(self, cache: Tensor) -> None:
@@ -45,22 +48,36 @@ class CudaOps(DenseOps):
             lambda table: functional.pad(self.keep(table), (0, 0, 0, -len(table) % 16))
         )
 
+    def add_updates(self, y: Tensor, x: Tensor, rows: Rows, sites: range) -> Tensor:
+        if rows.is_adapted:
+            adapters.add_updates(y, x, rows.adapters, sites)
+        return y
+
     def linear(
-        self, weight: Tensor, bias: Tensor | None, activation: Activation | None = None
-    ) -> Linear[Tensor]:
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        activation: Activation | None = None,
+        sites: range = range(0),
+    ) -> Linear[Tensor, Rows]:
         if bias is not None or activation:
-            return super().linear(weight, bias, activation)
+            return super().linear(weight, bias, activation, sites)
         matrix = self.keep(weight).T
 
-        def linear(x: Tensor, *, times: Tensor | None = None, plus: Tensor | None = None) -> Tensor:
-            if plus is not None and times is None:
-                return plus.addmm_(x, matrix)  # one launch, and one rounding
-            y = x @ matrix if times is None else x @ matrix * times
+        def linear(
+            x: Tensor, rows: Rows, *, times: Tensor | None = None, plus: Tensor | None = None
+        ) -> Tensor:
+            if plus is not None and times is None:  # one launch, and one rounding
+                return self.add_updates(plus.addmm_(x, matrix), x, rows, sites)
+            y = self.add_updates(x @ matrix, x, rows, sites)
+            y = y if times is None else y * times
             return y if plus is None else y + plus
 
         return linear
 
-    def output(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor, Tensor], None]:
+    def output(
+        self, weight: Tensor, bias: Tensor | None, cap: float
+    ) -> Callable[[Tensor, Tensor], None]:
         """Writes logits in float32: bfloat16 would round the best ones to eighths."""
         matrix = self.share(weight).T
         if bias is not None:
@@ -73,6 +90,8 @@ class CudaOps(DenseOps):
                 torch.mm(x, matrix, out_dtype=torch.float32, out=logits)
             if bias is not None:
                 logits.add_(bias)
+            if cap:
+                logits.div_(cap).tanh_().mul_(cap)
 
         return project
 
@@ -80,24 +99,24 @@ class CudaOps(DenseOps):
         heads = self._on_device(heads)
 
         def attention(qkv: Tensor, rows: Rows) -> Tensor:
-            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
+            q, kv = qkv.tensor_split([heads.width], dim=1)
             table = rows.tiles, rows.lists, rows.out
             return attend(heads, q, kv, *table, tile_rows=ENCODER_TILE, cached=False)
 
         return attention
 
     def decoder_attention(self, heads: Heads) -> Callable[[Tensor, Rows], Tensor]:
-        heads, write_kv, past = (
-            self._on_device(heads),
-            self.write_kv(heads),
-            self.cache[heads.layer],
-        )
+        heads, write_kv = self._on_device(heads), self.write_kv(heads)
+        past = self.cache[heads.layer]
 
         def attention(qkv: Tensor, rows: Rows) -> Tensor:
-            q, kv = qkv.tensor_split([heads.count * heads.d_k], dim=1)
+            q, kv = qkv.tensor_split([heads.width], dim=1)
             write_kv(kv, rows)
             table = rows.tiles, rows.lists, rows.out
-            return attend(heads, q, past, *table, tile_rows=DECODER_TILE, cached=True)
+            sources = rows.source_tiles if heads.merged else None
+            return attend(
+                heads, q, past, *table, tile_rows=DECODER_TILE, cached=True, source_tiles=sources
+            )
 
         return attention
 

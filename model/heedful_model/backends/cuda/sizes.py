@@ -12,6 +12,13 @@ _LEAST_SOURCE_TOKENS = 512
 _SLOTS_PER_ROW = 64  # A sentence and half of its translation, without which a row is of no use.
 
 
+class Bucket(NamedTuple):
+    """What one graph is captured for."""
+
+    rows: int
+    is_adapted: bool
+
+
 class Sizes(NamedTuple):
     max_rows: int
     decoder_buckets: list[int]
@@ -22,7 +29,7 @@ def choose_sizes(architecture: Architecture, itemsize: int, slots: int, work_byt
     """The largest passes that the cache can feed and whose arrays fit in `work_bytes`."""
 
     def activations(stack: Stack) -> int:
-        widths = 3 * architecture.d_model + 4 * stack.heads * stack.d_k + 4 * stack.d_ff
+        widths = 3 * stack.d_model + 4 * stack.width + 4 * stack.d_ff
         return widths * itemsize
 
     logits = 3 * 4 * architecture.vocab_size  # raw, edited and a draw's copy, in float32

@@ -1,11 +1,11 @@
 """Puts a model on a GPU: on the graphed back end if that proves itself, or else on plain torch."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from heedful_model.backends.base import CacheBudget, Passes
+from heedful_model.backends.base import Adapter, CacheBudget, Passes
 from heedful_model.backends.batch import Batch, Candidates, Queries, States
 from heedful_model.backends.cuda import trial
 from heedful_model.backends.cuda.gpu import Gpu, summary
@@ -14,12 +14,13 @@ from heedful_model.backends.reference import TorchBackend
 from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.weights import Weights
 from heedful_model.errors import DeviceLost, LoadError
+from heedful_model.network.builder import Update
 
 log = logging.getLogger(__name__)
 
 _CACHE_SHARE = 0.7  # of free memory. The rest is for graphs, activations and maps.
 _WORK_SHARE = 1 / 3  # of that rest, for the graphs' logits and activations
-_SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # T5's and Pegasus's sums overflow
+_SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # The others' sums overflow.
 
 
 class GpuBackend:
@@ -27,8 +28,10 @@ class GpuBackend:
 
     isa = ""
 
-    def __init__(self, weights: Weights, budget: CacheBudget, precision: str, gpu: Gpu) -> None:
-        self.device, self._gpu = gpu.device, gpu
+    def __init__(
+        self, weights: Weights, budget: CacheBudget, precision: str, gpu: Gpu, adaptable: bool
+    ) -> None:
+        self.device, self._gpu, self._adaptable = gpu.device, gpu, adaptable
         with gpu.faults():
             self.precision = resolve_precision(precision, weights.architecture, gpu)
             held_by_others = gpu.held_bytes()
@@ -43,7 +46,7 @@ class GpuBackend:
         self.name = "torch" if self.fallback else "cuda"
         self.slots, self.max_rows = self._passes.slots, self._passes.max_rows
         self.pass_rows, self.overlaps = self._passes.pass_rows, self._passes.overlaps
-        self.part_rows = self._passes.part_rows
+        self.part_rows, self.sites = self._passes.part_rows, self._passes.sites
 
     def memory_bytes(self) -> int:
         return self._held
@@ -51,16 +54,24 @@ class GpuBackend:
     def prepare(self) -> None:
         """The trial has done it."""
 
-    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
+    def adapt(self, updates: Sequence[Update | None]) -> Adapter:
         with self._gpu.faults():
-            yield from self._passes.encode(batch, states)
+            return self._passes.adapt(updates)
+
+    def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
+        pauses = self._passes.encode(batch, states)
+        while True:
+            with self._gpu.turn():  # It must not keep its turn while it pauses.
+                if next(pauses, True):
+                    return
+            yield
 
     def decode(self, batch: Batch, queries: Queries) -> Callable[[], Candidates]:
-        with self._gpu.faults():
+        with self._gpu.turn():
             result = self._passes.decode(batch, queries)
 
         def collect() -> Candidates:
-            with self._gpu.faults():
+            with self._gpu.turn():
                 return result()
 
         return collect
@@ -71,7 +82,7 @@ class GpuBackend:
         least = (trial.SLOTS + 1) * slot_bytes(architecture.decoder, self.precision)
         plain = TorchBackend(weights, self.device, self.precision, least)
         weights.check_all_read()
-        findings = trial.run_trial(plain, architecture)
+        findings = trial.run_trials(plain, architecture, self._adaptable)
         if not all(np.isfinite(found).all() for found in findings.values()):
             advice = "" if self.precision == "float32" else "; set --precision float32"
             raise LoadError(f"its outputs are not finite in {self.precision}{advice}")
@@ -99,9 +110,10 @@ class GpuBackend:
             with self._gpu.faults():
                 from heedful_model.backends.cuda.backend import CudaBackend
 
-                graphed = CudaBackend(weights, self._gpu, self.precision, cache_bytes, work_bytes)
+                sizes = cache_bytes, work_bytes
+                graphed = CudaBackend(weights, self._gpu, self.precision, *sizes, self._adaptable)
                 graphed.prepare()
-                found = trial.run_trial(graphed, weights.architecture)
+                found = trial.run_trials(graphed, weights.architecture, self._adaptable)
         except DeviceLost:
             raise
         except Exception as error:  # Triton's own errors share no base class with torch's

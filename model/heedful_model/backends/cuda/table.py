@@ -43,6 +43,7 @@ class Tiles(NamedTuple):
     capture_row: Ints  # its first row's place in the capture
     masked_heads: Ints  # where they are in `lists`, each as its layer and its number
     masked_count: Ints
+    source_tile: Ints  # for a decoder's own tile, the one that has the same row for the source
 
 
 class Asks(NamedTuple, Generic[Column]):
@@ -78,6 +79,7 @@ class Sections(NamedTuple, Generic[A]):
     tokens: A
     positions: A
     own_slots: A
+    adapters: A
     asked_rows: A
     tiles: A
     source_tiles: A
@@ -85,7 +87,7 @@ class Sections(NamedTuple, Generic[A]):
     lists: A
 
 
-_WIDTHS = (1, 1, 1, 1, len(Tiles._fields), len(Tiles._fields), len(Asks._fields))
+_WIDTHS = (1, 1, 1, 1, 1, len(Tiles._fields), len(Tiles._fields), len(Asks._fields))
 _STARTS = tuple(accumulate(_WIDTHS, initial=0))
 
 

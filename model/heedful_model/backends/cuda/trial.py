@@ -1,6 +1,7 @@
 """A small input on which a back end must agree with plain torch before it may serve."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from heedful_model.backends.base import Passes
@@ -13,19 +14,39 @@ from heedful_model.backends.batch import (
     Scoring,
 )
 from heedful_model.checkpoint.architecture import Architecture, Stack
+from heedful_model.network.builder import Site, Update
 
 _LONG = 70  # tokens: more than the attention kernel takes at a time, of queries or of keys
 SLOTS = 12 + _LONG
 # Of `Findings`. Rounding stays well below these, and a wrong kernel comes near 1.
 _TOLERANCES = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.25}
 _K = 4
+_RANK, _UPDATE_SIZE = 4, 0.25  # of the trial's adapter; the second is beside its input's size
 _FLAT = 1e12  # a temperature at which a draw does not depend on how the scores were rounded
 
 Findings = dict[str, NDArray[np.float32]]  # probabilities, by what they are of
 
 
-def run_trial(backend: Passes, architecture: Architecture) -> Findings:
+def run_trials(backend: Passes, architecture: Architecture, adaptable: bool) -> Findings:
+    """If it is to take adapters, it also runs with one."""
+    findings = _run_trial(backend, architecture, 0)
+    if adaptable:
+        generator = torch.Generator().manual_seed(0)
+        adapter = backend.adapt([_random_update(site, generator) for site in backend.sites])
+        for kind, found in _run_trial(backend, architecture, adapter.number).items():
+            findings[f"{kind} with an adapter"] = found
+    return findings
+
+
+def _random_update(site: Site, generator: torch.Generator) -> Update:
+    down, up = (torch.randn(_RANK, n, generator=generator) for n in (site.inputs, site.outputs))
+    return Update(down * site.inputs**-0.5, up, site.first_output, _UPDATE_SIZE * _RANK**-0.5)
+
+
+def _run_trial(backend: Passes, architecture: Architecture, adapter: int) -> Findings:
     """Encodes two sources, feeds each a prefix, and then takes a step with two beams on one.
+
+    That source has the adapter. The other's prefix is a single key, as in any first step.
 
     The beams go on from a drawn token and a forced one. If the back end overlaps, it carries them
     over itself, and both steps are launched before either is collected.
@@ -41,10 +62,10 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         return captures[kind][-1]
 
     short, long = range(9, 12), range(12, SLOTS)[: architecture.max_positions]
-    batch = BatchBuilder()
+    batch, adapters = BatchBuilder(), {long: adapter, short: 0}
     for source in (long, short):
         watch = capture("encoder maps", architecture.encoder, len(source), len(source))
-        batch.add([tokens[slot] for slot in source], source, watch)
+        batch.add([tokens[slot] for slot in source], source, watch, (), adapters[source])
     for _ in backend.encode(batch.build()):
         pass
 
@@ -59,8 +80,8 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         tokens[7], tokens[5] = ~5, ~6
     # Each step has, for each source, its hypotheses' slots and how many of them are new.
     steps = (
-        [(long, [[4, 1, 6, 0]], 4), (short, [[3, 2]], 2)],
-        [(long, [[4, 1, 6, 0, 7], [4, 1, 6, 0, 5]], 1), (short, [[3, 2, 8]], 1)],
+        [(long, [[4, 1, 6, 0]], 4), (short, [[3]], 1)],
+        [(long, [[4, 1, 6, 0, 7], [4, 1, 6, 0, 5]], 1), (short, [[3, 8]], 1)],
     )
     results = []
     for step in steps:
@@ -68,7 +89,9 @@ def run_trial(backend: Passes, architecture: Architecture) -> Findings:
         for source, hypotheses, new in step:
             for slots in hypotheses:
                 watch = capture("decoder maps", architecture.decoder, new, len(slots))
-                batch.add([tokens[slot] for slot in slots[-new:]], slots, watch)
+                batch.add(
+                    [tokens[slot] for slot in slots[-new:]], slots, watch, (), adapters[source]
+                )
             rows = new * len(hypotheses)
             watch = capture("cross maps", architecture.decoder, rows, len(source))
             batch.add_source(rows, source, watch)

@@ -59,12 +59,14 @@ class Dry(StandIn):
         return capture
 
 
-def dry_backend(folder, precision):
+def dry_backend(folder, precision, adaptable=False):
     """It needs only the folder's config.json."""
     config = Settings.read(folder / "config.json")
     family = family_of(config)
     weights = _Shapes(family.architecture(config), family.names, _OPTIONAL)
-    return CudaBackend(weights, Dry(), precision, cache_bytes=64 << 30, work_bytes=8 << 30)
+    return CudaBackend(
+        weights, Dry(), precision, cache_bytes=64 << 30, work_bytes=8 << 30, adaptable=adaptable
+    )
 
 
 @contextmanager
@@ -96,7 +98,7 @@ def compile_kernels(folder, precision, capability):
         binary = run(kernel, *args, grid=None, warmup=True, **constants)
         kernels[binary.hash] = Binary(binary.name, binary.asm["cubin"], binary.metadata.shared)
 
-    backend = dry_backend(folder, precision)
+    backend = dry_backend(folder, precision, adaptable=True)
     long = BatchBuilder().add([0] * 2049, range(2049)).add_source(2049, [0]).build()
     with launches(compile_only):
         backend.prepare()

@@ -11,6 +11,7 @@ from heedful_model.backends.cuda import candidates, ops
 from heedful_model.backends.cuda.backend import CudaBackend
 from heedful_model.backends.cuda.table import Asks
 from heedful_model.backends.selection import on_gpu
+from heedful_model.checkpoint.hub import locate
 from heedful_model.errors import DeviceLost, LoadError, OutOfDeviceMemory
 from heedful_model.model import load_model
 from heedful_server.errors import Fault
@@ -29,7 +30,7 @@ class Plain(StandIn):
 
 
 def load(folder, gpu, precision="auto", **budget):
-    return load_model(str(folder), on_gpu(gpu, precision, 1), **budget).backend
+    return load_model(locate(str(folder)), on_gpu(gpu, precision, 1), **budget).backend
 
 
 @pytest.mark.parametrize(

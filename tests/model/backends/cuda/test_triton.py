@@ -45,7 +45,7 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, precision, gpu)
     shapes = [(1, 1), (2, 17), (18 if kind == "cross" else 3, 70), (1, 3)]  # queries, keys
     slots = random.Random(0).sample(range(SLOTS), SLOTS)
     apart, mean = (
-        HeadSelection(Stack(2, 3, d_k, 0), (1,), (2, 0), mean_heads=m) for m in (False, True)
+        HeadSelection(Stack(2, 3, d_k, 0, 0), (1,), (2, 0), mean_heads=m) for m in (False, True)
     )
 
     def make_batch():

@@ -8,7 +8,7 @@ from heedful_model.backends.batch import (
     Queries,
 )
 from heedful_model.backends.native import NativeOps, Value, checked, choose
-from heedful_model.backends.reference import Rows, TorchOps
+from heedful_model.backends.torch_ops import Rows, TorchOps
 
 
 def rows_of(count):
@@ -28,7 +28,7 @@ def reference(build, x, batch=None, cache=None):
 
 
 def product(weight, bias=None, activation=None):
-    return lambda ops: lambda x, _: ops.linear(weight, bias, activation)(x)
+    return lambda ops: ops.linear(weight, bias, activation)
 
 
 def answer(runtime, logits, queries, rows=1):

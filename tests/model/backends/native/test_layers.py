@@ -49,7 +49,8 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, shapes, runtime
     heads, width = Heads(1, 3, d_k, sharpness / math.sqrt(d_k), bias), 3 * d_k
     slots = random.Random(0).sample(range(400), 400)
     views = [
-        HeadSelection(Stack(2, 3, d_k, 0), (1,), (2, 0), mean_heads=mean) for mean in (False, True)
+        HeadSelection(Stack(2, 3, d_k, 0, 0), (1,), (2, 0), mean_heads=mean)
+        for mean in (False, True)
     ]
 
     def make_batch():
@@ -92,7 +93,7 @@ def test_a_sublayer_in_parts_is_the_same_to_the_bit_whatever_runs_between(parts,
     qkv = ops.linear(torch.randn(36, 12), None)(Value(program, 0))
     mixed = ops.encoder_attention(Heads(0, 3, 4, 0.1, torch.randn(3, 21)))(qkv, program)
     ops.linear(torch.randn(12, 12), None)(mixed, plus=Value(program, 0))
-    view = HeadSelection(Stack(1, 3, 4, 0), (0,), (2, 0), mean_heads=mean)
+    view = HeadSelection(Stack(1, 3, 4, 0, 0), (0,), (2, 0), mean_heads=mean)
     captures = [view.layout.capture(300, 300) for _ in range(2)]
     whole, parted = (
         checked(BatchBuilder().add([0] * 300, range(300), x).build()) for x in captures
