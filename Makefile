@@ -11,7 +11,7 @@ NATIVE := pyproject.toml model/CMakeLists.txt $(wildcard model/csrc/*.* model/cs
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt \
 	--config-settings build-dir=build/editable --editable
 
-.PHONY: demo serve setup image lint format protos bench bench-host bench-http bench-rank bench-reload soak parity quality alignment documents review markup commonmark constraints \
+.PHONY: demo serve setup image lint format protos bench bench-host bench-http bench-precision bench-rank bench-reload soak parity quality alignment documents review markup commonmark constraints \
 	test test-large test-kernels test-install test-floors test-deploy test-gpu test-gpu-on-cpu
 
 demo: .venv/server ## Start a server, translate a few sentences, draw their attention, stop
@@ -74,10 +74,13 @@ bench-host: setup ## The host's cost of a token, on a tiny model and on a simula
 bench-http: setup ## Throughput over HTTP beside gRPC
 	$(BIN)/python -m benchmarks.transports $(WITH_DATA) $(ARGS)
 
+bench-precision: setup ## What the check of int8 finds, and what it adds to a first start
+	$(BIN)/python -m benchmarks.precision $(ARGS)
+
 bench-rank: setup ## Twenty labels beside one, on a long source
 	$(BIN)/python -m benchmarks.ranking $(ARGS)
 
-bench-reload: setup ## Twenty reloads under load
+bench-reload: setup ## Twenty reloads of a model, and fifty of an adapter, under load
 	$(BIN)/python -m benchmarks.reloads $(ARGS)
 
 soak: setup ## Twice the capacity for ten minutes, with every kind of call

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import platform
+import tempfile
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -10,9 +11,11 @@ from pathlib import Path
 import click
 
 from benchmarks import corpora
+from benchmarks.adapters import report_adapters
 from benchmarks.ceiling import Machine
 from benchmarks.corpora import BART, BUILD, DATA_HELP, FLAN_T5, FOLDER, T5, Corpus
 from benchmarks.footprint import report_footprint
+from benchmarks.harness.sized import GEMMA_CONFIGS, write_sized
 from benchmarks.load import report_load
 from benchmarks.quality import in_float32, texts
 from benchmarks.screen import report_screen
@@ -30,6 +33,8 @@ PARTS = (
     "float32-batch",
     "grammar",
     "bart",
+    "t5gemma",
+    "adapters",
     "screen",
     "footprint",
     "load",
@@ -77,6 +82,11 @@ def main(data: Path | None, only: tuple[str, ...], rounds: int, lines: int, arti
                 work = Work(BART, corpora.articles(data).first(articles), clients=1, beams=None)
                 entries = [contenders.rival(work, "int8"), contenders.heedful(work)]
                 race("bart-large-cnn, one client, its defaults", work, entries, rounds, machine)
+        for name in GEMMA_CONFIGS if "t5gemma" in parts else ():
+            with tempfile.TemporaryDirectory() as folder, track(runner, cores) as contenders:
+                _gemma(contenders, name, write_sized(name, Path(folder)), rounds)
+        if "adapters" in parts:
+            report_adapters(runner, corpus, rounds)
         if "screen" in parts:
             report_screen(isa, cores)
         if "footprint" in parts:
@@ -134,6 +144,15 @@ def _t5(t: Track, corpus: Corpus, parts: tuple[str, ...], rounds: int, machine: 
     if "float32-batch" in parts:
         entries = [t.rival(many, "float32"), t.heedful(many, precision="float32")]
         race("t5-small in float32, 64 clients, greedy", many, entries, rounds, machine)
+
+
+def _gemma(t: Track, name: str, folder: Path, rounds: int) -> None:
+    sources = corpora.sentences(None)
+    for lines, clients in (3, 1), (16, 16):
+        work = Work(str(folder), sources.first(lines), clients, beams=1)
+        entries = [t.rival(work, "transformers"), t.heedful(work)]
+        entries.append(t.heedful(work, precision="float32"))
+        race(f"Random weights of {name}, {clients} at once, greedy", work, entries, rounds)
 
 
 def _identical(timing: Timing, exact: list[str]) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 from benchmarks.harness.server import Server
@@ -15,7 +16,7 @@ _TIMEOUT = 3600
 def time_heedful(
     runner: asyncio.Runner, server: Server, options: dict[str, Any], work: Work
 ) -> Timing:
-    """`options` are those of `generate`, and "stream"."""
+    """`options` are those of `generate`, "stream", and "models" for the clients to take in turn."""
     options = options | {"num_beams": work.beams, "truncate": True}
     stream = options.pop("stream", False)
     pids = [process.pid for process in server.processes()]
@@ -48,17 +49,19 @@ async def _many_clients(
 ) -> tuple[list[Answer], float]:
     """Each client takes the next line of the file as soon as it has its answer."""
     answers: dict[int, Answer] = {}
+    models = cycle(options.pop("models", [None]))
 
     async def one_client(client: AsyncClient, lines: Iterator[tuple[int, str]]) -> None:
+        own = options | {"model": next(models)}
         for index, source in lines:
             began = time.perf_counter()
             if stream:
-                pieces = client.stream(source, **options)
+                pieces = client.stream(source, **own)
                 async for _ in pieces:
                     pass
                 result = pieces.result
             else:
-                result = await client.generate(source, **options)
+                result = await client.generate(source, **own)
             answers[index] = _answer(result, began)
 
     async with AsyncClient(server.target, timeout=_TIMEOUT) as client:

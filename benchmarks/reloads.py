@@ -1,4 +1,4 @@
-"""Swaps two models back and forth under load: failed calls, mixed answers, and memory."""
+"""Changes a model, or an adapter, many times under load: failed calls, mixed answers and memory."""
 
 import tempfile
 import threading
@@ -9,6 +9,8 @@ from pathlib import Path
 import click
 
 from benchmarks import corpora
+from benchmarks.adapters import NOISE, RANK
+from benchmarks.harness.adapters import write_adapters
 from benchmarks.harness.server import Server, eventually
 from heedful import Client
 
@@ -19,7 +21,18 @@ CALLERS = 4
 
 @click.command(help=__doc__)
 @click.option("--swaps", type=click.IntRange(1), default=10, show_default=True, help="And back.")
-def main(swaps: int) -> None:
+@click.option("--adapters", type=click.IntRange(1), default=50, show_default=True, help="Changes.")
+def main(swaps: int, adapters: int) -> None:
+    click.echo("Two models in turn:")
+    _change_under_load([MODELS[0], *MODELS[::-1] * swaps])
+    click.echo("\nA new adapter each time:")
+    with tempfile.TemporaryDirectory() as temporary:
+        folders = [Path(temporary, str(number)) for number in range(adapters + 1)]
+        write_adapters(MODELS[0], folders, NOISE, r=RANK, target_modules="all-linear")
+        _change_under_load([*map(str, folders)])
+
+
+def _change_under_load(sources: list[str]) -> None:
     texts, done = corpora.sentences(None).sources[:CALLERS], threading.Event()
     answers, seconds = list[tuple[str, str, str]](), list[float]()
 
@@ -43,12 +56,12 @@ def main(swaps: int) -> None:
         seconds.append(time.perf_counter() - began)
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(CALLERS) as pool:
-        (file := Path(folder, "models")).write_text(f"model={MODELS[0]}")
+        (file := Path(folder, "models")).write_text(f"model={sources[0]}")
         with Server("--models-file", file) as server:
             callers = [pool.submit(keep_calling, text) for text in texts]
             try:
                 first = resident_mb()
-                for model in MODELS[::-1] * swaps:
+                for model in sources[1:]:
                     reload(model)
                 last = resident_mb()
             finally:

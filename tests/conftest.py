@@ -1,4 +1,6 @@
+import os
 import signal
+import tempfile
 from functools import cache
 
 import pytest
@@ -8,6 +10,9 @@ from heedful import Client
 
 # A shell's background jobs ignore Ctrl-C, and the processes that we test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# What a server remembers of its checks of int8 must not outlive the tests. The hub reads this once.
+_ASSETS = tempfile.TemporaryDirectory()
+os.environ["HF_ASSETS_CACHE"] = _ASSETS.name
 
 
 @pytest.fixture(scope="session")

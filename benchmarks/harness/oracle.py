@@ -35,6 +35,8 @@ class Oracle:
         output = self.model(
             torch.tensor([ids]),
             decoder_input_ids=torch.tensor([[start, *target[:-1]]]),
+            decoder_attention_mask=torch.ones(1, len(target)),  # T5Gemma would hide a pad token.
+            attention_mask=torch.ones(1, len(ids)),
             output_attentions=True,
             use_cache=False,
         )

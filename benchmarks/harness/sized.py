@@ -1,4 +1,4 @@
-"""Random checkpoints as large as t5-small and BART-large, made with no network.
+"""Random checkpoints of published sizes, made with no network.
 
 Every output has the same length, so that all engines do the same work on them.
 """
@@ -17,10 +17,22 @@ CONFIGS = {
     "t5-small": transformers.T5Config(decoder_start_token_id=0),  # the defaults are their sizes
     "bart-large": transformers.BartConfig(normalize_before=False),  # which CTranslate2 reads
 }
+_SMALL: dict[str, Any] = {"hidden_size": 512, "intermediate_size": 1024, "num_hidden_layers": 8}
+_SMALL |= {"num_key_value_heads": 8, "head_dim": 64, "query_pre_attn_scalar": 64}
+_270M: dict[str, Any] = {"hidden_size": 640, "intermediate_size": 2048, "num_hidden_layers": 18}
+_270M |= {"num_attention_heads": 4, "num_key_value_heads": 1, "sliding_window": 512}
+_270M |= {"vocab_size": 262_144}
+_NO_VISION = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+GEMMA_CONFIGS = {
+    "t5gemma-s-s": transformers.T5GemmaConfig(encoder=_SMALL, decoder=_SMALL),
+    "t5gemma-2-270m-270m": transformers.T5Gemma2Config(
+        encoder={"text_config": _270M, "vision_config": _NO_VISION}, decoder=_270M
+    ),
+}
 
 
 def write_sized(name: str, folder: Path) -> Path:
-    config = CONFIGS[name]
+    config = {**CONFIGS, **GEMMA_CONFIGS}[name]
     write_original_tokenizer(config.model_type, folder)
     if (path := folder / "vocab.json").exists():  # CTranslate2 wants a token for each row
         tokens = json.loads(path.read_text())
@@ -31,7 +43,8 @@ def write_sized(name: str, folder: Path) -> Path:
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
         model = transformers.AutoModelForSeq2SeqLM.from_config(config)
-        randomize(model)
+        if name in CONFIGS:  # Gemma's norms make each part count as it is.
+            randomize(model)
         if config.model_type == "bart":
             model.lm_head.weight *= 0.25  # or logits grow with the width
     model.generation_config.update(min_length=OUTPUT_TOKENS + 1, max_length=OUTPUT_TOKENS + 1)

@@ -14,11 +14,16 @@ from heedful_model.checkpoint.architecture import Architecture
 from heedful_model.checkpoint.files import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 from heedful_model.checkpoint.settings import Settings
 from heedful_model.checkpoint.tensors import Stored, open_tensors
-from heedful_model.checkpoint.weights import is_leftover, plain_name, shared_name
+from heedful_model.checkpoint.weights import (
+    EMBEDDINGS,
+    embedding_names,
+    is_leftover,
+    plain_name,
+    shared_name,
+)
 from heedful_model.errors import LoadError
 
 _FACTOR = re.compile(r"(?P<module>.+)\.lora_(?P<of_table>embedding_)?A(\.weight)?")
-_EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 
 
 class Factors(NamedTuple):
@@ -78,7 +83,7 @@ class Lora:
             config.values.get("modules_to_save"),
         )
         if shared and not any(str(name).endswith("shared") for name in copied or ()):
-            replacements = dict.fromkeys(_EMBEDDINGS, shared) | replacements
+            replacements = dict.fromkeys(EMBEDDINGS, shared) | replacements
         return cls(factors, replacements)
 
     @property
@@ -98,7 +103,7 @@ class Lora:
         """Each tied table is given under its own name, since an adapter may change just one."""
         merged = {plain_name(name): read for name, read in base.items()}
         if shared := merged.get(shared_name(architecture, merged)):
-            tied = (*_EMBEDDINGS, "lm_head.weight") if architecture.tied else _EMBEDDINGS
+            tied = embedding_names(architecture) + ["lm_head.weight"] * architecture.tied
             merged = dict.fromkeys(tied, shared) | merged
         merged |= self.replacements
         self.check_modules(merged)

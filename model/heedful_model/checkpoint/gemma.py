@@ -48,7 +48,8 @@ def t5gemma_2(config: Settings) -> Architecture:
         stack.require({"use_bidirectional_attention": False})
         rope = stack.section("rope_parameters").section(_SLIDING if slides else _FULL)
         if not slides:
-            rope = Settings(rope.file, {**rope.values, **stack.section("rope_scaling").values})
+            if (older := stack.section("rope_scaling")).values:
+                rope = Settings(older.file, {**rope.values, **older.values})
             rotary = _rotary(stack, rope, "rope_theta", 1_000_000)
             return Attention(_scale(stack), rotary=rotary, head_norm=True)
         size = stack.integer("sliding_window", 4096)

@@ -21,7 +21,7 @@ _LEFTOVERS = re.compile(
 )
 _WRAPPERS = re.compile(r"^model\.|(?<=encoder\.)text_model\.|(?<=^lm_head\.)out_proj\.")
 _IMAGE_ENDS = ("encoder.embed_tokens.eoi_embedding", "decoder.embed_tokens.eoi_embedding")
-_EMBEDDINGS = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+EMBEDDINGS = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
 _LEARNED_POSITION_OFFSET = 2  # BART's table begins with two rows that no position uses
 
 
@@ -53,9 +53,14 @@ def is_leftover(name: str) -> bool:
     return bool(_LEFTOVERS.fullmatch(name))
 
 
+def embedding_names(architecture: Architecture) -> list[str]:
+    """The names of the decoder's table, and of those that are tied to it."""
+    return list(EMBEDDINGS) if architecture.shared_embedding else ["decoder.embed_tokens.weight"]
+
+
 def shared_name(architecture: Architecture, stored: Container[str]) -> str:
     """The table that stands in for those that are not stored. Any of their names may hold it."""
-    names = list(_EMBEDDINGS if architecture.shared_embedding else _EMBEDDINGS[1:2])
+    names = embedding_names(architecture)
     if architecture.tied:  # in Transformers' order of preference, which matters if they differ
         names.insert(3 if architecture.family in ("t5", "mt5") else 1, "lm_head.weight")
     return next((name for name in names if name in stored), names[0])

@@ -15,7 +15,6 @@ _FIRST_BYTE = len(_ROLES)
 class ByteCodec:
     allows_clean_up = True
     silent_ids = range(_FIRST_BYTE + 0x80, _FIRST_BYTE + 0x100)
-    unsettled_ids = ()
 
     def __init__(self, config: TokenizerConfig) -> None:
         sentinels = [f"<extra_id_{n}>" for n in range(config.options.get("extra_ids", 125))]
@@ -61,6 +60,9 @@ class ByteCodec:
 
     def drop_unfinished(self, text: str) -> str:
         return text
+
+    def settles(self, index: int) -> bool:
+        return True
 
     def token(self, index: int) -> str | None:
         is_byte = _FIRST_BYTE <= index < _FIRST_BYTE + 0x100

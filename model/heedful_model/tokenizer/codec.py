@@ -15,10 +15,6 @@ class Codec(Protocol):
     def silent_ids(self) -> Container[int]:
         """Bytes that decode as nothing until their character is whole."""
 
-    @property
-    def unsettled_ids(self) -> Container[int]:
-        """Those whose text a later token can still change, while no other kind has followed."""
-
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
         """The text's tokens and their places, with no special tokens added."""
 
@@ -26,6 +22,9 @@ class Codec(Protocol):
 
     def drop_unfinished(self, text: str) -> str:
         """Decoded text, less an ending that the rest of a character's bytes would change."""
+
+    def settles(self, index: int) -> bool:
+        """False if a later token can still spoil the bytes that lead up to this one."""
 
     def token(self, index: int) -> str | None: ...
 

@@ -59,12 +59,9 @@ class PipelineCodec:
         self.unknown_id = self.require(self.named["unk"]) if "unk" in self.named else None
         self.allows_clean_up = not isinstance(pipeline.model, models.BPE)
         self._bytes: dict[int, bytes] = {}
-        self.unsettled_ids: set[int] = set()
         if falls_back_on_bytes(pipeline):
             ids = (pipeline.token_to_id(f"<0x{byte:02X}>") for byte in range(0x100))
             self._bytes = {x: bytes([byte]) for byte, x in enumerate(ids) if x is not None}
-            # One wrong byte spoils its whole run, and a token that is skipped does not end a run.
-            self.unsettled_ids = {*self._bytes, *(x for x in self.added if self.added[x].special)}
 
     def encode(self, text: str, *, target: bool) -> tuple[list[int], list[Span]]:
         if len(text) < _LONG_TEXT:
@@ -80,6 +77,10 @@ class PipelineCodec:
     def drop_unfinished(self, text: str) -> str:
         has_bytes = self._byte_level or self._bytes
         return text.removesuffix("\N{REPLACEMENT CHARACTER}") if has_bytes else text
+
+    def settles(self, index: int) -> bool:
+        """In Gemma, one wrong byte spoils its whole run. A token with no text ends no run."""
+        return not self._bytes or (index not in self._bytes and bool(self.spelling(index)))
 
     def token(self, index: int) -> str | None:
         return self._pipeline.id_to_token(index)

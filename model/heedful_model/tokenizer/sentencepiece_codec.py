@@ -20,7 +20,7 @@ from heedful_model.tokenizer.literals import Literals
 
 class SentencePieceCodec:
     allows_clean_up = True
-    silent_ids = unsettled_ids = ()
+    silent_ids = ()
     _after_special = ""  # what follows a special token in decoded text
 
     def __init__(
@@ -81,6 +81,9 @@ class SentencePieceCodec:
         while text.endswith("\N{REPLACEMENT CHARACTER}"):
             text = text[:-1].rstrip()
         return text
+
+    def settles(self, index: int) -> bool:
+        return True
 
     def token(self, index: int) -> str | None:
         return self._tokens.get(index)

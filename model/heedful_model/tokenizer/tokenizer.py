@@ -213,7 +213,7 @@ class Tokenizer:
     def stable_text(self, ids: Sequence[int], skip_special_tokens: bool = True) -> str:
         """The beginning of `decode(ids)` that no further ids can change."""
         settled = len(ids)
-        while settled and ids[settled - 1] in self._codec.unsettled_ids:
+        while settled and not self._codec.settles(ids[settled - 1]):
             settled -= 1
         text = self._codec.drop_unfinished(self._join(ids[:settled], skip_special_tokens))
         return clean_up_so_far(text) if self._cleans_up else text

@@ -1,35 +1,21 @@
-"""LoRA adapters give PEFT's log-probabilities, and other kinds are refused by name."""
+"""Merged LoRA adapters give PEFT's log-probabilities, and other kinds are refused by name."""
 
 import json
 import shutil
 
-import peft
 import pytest
-import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer
 
 from heedful_model.errors import LoadError
+from tests.adapters import EVERY, with_peft, write_adapter
 from tests.hub import COMMIT
 from tests.local import Local
 from tests.oracle import Oracle, assert_same
-from tests.tiny import ENGLISH, FOREIGN, edit_json
+from tests.tiny import ENGLISH, FOREIGN, GEMMAS, edit_json
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*alpha_pattern")
 WEIGHTS, CONFIG = "adapter_model.safetensors", "adapter_config.json"
-
-
-def write_adapter(base, folder, saving=None, **options):
-    """Every tensor that training would change is moved at random."""
-    config = peft.LoraConfig(task_type="SEQ_2_SEQ_LM", **{"r": 4, "lora_alpha": 6} | options)
-    torch.manual_seed(0)
-    model = peft.get_peft_model(Oracle(base).model, config)
-    with torch.no_grad():
-        for tensor in model.parameters():
-            if tensor.requires_grad:
-                tensor += 0.1 * torch.randn_like(tensor)
-    model.save_pretrained(folder, **saving or {})
-    return folder
 
 
 def score(source):
@@ -39,8 +25,9 @@ def score(source):
 def assert_equals_peft(result, base, adapter):
     oracle, pair = Oracle(base), (result.source_token_ids, result.token_ids)
     assert result.logprobs != pytest.approx(oracle.force(*pair).logprobs, abs=1e-2)
-    peft.PeftModel.from_pretrained(oracle.model, adapter)  # which changes the model in place
-    assert result.logprobs == pytest.approx(oracle.force(*pair).logprobs, abs=2e-4)
+    assert result.logprobs == pytest.approx(
+        with_peft(base, adapter).force(*pair).logprobs, abs=2e-4
+    )
 
 
 @pytest.fixture
@@ -48,7 +35,6 @@ def adapter(tiny, tmp_path):
     return write_adapter(tiny("t5"), tmp_path / "adapter")
 
 
-EVERY = {"target_modules": "all-linear"}
 PATTERNS = {
     "rank_pattern": {"q_proj": 2, r"decoder\.layers\.1\..*": 7},
     "alpha_pattern": {"^model.encoder.layers.0.fc1": 20, "v_proj": 1.5, "proj": 99, "fc.": 3},
@@ -59,6 +45,10 @@ PATTERNS = {
     ("family", "options"),
     [
         *((family, EVERY) for family in ("t5", "flan-t5", "bart", "marian", "pegasus", "nllb")),
+        *((family, EVERY) for family in GEMMAS),
+        *((family, {"modules_to_save": ["embed_tokens"]}) for family in GEMMAS),
+        *((family, {"modules_to_save": ["lm_head"]}) for family in GEMMAS),
+        *((family, {"target_modules": ["embed_tokens", "lm_head.out_proj"]}) for family in GEMMAS),
         ("t5", {"use_rslora": True}),
         ("t5", {"saving": {"safe_serialization": False}}),
         ("t5", {"saving": {"save_embedding_layers": True}}),

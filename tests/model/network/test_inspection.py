@@ -11,23 +11,28 @@ from tests.local import DE, T5, Local
 from tests.oracle import assert_same
 from tests.tiny import ENGLISH, FAMILIES
 
-SUBLAYERS = {  # T5's name, and that of the others
+SUBLAYERS = {  # each name that a family may have for it
     "encoder": (
         "encoder.block.{}.layer.0.SelfAttention.o",
         "model.encoder.layers.{}.self_attn.out_proj",
+        "model.encoder.layers.{}.self_attn.o_proj",
+        "model.encoder.text_model.layers.{}.self_attn.o_proj",
     ),
     "decoder": (
         "decoder.block.{}.layer.0.SelfAttention.o",
         "model.decoder.layers.{}.self_attn.out_proj",
+        "model.decoder.layers.{}.self_attn.o_proj",
     ),
     "cross": (
         "decoder.block.{}.layer.1.EncDecAttention.o",
         "model.decoder.layers.{}.encoder_attn.out_proj",
+        "model.decoder.layers.{}.cross_attn.o_proj",
+        "model.decoder.layers.{}.self_attn.o_proj",  # which is merged
     ),
 }
 
 
-@pytest.fixture(params=[*FAMILIES, "t5-small", "t5 on torch", "bart on torch"])
+@pytest.fixture(params=[*FAMILIES, "t5-small", "t5 on torch", "bart on torch", "t5gemma2 on torch"])
 def models(request, local, oracle, tiny, monkeypatch):
     family, _, on_torch = request.param.partition(" on ")
     folder = T5 if family == "t5-small" else tiny(family)
@@ -43,12 +48,13 @@ def without_heads(theirs, masks):
     """A head adds nothing if the output projection has zeros for it."""
     theirs = copy.copy(theirs)
     theirs.model = model = copy.deepcopy(theirs.model)
+    modules = dict(model.named_modules())
     for kind, heads in masks.items():
         for layer, head in heads:
-            weight = model.get_submodule(
-                SUBLAYERS[kind][hasattr(model, "model")].format(layer)
-            ).weight
-            weight.data.unflatten(1, (model.config.num_attention_heads, -1))[:, head] = 0
+            name = next(filter(modules.get, (x.format(layer) for x in SUBLAYERS[kind])))
+            attention = modules[name.rpartition(".")[0]]
+            d_k = getattr(attention, "head_dim", None) or attention.key_value_proj_dim
+            modules[name].weight.data.unflatten(1, (-1, d_k))[:, head] = 0
     return theirs
 
 
@@ -66,7 +72,7 @@ def test_alternatives_are_the_models_own_whatever_the_search(models):
     for request in requests:
         result = request.result()
         for output in result.hypotheses:
-            inputs = [theirs.config.decoder_start_token_id, *output.token_ids[:-1]]
+            inputs = [theirs.start, *output.token_ids[:-1]]
             logits = theirs.model(
                 torch.tensor([result.source_token_ids]), decoder_input_ids=torch.tensor([inputs])
             ).logits[0]

@@ -20,7 +20,7 @@ from heedful_model.tokenizer import load_tokenizer
 from heedful_model.tokenizer.clean_up import clean_up, clean_up_so_far
 from heedful_model.tokenizer.framing import Framing
 from heedful_model.tokenizer.pipeline_codec import PipelineCodec
-from tests.tiny import ENGLISH
+from tests.tiny import ENGLISH, GEMMAS
 from tests.tiny import FAMILIES as WITH_VOCABULARIES
 
 FAMILIES = (*WITH_VOCABULARIES, "byt5")
@@ -68,12 +68,13 @@ def test_spans_leave_out_the_prefix_and_the_space_before_a_word(load, name, expe
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_spans_count_code_points_and_cover_the_text_in_order(load, family):
-    text = "\x01\x02🙂 Brücke  ﬁ </s>\x02 мост\t" + normalize("NFD", "다리 fermé") + " old."
+    end = "<eos>" if family in GEMMAS else "</s>"
+    text = f"\x01\x02🙂 Brücke  ﬁ {end}\x02 мост\t" + normalize("NFD", "다리 fermé") + " old."
     spans = [span for span in load(family).encode_source(text, prefix="é: ").spans if span]
     assert spans == sorted(spans)
     covered = {index for span in spans for index in range(*span)}
     assert covered >= {index for index, character in enumerate(text) if character > " "}
-    assert "</s>" in quoted(text, spans)
+    assert end in quoted(text, spans)
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFD"])

@@ -24,7 +24,7 @@ FRAGMENTS = (
     "🙂", "👩\u200d👧", "ﬁ", "①", "e\u0301", "\ufffd", "다리 출구", normalize("NFD", "다리 출구"),
     "<extra_id_0>", "<extra_id_10>", "</s>", "<s>", "<pad>", "<unk>", "<mask>", "<mask_1>",
     "<mask_2>", "<unk_7>", "<n>", "<0x41>", "fr_XX", "fra_Latn", "__fr__", ">>fr<<", ">>", "<<",
-    "<new>", "heedful", "<sep>",
+    "<new>", "heedful", "<sep>", "<bos>", "<eos>",
 )  # fmt: skip
 MESSY_TEXTS = (
     *ENGLISH[:3],
@@ -118,6 +118,8 @@ LAYOUTS = [
         ("nllb", "legacy_behaviour", True),
         ("marian", "split_special_tokens", True),
         ("m2m100", "truncation_side", "left"),
+        ("t5gemma", "add_bos_token", True),
+        ("t5gemma2", "tokenizer_class", "GemmaTokenizerFast"),
     ]
 ]
 
@@ -144,8 +146,10 @@ def assert_same_on_text(ours, theirs, text, prefix=""):
     assert cut.truncated == (len(ids) > 7)
     assert ours.source_from_ids(ids, limit=7, truncate=True).ids == cut.ids
 
-    assert ours.encode_target(text) == theirs(text_target=text).input_ids
+    labels = theirs(text_target=text).input_ids
     bare = theirs(text_target=text, add_special_tokens=False).input_ids
+    is_gemma = theirs.eos_token == "<eos>"  # Its tokenizer frames a target as it does a source.
+    assert ours.encode_target(text) == ([*bare, theirs.eos_token_id] if is_gemma else labels)
     assert ours.encode_target_prefix(text) == bare
 
 

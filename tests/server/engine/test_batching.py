@@ -25,6 +25,7 @@ def with_slots(folder, slots, precision="int8", short_steps=False):
     runner = ModelRunner(model.runner.key, model.model, model.maps, model.runner.reporter.metrics)
     Driver.__init__(model, runner, model.maps, model.metrics)
     model.served = replace(model.served, info=model.served.info._replace(cache_slots=slots))
+    model.catalog["local"] = model.served
     if short_steps:
         model.runner.costs.fixed = 2
     return model

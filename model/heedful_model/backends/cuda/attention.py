@@ -164,7 +164,7 @@ def _scores(
     """QKᵀ · scale + bias, [ROWS, KEYS], and -inf outside the window and from `end` on."""
     scores = _product(queries, tl.trans(k)) * scale
     offset, is_seen = key[None, :] - positions[:, None], (key < end)[None, :]
-    if CAP:
+    if CAP > 0:
         scores = CAP * (2 * tl.sigmoid(scores * (2 / CAP)) - 1)  # CAP · tanh(scores / CAP)
     if bias is not None:
         clamped = tl.minimum(tl.maximum(offset, -REACH), REACH)

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from benchmarks.harness.sized import CONFIGS
+from benchmarks.harness.sized import CONFIGS, GEMMA_CONFIGS
 from heedful_model.backends.batch import BatchBuilder, Queries, Query
 from heedful_model.backends.cuda import sizes
 from heedful_model.backends.cuda.buffers import Buffers
@@ -21,8 +21,9 @@ SHARED_KIB = {75: 64, 80: 99, 90: 227}  # the most for a kernel; 99 is sm_86's a
 def test_no_pass_reads_a_value_or_touches_the_host(family, precision, tiny):
     launched = Counter()
     with launches(lambda kernel, *_: launched.update([kernel.fn.__name__])):
-        dry_backend(tiny(family), precision).prepare()
-    assert launched["_pick"] == sum(size <= 2048 for size in sizes.BUCKETS)
+        dry_backend(tiny(family), precision, adaptable=True).prepare()
+    assert launched["_add_updates"]
+    assert launched["_pick"] == 2 * sum(size <= 2048 for size in sizes.BUCKETS)
 
 
 @pytest.mark.parametrize("count", [4, 3000], ids=["graphed", "too large"])
@@ -75,6 +76,10 @@ def compiler():
         (80, "t5-small", "bfloat16", {}),
         (80, "t5-small", "float32", {"d_kv": 12, "vocab_size": 301}),
         (80, "bart-large", "bfloat16", {"vocab_size": 256206}),  # as in NLLB
+        (80, "t5gemma-s-s", "bfloat16", {}),
+        (80, "t5gemma-2-270m-270m", "bfloat16", {}),
+        (80, "t5gemma-2-270m-270m", "float32", {}),
+        (90, "t5gemma-2-270m-270m", "bfloat16", {}),
         (90, "t5-small", "bfloat16", {}),
         (90, "t5-small", "float32", {}),
         (90, "bart-large", "bfloat16", {}),
@@ -83,11 +88,13 @@ def compiler():
     ids=str,
 )
 def test_every_kernel_compiles_once_and_fits(capability, name, dtype, shape, compiler, tmp_path):
-    type(CONFIGS[name]).from_dict(CONFIGS[name].to_dict() | shape).save_pretrained(tmp_path)
+    config = (CONFIGS | GEMMA_CONFIGS)[name]
+    type(config).from_dict(config.to_dict() | shape).save_pretrained(tmp_path)
     binaries = compiler.apply(compile_kernels, (tmp_path, dtype, capability))
     # Any more would mean that some size of batch waits for the compiler.
     names = Counter(binary.name for binary in binaries)
-    assert names == {"_attend": 3, "_summarize": 1, "_edit": 1, "_pick": 1}
+    kinds = {"t5gemma": 5, "t5gemma2": 4}.get(config.model_type, 3)  # A window makes another.
+    assert names == {"_attend": kinds, "_add_updates": 1, "_summarize": 1, "_edit": 1, "_pick": 1}
     for binary in binaries:
         assert binary.cubin.startswith(b"\x7fELF")
         assert binary.shared_bytes <= SHARED_KIB[capability] << 10

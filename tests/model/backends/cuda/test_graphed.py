@@ -11,9 +11,10 @@ from benchmarks.harness.sized import CONFIGS, write_sized
 from heedful import AttentionSpec
 from heedful_model.backends.batch import BatchBuilder, Queries, Query
 from heedful_model.decoding.maps import HeadSelection
+from tests.adapters import EVERY, with_peft, write_adapter
 from tests.gpu import REAL, local_on
 from tests.oracle import KINDS, Oracle, assert_same
-from tests.tiny import ENGLISH, FAMILIES
+from tests.tiny import ENGLISH, FAMILIES, GEMMAS, IMAGE_END, WINDOW
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 EVERYTHING = {"attention": "all", "logprobs": True, "max_new_tokens": 12 if REAL else 3}
@@ -42,6 +43,37 @@ def test_greedy_and_beams_in_one_batch_equal_transformers(family, graphed, tiny,
     for request, options in requests:
         length = EVERYTHING["max_new_tokens"]
         oracle(tiny(family)).check(request.result(), max_new_tokens=length, **options)
+
+
+@pytest.mark.parametrize("family", GEMMAS)
+def test_t5gemma_equals_transformers_past_its_window(family, graphed, tiny, oracle):
+    length = {"min_new_tokens": WINDOW + 2, "max_new_tokens": WINDOW + 2}
+    source = [2, IMAGE_END, *range(300, 300 + 2 * WINDOW)]
+    orders = length, length | {"num_beams": 2, "num_return_sequences": 2}
+    requests = [graphed(family).submit(source, **EVERYTHING | options) for options in orders]
+    for request, options in zip(requests, orders, strict=True):
+        oracle(tiny(family)).check(request.result(), **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_adapters_share_the_graphs_and_give_pefts_answers(gpu, tiny, oracle, tmp_path, monkeypatch):
+    base, pair = tiny("flan-t5"), ([9, 20, 1], [8, 9, 1])
+    adapters = {
+        "a": write_adapter(base, tmp_path / "a"),
+        "b": write_adapter(base, tmp_path / "b", **EVERY),
+    }
+    model = local_on(gpu, base, adapters=adapters)
+    assert model.model.backend.name == "cuda"
+    monkeypatch.setattr("heedful_model.backends.cuda.backend.Buffers", None)  # so only graphs run
+    requests = {name: model.submit(*pair, model=name) for name in ("a", "local", "b")}
+    for name, request in requests.items():
+        theirs = with_peft(base, adapters[name]) if name in adapters else oracle(base)
+        assert request.result().logprobs == pytest.approx(theirs.force(*pair).logprobs, abs=2e-4)
+
+    gone = model.catalog["a"].info
+    model.loader.free([gone.key])
+    with pytest.raises(ValueError, match="adapter is unknown"):
+        list(model.model.backend.encode(BatchBuilder().add([9], [0], adapter=gone.adapter).build()))
 
 
 def test_scoring_prefixes_edits_and_sampling_share_a_batch(graphed, tiny, local):
@@ -106,7 +138,7 @@ def test_a_step_too_large_for_the_graphs_gets_its_own_buffers(graphed, tiny, loc
 def test_tokens_are_carried_between_passes_with_and_without_a_graph(graphed, tiny, local):
     """Each pass is launched before the last is collected, with an encoder pass between them."""
     ours, plain = graphed("flan-t5").model.backend, local(tiny("flan-t5")).model.backend
-    many = max(ours._passes._decoders) + 3  # queries, which then take two turns
+    many = max(ours._passes._decoders).rows + 3  # queries, which then take two turns
 
     def run(backend):
         results, tokens = [], [5, 6]

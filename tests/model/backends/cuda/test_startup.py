@@ -29,8 +29,8 @@ class Plain(StandIn):
         raise RuntimeError("CUDA error: operation not permitted\nSearch for it in the manual")
 
 
-def load(folder, gpu, precision="auto", **budget):
-    return load_model(locate(str(folder)), on_gpu(gpu, precision, 1), **budget).backend
+def load(folder, gpu, precision="auto", adaptable=False, **budget):
+    return load_model(locate(str(folder)), on_gpu(gpu, precision, 1, adaptable), **budget).backend
 
 
 @pytest.mark.parametrize(
@@ -131,6 +131,12 @@ def test_a_wrong_kernel_is_caught_even_at_the_loosest_tolerance(fault, gpu, tiny
     backend = load(tiny("t5"), gpu, cache_bytes=1 << 20)
     assert backend.name == "torch"
     assert "differ from plain torch's" in backend.fallback
+
+
+def test_a_kernel_that_leaves_adapters_out_is_caught(gpu, tiny, monkeypatch):
+    monkeypatch.setattr(ops.adapters, "add_updates", lambda *_: None)
+    backend = load(tiny("t5"), gpu, adaptable=True, cache_bytes=1 << 20)
+    assert "with an adapter differ from plain torch's" in backend.fallback
 
 
 def fail_to_decode(model, patches, error):

@@ -7,20 +7,22 @@ import numpy as np
 import pytest
 import torch
 
-from heedful_model.backends import reference
+from heedful_model.backends import torch_ops
 from heedful_model.backends.batch import BatchBuilder, Queries, Query, Scoring
+from heedful_model.backends.cuda.adapters import CudaAdapter
 from heedful_model.backends.cuda.buffers import Buffers
 from heedful_model.backends.cuda.candidates import Logits, pick, pick_leftover
 from heedful_model.backends.cuda.ops import CudaOps
+from heedful_model.backends.cuda.sizes import Bucket
 from heedful_model.backends.cuda.table import MAX_PICKS, Table
 from heedful_model.checkpoint.architecture import Stack
 from heedful_model.decoding.maps import HeadSelection
 from heedful_model.network.ops import Heads
 from tests.model.backends.answers import assert_answers, random_draws, with_masks
+from tests.model.backends.heads import GEMMA_LIKE, SLOTS, maps_of, random_updates, watched_batch
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, in the interpreter
 TOLERANCES = {"float32": 2e-4, "float16": 5e-3, "bfloat16": 4e-2}
-SLOTS = 150
 NO_QUERIES = Queries.of([])
 
 
@@ -34,7 +36,7 @@ def upload(table, gpu):
     size = table.size + 2 + table.size % 2
     buffers = Buffers(gpu, table.length(size), table.out_length)
     buffers.upload(table, size, spare_slot=SLOTS)
-    return buffers, buffers.rows(size)
+    return buffers, buffers.rows(Bucket(size, is_adapted=True))
 
 
 @pytest.mark.parametrize("kind", ["encoder", "decoder", "cross"])
@@ -70,14 +72,56 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, precision, gpu)
     layer = getattr(CudaOps(cache.to(gpu.device, copy=True)), f"{kind}_attention")(heads)
     found = layer(x.to(gpu.device), rows)[: table.size].float().cpu()
     buffers.download(table)()
-    layer = getattr(reference.TorchOps(cache.float()), f"{kind}_attention")(heads)
-    expected = layer(x[: table.size].float(), reference.Rows.of(theirs, torch.device("cpu")))
+    layer = getattr(torch_ops.TorchOps(cache.float()), f"{kind}_attention")(heads)
+    expected = layer(x[: table.size].float(), torch_ops.Rows.of(theirs, torch.device("cpu")))
 
     torch.testing.assert_close(found, expected, rtol=0, atol=TOLERANCES[precision])
     maps = [[*x.runs.captures.values(), *x.source_runs.captures.values()] for x in (ours, theirs)]
     assert len(maps[0]) == 3
     for a, b in zip(*maps, strict=True):
         np.testing.assert_allclose(a.out, b.out, atol=1e-4)
+
+
+@pytest.mark.parametrize(("kind", "heads"), GEMMA_LIKE)
+def test_groups_caps_windows_and_merged_sources(kind, heads, gpu):
+    ours, theirs = (watched_batch(kind, heads, longest=70) for _ in range(2))
+    table = Table.for_encoder(ours) if kind == "encoder" else Table.for_decoder(ours, NO_QUERIES, 1)
+    buffers, rows = upload(table, gpu)
+    x = torch.randn(len(rows.tokens), heads.width + 2 * heads.kv_width * (kind != "cross"))
+    cache = torch.randn(2, SLOTS + 1, 2 * heads.kv_width)
+
+    layer = getattr(CudaOps(cache.to(gpu.device, copy=True)), f"{kind}_attention")(heads)
+    found = layer(x.to(gpu.device), rows)[: table.size].cpu()
+    buffers.download(table)()
+    layer = getattr(torch_ops.TorchOps(cache), f"{kind}_attention")(heads)
+    expected = layer(x[: table.size], torch_ops.Rows.of(theirs, torch.device("cpu")))
+
+    torch.testing.assert_close(found, expected, rtol=0, atol=TOLERANCES["float32"])
+    for a, b in zip(maps_of(ours), maps_of(theirs), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5)
+        assert np.array_equal(a == 0, b == 0)
+
+
+@pytest.mark.parametrize("activation", [None, "relu"])
+def test_each_row_takes_its_own_adapters_updates(activation, precision, gpu):
+    like = torch.empty(0, dtype=getattr(torch, precision), device=gpu.device)
+    every = [random_updates(ranks, 300, (270, 7, 23)) for ranks in [(8, 0, 1), (19, 3, 0)]]
+    kept, batch = [CudaAdapter(updates, like) for updates in every], BatchBuilder()
+    for number in (kept[1].number, 0, kept[0].number, kept[1].number):
+        batch.add([0], [0], adapter=number)
+    _, rows = upload(Table.for_encoder(batch.build()), gpu)
+    weight, x = torch.randn(300, 300) / 17, torch.randn(len(rows.tokens), 300).to(like.dtype)
+
+    linear = CudaOps(like).linear(weight, None, activation, range(1, 4))
+    found = linear(x.to(gpu.device), rows, plus=x.to(gpu.device, copy=True))[:4].float().cpu()
+    plain = {
+        a.number: torch_ops.TorchAdapter(a.number, b) for a, b in zip(kept, every, strict=True)
+    }
+    linear = torch_ops.TorchOps(torch.empty(0)).linear(weight, None, activation, range(1, 4))
+    rows, x = torch_ops.Rows.of(batch.build(), torch.device("cpu"), plain), x[:4].float()
+    torch.testing.assert_close(
+        found, linear(x, rows, plus=x), rtol=0, atol=2 * TOLERANCES[precision]
+    )
 
 
 def choose(gpu, values, queries):

@@ -90,9 +90,9 @@ def test_attention_and_its_weights(kind, d_k, sharpness, biased, shapes, runtime
 @pytest.mark.parametrize("mean", [False, True])
 def test_a_sublayer_in_parts_is_the_same_to_the_bit_whatever_runs_between(parts, mean, runtime):
     ops, program = NativeOps(runtime, None), _native.Program(runtime, 12)
-    qkv = ops.linear(torch.randn(36, 12), None)(Value(program, 0))
+    qkv = ops.linear(torch.randn(36, 12), None)(Value(program, 0), program)
     mixed = ops.encoder_attention(Heads(0, 3, 4, 0.1, torch.randn(3, 21)))(qkv, program)
-    ops.linear(torch.randn(12, 12), None)(mixed, plus=Value(program, 0))
+    ops.linear(torch.randn(12, 12), None)(mixed, program, plus=Value(program, 0))
     view = HeadSelection(Stack(1, 3, 4, 0, 0), (0,), (2, 0), mean_heads=mean)
     captures = [view.layout.capture(300, 300) for _ in range(2)]
     whole, parted = (
@@ -154,7 +154,11 @@ def test_a_wrong_batch_is_refused_before_it_touches_memory(tokens, slots, run, m
     x = ops.embedding(torch.ones(4, 6), 1, torch.ones(3, 6), None)(program)
     ops.decoder_attention(Heads(0, 1, 2, 1))(x, program)
     batch = Batch(
-        np.array(tokens, np.int32), np.array(slots, np.int32), Runs.of([run]), Runs.of([])
+        np.array(tokens, np.int32),
+        np.array(slots, np.int32),
+        np.zeros(len(tokens), np.int64),
+        Runs.of([run]),
+        Runs.of([]),
     )
     with pytest.raises(ValueError, match=message):
         program.run(checked(batch))
@@ -163,11 +167,14 @@ def test_a_wrong_batch_is_refused_before_it_touches_memory(tokens, slots, run, m
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda ops, x: ops.linear(torch.ones(2, 5), None)(x), "wrong width"),
-        (lambda ops, x: ops.linear(torch.ones(2, 6), None)(x, plus=x), "wrong width"),
+        (lambda ops, x: ops.linear(torch.ones(2, 5), None)(x, x.program), "wrong width"),
+        (lambda ops, x: ops.linear(torch.ones(2, 6), None)(x, x.program, plus=x), "wrong width"),
         (lambda ops, x: ops.linear(torch.ones(2, 6), torch.ones(3)), "bias"),
         (lambda ops, x: ops.norm(torch.ones(6), torch.ones(5), 0)(x), "misshapen"),
-        (lambda ops, x: ops.norm(torch.ones(6), None, 0)(x._replace(number=7)), "wrong width"),
+        (lambda ops, x: ops.norm(torch.ones(6), None, 0)(x._replace(number=7)), "unknown"),
+        (lambda ops, x: ops.head_norm(torch.ones(2, 4), 0)(x), "lacks those heads"),
+        (lambda ops, x: ops.rotation(4, torch.ones(1))(x, x.program), "lacks those heads"),
+        (lambda ops, x: ops.encoder_attention(Heads(0, 3, 2, 1, group=2))(x, x.program), "sizes"),
         (lambda ops, x: ops.decoder_attention(Heads(1, 1, 2, 1))(x, x.program), "cache"),
         (lambda ops, x: ops.encoder_attention(Heads(0, 2, 2, 1))(x, x.program), "wrong width"),
         (lambda ops, x: x.program.run(checked(rows_of(2)), np.ones((1, 6), np.float32)), "input"),
@@ -184,7 +191,7 @@ def test_what_is_laid_out_for_another_runtime_is_refused(int8, float32):
     program, ops = _native.Program(float32, 6), NativeOps(int8, _native.Cache(int8, 1, 1, 2, 512))
     for layer in (
         lambda: ops.embedding(torch.ones(4, 6), 1, None, None)(program),
-        lambda: ops.linear(torch.ones(2, 6), None)(Value(program, 0)),
+        lambda: ops.linear(torch.ones(2, 6), None)(Value(program, 0), program),
         lambda: ops.decoder_attention(Heads(0, 1, 2, 1))(Value(program, 0), program),
     ):
         with pytest.raises(ValueError, match="another runtime"):

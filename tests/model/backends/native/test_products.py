@@ -67,7 +67,7 @@ def test_activations_gates_and_residuals(activation, runtime):
 
     def build(ops):  # with no weights, the bias is what is activated
         linear = ops.linear(torch.zeros(len(inputs), len(inputs)), inputs, activation)
-        return lambda x, _: linear(x, times=x, plus=x)
+        return lambda x, rows: linear(x, rows, times=x, plus=x)
 
     torch.testing.assert_close(native(runtime, build, x), reference(build, x))
 
@@ -108,7 +108,9 @@ def test_skipping_a_relus_zeros_changes_no_bit(rows, width, dtype, runtime):
     x[4:5, 0] = math.nan
 
     def both(ops):
-        return lambda x, _: ops.linear(weight, None)(ops.linear(hidden, bias, "relu")(x))
+        return lambda x, rows: ops.linear(weight, None)(
+            ops.linear(hidden, bias, "relu")(x, rows), rows
+        )
 
     between = native(runtime, product(hidden, bias, "relu"), x)
     assert 0 < (between > 0).float().mean() < 0.04

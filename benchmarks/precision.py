@@ -1,0 +1,48 @@
+"""What the check of int8 finds in real checkpoints, and what it adds to their first start."""
+
+import re
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import click
+
+from benchmarks.corpora import BART, FLAN_T5, T5
+from benchmarks.harness.server import Server
+from heedful_model.checkpoint.hub import locate
+
+MODELS = T5, "google-t5/t5-base", "google/flan-t5-small", FLAN_T5, BART
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
+@click.argument("models", nargs=-1)
+def main(rounds: int, models: tuple[str, ...]) -> None:
+    click.echo("| Model | Error | Start, s | With the check | With it remembered |")
+    click.echo("| --- |" + " ---: |" * 4)
+    for model in models or MODELS:
+        folder = locate(model).folder  # As a folder, it is not known to have been measured.
+        starts = []
+        for _ in range(rounds):
+            with tempfile.TemporaryDirectory() as kept:
+                starts.append([_start(folder, x, kept) for x in ("int8", "auto", "auto")])
+        [error] = re.findall(r"(?:error of|off by) ([\d.]+\d)", starts[0][1][1])
+        plain = median(start[0][0] for start in starts)
+        ratios = (median(start[n][0] / start[0][0] for start in starts) for n in (1, 2))
+        click.echo(
+            f"| {model} | {error} | {plain:.1f} | {' | '.join(f'×{x:.2f}' for x in ratios)} |"
+        )
+
+
+def _start(folder: Path, precision: str, kept: str) -> tuple[float, str]:
+    """Its seconds, and its log."""
+    began = time.perf_counter()
+    with Server(
+        "--model", folder, "--precision", precision, env={"HF_ASSETS_CACHE": kept}
+    ) as server:
+        return time.perf_counter() - began, "".join(server.log)
+
+
+if __name__ == "__main__":
+    main()
