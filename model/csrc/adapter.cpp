@@ -14,7 +14,9 @@ std::vector<std::byte> stored(const Runtime& runtime, const float* values, int r
   return bytes;
 }
 
-std::span<const std::optional<LowRank>> updates(const Adapter& adapter, Sites sites) {
+using Updates = std::span<const std::optional<LowRank>>;
+
+Updates updates(const Adapter& adapter, Sites sites) {
   return std::span(adapter.by_site).subspan(sites.first, sites.count);
 }
 
@@ -50,7 +52,11 @@ AdaptedRows::AdaptedRows(const Runtime& runtime, const Batch& batch) : count_(ba
       adapters_.push_back(found == runtime.adapters.end() ? nullptr : found->second.lock());
       require(adapters_.back() != nullptr, "a row's adapter is unknown");
     }
-    rows_.push_back({number ? adapters_.back().get() : nullptr, row});
+    const Adapter* adapter = number ? adapters_.back().get() : nullptr;
+    if (groups_.empty() || groups_.back().adapter != adapter ||
+        groups_.back().count == LowRankProduct::kMaxRows)
+      groups_.push_back({adapter});
+    groups_.back().rows[groups_.back().count++] = row;
   }
 }
 
@@ -71,20 +77,23 @@ void AdaptedRows::multiply(const Matrix& matrix, Sites sites, const float* x, fl
   if (!work) return;
 
   Runtime& runtime = matrix.runtime;
-  runtime.for_rows(count_, int(std::clamp<int64_t>(work / 8, 1, 4096)), [&](int place) {
-    const auto [adapter, row] = rows_[place];
-    const size_t first = row * matrix.outputs;
-    if (adapter) {
-      for (const auto& update : updates(*adapter, sites)) {
-        if (!update) continue;
-        runtime.storage.add_low_rank({update->rank, update->inputs, update->outputs, update->scale,
-                                      update->down.data(), update->up.data(),
-                                      x + row * matrix.inputs, out + first + update->first_output});
+  runtime.for_rows(int(groups_.size()), int(std::clamp<int64_t>(work / 8, 1, 4096)), [&](int i) {
+    const auto& [adapter, count, rows] = groups_[i];
+    for (const auto& update : adapter ? updates(*adapter, sites) : Updates()) {
+      if (!update) continue;
+      LowRankProduct product{count,         update->rank,        update->inputs,   update->outputs,
+                             update->scale, update->down.data(), update->up.data()};
+      for (int r = 0; r < count; ++r) {
+        product.x[r] = x + rows[r] * matrix.inputs;
+        product.out[r] = out + rows[r] * matrix.outputs + update->first_output;
       }
+      runtime.storage.add_low_rank(product);
     }
-    auto of_row = [&](const float* values) { return values ? values + first : nullptr; };
-    runtime.kernels.finish_row(out + first, matrix.outputs, epilogue.activation,
-                               of_row(epilogue.times), of_row(epilogue.plus));
+    for (size_t row : std::span(rows, count)) {
+      auto own = [&](auto* values) { return values ? values + row * matrix.outputs : nullptr; };
+      runtime.kernels.finish_row(own(out), matrix.outputs, epilogue.activation, own(epilogue.times),
+                                 own(epilogue.plus));
+    }
   });
 }
 

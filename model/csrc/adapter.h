@@ -46,13 +46,15 @@ class AdaptedRows {
   void multiply(const Matrix&, Sites, const float* x, float* out, Epilogue, bool has_zeros) const;
 
  private:
-  struct Row {
-    const Adapter* adapter;  // or null
-    size_t index;
+  // A few rows that have the same adapter, or none.
+  struct Group {
+    const Adapter* adapter;
+    int count = 0;
+    size_t rows[LowRankProduct::kMaxRows] = {};
   };
 
   std::vector<std::shared_ptr<const Adapter>> adapters_;
-  std::vector<Row> rows_;  // One adapter's lie together, so that its factors stay in the cache.
+  std::vector<Group> groups_;  // One adapter's lie together, so that its factors stay in the cache.
   int count_ = 0;
 };
 

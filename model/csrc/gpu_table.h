@@ -36,7 +36,8 @@ class GpuTable {
     for (const Run& run : batch.source_runs)
       add_tiles(run, run.first_key, source_tile_rows, source_tiles_);
     for (int64_t index = 0; const Tile& source : source_tiles_) {
-      for (int row = 0; row < source.rows; ++row) tiles_[source.first_row + row].source_tile = index;
+      for (int row = 0; row < source.rows; ++row)
+        tiles_[source.first_row + row].source_tile = index;
       ++index;
     }
   }

@@ -52,14 +52,15 @@ struct Product {
   float* out;          // [row, column]
 };
 
-// out += (x Aᵀ) Bᵀ · scale, for one row
+// out += (x Aᵀ) Bᵀ · scale, for a few rows
 struct LowRankProduct {
-  int rank, inputs, outputs;
+  static constexpr int kMaxRows = 3;
+  int rows, rank, inputs, outputs;
   float scale;
   const std::byte* down;  // A: [rank, inputs]
   const std::byte* up;    // Bᵀ: [rank, outputs]
-  const float* x;
-  float* out;
+  const float* x[kMaxRows] = {};
+  float* out[kMaxRows] = {};
 };
 
 // What is added to the score of a key at `offset` from its query.

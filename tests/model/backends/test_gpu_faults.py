@@ -20,7 +20,7 @@ from heedful_model.errors import LoadError, OutOfDeviceMemory
 from tests.gpu import StandIn, local_on
 
 
-@pytest.mark.parametrize("module", ["heedful_server.cli", "heedful_model.cli"])
+@pytest.mark.parametrize("module", ["heedful_server.lifecycle.engine_thread", "heedful_model.cli"])
 def test_torch_is_told_not_to_compile_before_it_is_imported(module):
     script = f"""
 import os, sys

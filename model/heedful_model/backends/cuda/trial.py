@@ -21,7 +21,7 @@ SLOTS = 12 + _LONG
 # Of `Findings`. Rounding stays well below these, and a wrong kernel comes near 1.
 _TOLERANCES = {"float32": 0.01, "float16": 0.1, "bfloat16": 0.25}
 _K = 4
-_RANK, _UPDATE_SIZE = 4, 0.25  # of the trial's adapter; the second is beside its input's size
+_RANK, _UPDATE_SIZE = 4, 0.4  # of the trial's adapter; the second is beside its input's size
 _FLAT = 1e12  # a temperature at which a draw does not depend on how the scores were rounded
 
 Findings = dict[str, NDArray[np.float32]]  # probabilities, by what they are of
