@@ -65,7 +65,9 @@ def test_alternatives_are_the_models_own_whatever_the_search(models):
     requests = [
         ours.submit(ENGLISH[0], **common, repetition_penalty=2, min_new_tokens=6),
         ours.submit(ENGLISH[1], **common, num_beams=3, num_return_sequences=2),
-        ours.submit(ENGLISH[2], **common, do_sample=True, temperature=3, target_prefix=[7, 8]),
+        ours.submit(
+            ENGLISH[2], **common, do_sample=True, temperature=3, seed=0, target_prefix=[7, 8]
+        ),
         ours.submit(ENGLISH[3], **common, regex="[a-e]{9}"),
         ours.submit(ENGLISH[0], [9, 8, 7], top_logprobs=3),
     ]
