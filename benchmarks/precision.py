@@ -27,7 +27,7 @@ def main(rounds: int, models: tuple[str, ...]) -> None:
         for _ in range(rounds):
             with tempfile.TemporaryDirectory() as kept:
                 starts.append([_start(folder, x, kept) for x in ("int8", "auto", "auto")])
-        [error] = re.findall(r"(?:error of|off by) ([\d.]+\d)", starts[0][1][1])
+        [error] = re.findall(r"off by ([\d.]+\d)", starts[0][1][1])
         plain = median(start[0][0] for start in starts)
         ratios = (median(start[n][0] / start[0][0] for start in starts) for n in (1, 2))
         click.echo(

@@ -5,14 +5,13 @@ reads them in one pass, a sublayer at a time, and so never has a second copy of 
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from heedful_model.backends.batch import Batch, BatchBuilder, Queries, Query
 from heedful_model.backends.torch_ops import Rows, TorchOps
@@ -21,7 +20,7 @@ from heedful_model.network.attention import soft_cap
 from heedful_model.network.builder import Builder
 from heedful_model.network.transformer import Embedding, final_norm, sublayers
 
-_INPUTS, _TOKENS = 4, 12  # how many, and the length of each source and each output
+_INPUTS, _TOKENS = 4, 10  # how many, and the length of each source and each output
 _COMMON = 2000  # Vocabularies tend to begin with their commonest tokens.
 _CANDIDATES = 8  # of each step, which are compared, and from which its token is drawn
 
@@ -83,7 +82,7 @@ def _float32_logprobs(model: Model, sample: _Sample) -> NDArray[np.float32]:
     for sublayer in sublayers(build, "decoder"):
         sublayer.write_kv(encoded, source)
         x = sublayer(x, target)
-    logits = functional.linear(final_norm(build, "decoder")(x), *build.weights.output())
+    logits = ops.product(*build.weights.output())(final_norm(build, "decoder")(x))
     logprobs = soft_cap(logits, model.architecture.logit_cap).log_softmax(1).numpy()
     return np.take_along_axis(logprobs.reshape(inputs, length, -1), sample.candidates, axis=2)
 
@@ -94,8 +93,10 @@ class _Borrowing(TorchOps):
     def keep(self, tensor: Tensor) -> Tensor:
         return tensor
 
-    def keep_matrix(self, weight: Tensor) -> Tensor:
-        return weight
+    def product(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+        """On AMD's CPUs, NumPy is twice as fast as torch. Its `@` is slow on unaligned files."""
+        added = 0 if bias is None else bias.numpy()
+        return lambda x: torch.from_numpy(np.dot(x.numpy(), weight.numpy().T) + added)
 
 
 def _slots(sources: Sequence[Sequence[int]], place: int, count: int) -> range:

@@ -39,7 +39,7 @@ def load_checked(
         error = logprob_error(model := load(selection))
         _remember(path, error)
     if error <= BOUND:
-        log.info("%s keeps to float32 in int8, with an error of %.3f", checkpoint.source, error)
+        log.info("int8 suits %s: its log-probabilities are off by %.3f", checkpoint.source, error)
         return model or load(selection)
     how = f"are off by {error:.2f}, and {BOUND} is allowed"
     log.warning(

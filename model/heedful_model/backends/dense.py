@@ -55,9 +55,12 @@ class DenseOps(Generic[P]):
     def keep(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.cache, copy=True)
 
-    def keep_matrix(self, weight: Tensor) -> Tensor:
-        """A CPU is faster with few rows if the weights are transposed."""
-        return self.keep(weight.T.contiguous()).T if self.cache.is_cpu else self.keep(weight)
+    def product(self, weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+        """x Wᵀ + b. A CPU is faster with few rows if the weights are transposed."""
+        weight = self.keep(weight.T.contiguous()).T if self.cache.is_cpu else self.keep(weight)
+        return partial(
+            functional.linear, weight=weight, bias=None if bias is None else self.keep(bias)
+        )
 
     def embedding(
         self, table: Tensor, scale: float, positions: Tensor | None, fixed: FixedToken | None
@@ -96,14 +99,12 @@ class DenseOps(Generic[P]):
         activation: Activation | None = None,
         sites: range = range(0),
     ) -> Linear[Tensor, P]:
-        weight = self.keep_matrix(weight)
-        bias = None if bias is None else self.keep(bias)
+        product = self.product(weight, bias)
 
         def linear(
             x: Tensor, rows: P, *, times: Tensor | None = None, plus: Tensor | None = None
         ) -> Tensor:
-            y = self.add_updates(functional.linear(x, weight, bias), x, rows, sites)
-            y = _ACTIVATIONS[activation](y)
+            y = _ACTIVATIONS[activation](self.add_updates(product(x), x, rows, sites))
             y = y if times is None else y * times
             return y if plus is None else y + plus
 

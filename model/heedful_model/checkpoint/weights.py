@@ -161,7 +161,7 @@ class Weights:
 
     def _own_or_shared(self, name: str) -> Tensor:
         shared = self._shared
-        if name not in self._stored:
+        if name not in self._stored or name == shared_name(self.architecture, self._stored):
             return shared
         own = self._read(name, *shared.shape)
         return shared if torch.equal(own, shared) else own

@@ -46,7 +46,8 @@ def start_log(style: Literal["json", "text"], *, each_call: bool = True) -> None
     handler.setFormatter(_Formatter(style))
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
-    logging.getLogger("heedful_server").setLevel(logging.INFO)
+    for package in ("heedful_server", "heedful_model"):
+        logging.getLogger(package).setLevel(logging.INFO)
     if not each_call:
         log.setLevel(logging.WARNING)
 
