@@ -39,7 +39,8 @@ class Axes:
 class Attention:
     """Maps shaped [layer, head, query, key], or None for a kind that was not asked for.
 
-    Row `i` of `cross` and `decoder` is the step that produced `token_ids[i]`. Each row sums to 1.
+    Row `i` of `cross` and `decoder` is the step that produced `token_ids[i]`. Each row sums to 1,
+    but in T5Gemma 2 those two rows do so only together.
     The ids and log-probabilities are None in maps that an earlier release saved.
     """
 

@@ -136,7 +136,7 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     "--precision",
     type=click.Choice(["auto", "int8", "float32", "bfloat16", "float16"]),
     default="auto",
-    help="auto is int8 on a CPU, and the fastest safe float on a GPU.",
+    help="On a CPU, auto is int8 unless a model strays in it. On a GPU, the fastest safe float.",
 )
 @click.option(
     "--isa",
@@ -149,10 +149,10 @@ _FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "me
     "--max-queue-mib", **_count(), default=32, help="Bytes of unanswered requests, for each model."
 )
 @click.option(
-    "--max-source-tokens", **_count(), help="At most the model's position table. For T5, 4096."
+    "--max-source-tokens", **_count(), help="At most the model's position table. With none, 4096."
 )
 @click.option(
-    "--max-new-tokens", **_count(), help="At most the model's position table. For T5, 1024."
+    "--max-new-tokens", **_count(), help="At most the model's position table. With none, 1024."
 )
 @click.option("--max-beams", **_count(1, 256), default=16, help="The most beams or samples.")
 @click.option(

@@ -1931,7 +1931,9 @@ class AttentionMap(google.protobuf.message.Message):
     KEYS_FIELD_NUMBER: builtins.int
     @property
     def weights(self) -> global___Tensor:
-        """[layer, head, query, key]. Each row sums to 1. An averaged axis has length 1."""
+        """[layer, head, query, key]. An averaged axis has length 1. Each row sums to 1, but in
+        T5Gemma 2 a decoder row and its cross row do so only together.
+        """
 
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
