@@ -4,7 +4,6 @@ import re
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import click
 
@@ -28,11 +27,10 @@ def main(rounds: int, models: tuple[str, ...]) -> None:
             with tempfile.TemporaryDirectory() as kept:
                 starts.append([_start(folder, x, kept) for x in ("int8", "auto", "auto")])
         [error] = re.findall(r"off by ([\d.]+\d)", starts[0][1][1])
-        plain = median(start[0][0] for start in starts)
-        ratios = (median(start[n][0] / start[0][0] for start in starts) for n in (1, 2))
-        click.echo(
-            f"| {model} | {error} | {plain:.1f} | {' | '.join(f'×{x:.2f}' for x in ratios)} |"
-        )
+        # Noise only ever adds time, so the quickest start of each kind is compared.
+        plain, first, again = (min(start[n][0] for start in starts) for n in range(3))
+        ratios = f"×{first / plain:.2f} | ×{again / plain:.2f}"
+        click.echo(f"| {model} | {error} | {plain:.1f} | {ratios} |")
 
 
 def _start(folder: Path, precision: str, kept: str) -> tuple[float, str]:
