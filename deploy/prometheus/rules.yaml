@@ -59,9 +59,7 @@ groups:
       - alert: HeedfulCacheFull
         expr: |
           avg_over_time(heedful_cache_usage_ratio{job="heedful"}[5m]) > 0.9
-          unless ignoring (model)
-          2 * sum without (model, priority) (avg_over_time(heedful_priority_requests_running{job="heedful", priority="low"}[5m]))
-          > sum without (model) (avg_over_time(heedful_requests_running{job="heedful"}[5m]))
+          unless avg_over_time(heedful_low_priority_ratio{job="heedful"}[5m]) > 0.5
         for: 10m
         labels:
           severity: warning

@@ -114,14 +114,9 @@ tests:
     input_series:
       - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="full"}', values: 0.95x12}
       - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="bursty"}', values: 1 0.2 1 0.2 1 0.2 1 0.2 1 0.2 1 0.2 1}
-      - {series: 'heedful_requests_running{job="heedful", model="m", instance="full"}', values: 40x12}
-      - {series: 'heedful_priority_requests_running{job="heedful", model="m", instance="full", priority="low"}', values: 2x12}
-      - {series: 'heedful_cache_usage_ratio{job="heedful", model="m", instance="bulk"}', values: 0.95x12}
-      - {series: 'heedful_requests_running{job="heedful", model="m", instance="bulk"}', values: 40x12}
-      - {series: 'heedful_priority_requests_running{job="heedful", model="m", instance="bulk", priority="low"}', values: 38x12}
-      - {series: 'heedful_cache_usage_ratio{job="heedful", model="base", instance="adapted"}', values: 0.95x12}
-      - {series: 'heedful_requests_running{job="heedful", model="legal", instance="adapted"}', values: 40x12}
-      - {series: 'heedful_priority_requests_running{job="heedful", model="legal", instance="adapted", priority="low"}', values: 38x12}
+      - {series: 'heedful_low_priority_ratio{job="heedful", model="m", instance="full"}', values: 0.05x12}
+      - {series: 'heedful_cache_usage_ratio{job="heedful", model="bulk", instance="full"}', values: 0.95x12}
+      - {series: 'heedful_low_priority_ratio{job="heedful", model="bulk", instance="full"}', values: 0.95x12}
     alert_rule_test:
       - {eval_time: 9m, alertname: HeedfulCacheFull}
       - eval_time: 12m

@@ -76,7 +76,11 @@ class Loader:
                 key, files = info.key, info.tokenizer_files
             else:
                 key, files = self._add(member, host, [*serving, *infos.values()])
-            infos[member.name] = self._describe(member, lineup, key, files)
+            hosts = (
+                x.name for x in infos.values() if x.runner == host.runner.key and not x.adapter
+            )
+            base = next(hosts, None) if member.lora else None
+            infos[member.name] = self._describe(member, base or lineup.base_of(member), key, files)
         return [infos[name] for name, _ in sources]
 
     def free(self, keys: Collection[str]) -> None:
@@ -110,7 +114,8 @@ class Loader:
     ) -> Loaded | None:
         """A model whose runner has this one's weights. No two whole models share a runner."""
         if member.lora:
-            candidates = [*placed, *kept.values()]
+            before = kept[member.name].runner if member.name in kept else None
+            candidates = [*sorted(placed, key=lambda x: x.runner != before), *kept.values()]
         else:
             own_first = sorted(kept.values(), key=lambda info: info.name != member.name)
             candidates = [x for x in own_first if all(x.runner != y.runner for y in placed)]
@@ -145,9 +150,9 @@ class Loader:
         self.models[key] = host._replace(adapter=adapter)
         return key, next((x.tokenizer_files for x in others if x.tokenizer_files == files), files)
 
-    def _describe(self, member: Member, lineup: Lineup, key: str, files: bytes) -> ModelInfo:
+    def _describe(self, member: Member, base: str, key: str, files: bytes) -> ModelInfo:
         runner, adapter, _ = self.models[key]
-        model, backend, base = runner.model, runner.model.backend, lineup.base_of(member)
+        model, backend = runner.model, runner.model.backend
         return ModelInfo(
             key=key,
             runner=runner.key,

@@ -103,6 +103,8 @@ class FrontEnd:
             await asyncio.sleep(TICK_SECONDS)
             for key in retired - {call.served.info.key for call in gateway.calls}:
                 retired.remove(key)
+                called = (call.served.info.name for call in gateway.calls)
+                self._metrics.keep_only({*gateway.catalog.models, *called})
                 self._link.send(link.Released(key))
                 give_back_memory()
 

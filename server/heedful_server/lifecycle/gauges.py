@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
-from heedful_server.messages import ModelInfo, Priority
+from heedful_server.messages import ModelInfo, Origin, Priority
 from heedful_server.monitoring.metrics import Metrics
 
 if TYPE_CHECKING:  # These import torch.
@@ -28,6 +28,7 @@ def set_gauges(
     """
     for gauge in metrics.model_gauges:
         gauge.clear()
+    metrics.keep_only({name for info in running for name in (info.name, info.runner_name)})
     for info in serving:
         how = info.revision, info.device, info.precision, info.backend
         metrics.model_info.labels(info.name, *how).set(1)
@@ -43,6 +44,7 @@ def set_gauges(
 
     for name, own in by_runner_name.items():
         metrics.cache_usage.labels(name).set_function(partial(_cache_usage, own))
+        metrics.low_priority.labels(name).set_function(partial(_low_priority, own))
         metrics.device_memory.labels(name).set_function(partial(_device_memory, own))
     for name, own in by_name.items():
         total = partial(_total, own, name)
@@ -77,9 +79,17 @@ def _begun(call: "AdmittedCall") -> int:
 
 
 def _in_batch(hosts: set[Host], name: str) -> float:
+    return sum(origin.name == name for origin in _batch(hosts))
+
+
+def _low_priority(hosts: set[Host]) -> float:
+    batch = _batch(hosts)
+    return sum(origin.priority == Priority.LOW for origin in batch) / max(1, len(batch))
+
+
+def _batch(hosts: set[Host]) -> list[Origin]:
     """The engine's thread changes the batch, so it is copied first."""
-    requests = (x for runner, _ in hosts for x in list(runner.decoder.running.values()))
-    return sum(request.origin.name == name for request in requests)
+    return [x.origin for runner, _ in hosts for x in list(runner.decoder.running.values())]
 
 
 def _cache_usage(hosts: set[Host]) -> float:

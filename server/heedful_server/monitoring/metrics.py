@@ -1,6 +1,7 @@
 """Every Prometheus metric, declared in one place. No label takes a value that a client chose."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import product
 from typing import Any, Literal, TypeAlias, TypeVar, cast, get_args
@@ -144,19 +145,35 @@ class Metrics:
             "Always 1; the labels say how a model is served.",
             **by("revision", "device", "precision", "backend"),
         )
+        self.low_priority = Gauge(
+            "low_priority_ratio", "The share of the batch that has low priority.", **by()
+        )
+        self._models = {UNKNOWN_MODEL}  # that have series
         self.model_gauges = (  # A reload sets them up again.
             *(self.running, self.waiting, self.priority_running, self.priority_waiting),
             *(self.queue_capacity, self.cache_usage, self.device_memory, self.model_info),
+            self.low_priority,
         )
+
+    def keep_only(self, models: Collection[str]) -> None:
+        """Drops the series of all others, or adapters that come and go would pile them up."""
+        kept = {UNKNOWN_MODEL, *models}
+        gone, self._models = self._models - kept, kept
+        for metric, model in product(vars(self).values(), gone):
+            if isinstance(metric, Counter | Histogram):
+                with suppress(ValueError):  # It has no such label.
+                    metric.remove_by_labels({"model": model})
+        _series.cache_clear()
 
     def expect(
         self,
-        models: Iterable[str],
+        models: Collection[str],
         methods: Iterable[str],
         reasons: Iterable[str],
         keys: Iterable[str],
     ) -> None:
         """Exports series at zero, so that rate() sees their first increase."""
+        self._models.update(models)
         for labels in product(models, methods, _CODES):
             self.requests.labels(*labels)
         for labels in product(models, _PRIORITIES, _CODES):
