@@ -1,6 +1,7 @@
 """From a vocabulary's spelling of tokens to what a person can read."""
 
 import codecs
+import re
 
 from heedful._display.terminal import printable
 
@@ -8,6 +9,7 @@ from heedful._display.terminal import printable
 # next character from U+0100 on. So a space is "Ġ", and 출 is "ì¶ľ".
 _INVISIBLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _BYTES = {0x100 + i: byte for i, byte in enumerate(_INVISIBLE)}
+_ONE_BYTE = re.compile("<0x([0-9A-F]{2})>")  # Gemma's, of a character that its vocabulary lacks
 
 
 def texts(tokens: list[str]) -> list[str]:
@@ -39,7 +41,15 @@ def _decoded(tokens: list[str]) -> list[tuple[str, bool]] | None:
     """What each token completes, and whether it ends inside a character. None if not bytes."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
-        data = [token.translate(_BYTES).encode("latin-1") for token in tokens]
+        if any(map(_ONE_BYTE.fullmatch, tokens)):
+            data = list(map(_byte_or_text, tokens))
+        else:
+            data = [token.translate(_BYTES).encode("latin-1") for token in tokens]
         return [(decoder.decode(piece), bool(decoder.getstate()[0])) for piece in data]
     except UnicodeError:
         return None
+
+
+def _byte_or_text(token: str) -> bytes:
+    byte = _ONE_BYTE.fullmatch(token)
+    return bytes.fromhex(byte[1]) if byte else token.replace("▁", " ").encode()

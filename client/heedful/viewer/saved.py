@@ -4,7 +4,7 @@ from heedful._display import spelling
 from heedful.attention import Attention
 from heedful.viewer.content import Content, Side
 
-_SPECIAL = {"<s>", "</s>", "<pad>"}
+_SPECIAL = {"<s>", "</s>", "<pad>", "<bos>", "<eos>", "<end_of_turn>"}
 
 
 def content_of(maps: Attention) -> Content:

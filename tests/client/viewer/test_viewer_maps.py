@@ -243,6 +243,9 @@ def test_a_page_labels_tokens_as_the_terminal_does(show):
         "\u202e",
     ]
     cases = [rng.choices(tokens[: rng.choice([11, 15])], k=rng.randrange(5)) for _ in range(2000)]
+    gemma = ["<0xC3>", "<0xA9>", "▁a", "▁", "é", "\n"]
+    cases += [rng.choices(gemma, k=rng.randrange(5)) for _ in range(500)]
+    assert spelling.labels(["▁a", "<0xC3>", "<0xA9>", "東"]) == ["a", "é", "é", "東"]
     page = show(made_result("a", "b"))
     labels = with_script(page, ("shared.js", "labels.js"), "(cases) => cases.map(labels)", cases)
     assert labels == [spelling.labels(case) for case in cases]

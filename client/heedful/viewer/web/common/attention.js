@@ -23,6 +23,9 @@ const KINDS = {
 const SPECIAL_TOKENS = {
   "<s>": "begins a text",
   "</s>": "ends a text",
+  "<bos>": "begins a text",
+  "<eos>": "ends a text",
+  "<end_of_turn>": "ends a turn",
   "<unk>": "stands for text that the vocabulary lacks",
   "▁": "is a space",
 };
@@ -85,6 +88,7 @@ class AttentionSection {
       meanings.unshift([keys[0], "in the first column is the token that the decoder starts from"]);
     }
     const sentences = meanings.flatMap(([token, meaning]) => [" ", quoted(token), ` ${meaning}.`]);
-    byId("glossary").replaceChildren("A row's weights add up to 1.", ...sentences);
+    const exception = kind === "encoder" ? "" : ", or in T5Gemma 2 a decoder row's and its cross row's together";
+    byId("glossary").replaceChildren(`A row's weights add up to 1${exception}.`, ...sentences);
   }
 }

@@ -3,6 +3,7 @@
 // A byte-level vocabulary spells a byte as the Latin-1 character, or if that is not visible, as the
 // next character from U+0100 on.
 const INVISIBLE = [...Array(256).keys()].filter((byte) => byte <= 0x20 || (byte >= 0x7f && byte <= 0xa0) || byte === 0xad);
+const ONE_BYTE = /^<0x([0-9A-F]{2})>$/; // Gemma's, of a character that its vocabulary lacks
 
 function labels(tokens) {
   const texts = byteTexts(tokens) ?? tokens.map((token) => token.replaceAll("▁", " "));
@@ -27,9 +28,14 @@ function bytesIn(token) {
   return Array.from(token, (character) => byteOf(character.codePointAt(0)));
 }
 
+function byteOrText(token) {
+  const byte = ONE_BYTE.exec(token);
+  return byte ? [parseInt(byte[1], 16)] : [...new TextEncoder().encode(token.replaceAll("▁", " "))];
+}
+
 /** The characters that each token has a byte of. Null if the tokens are not bytes. */
 function byteTexts(tokens) {
-  const pieces = tokens.map(bytesIn);
+  const pieces = tokens.map(tokens.some((token) => ONE_BYTE.test(token)) ? byteOrText : bytesIn);
   if (pieces.flat().includes(undefined)) return null;
   let characters;
   try {
