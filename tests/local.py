@@ -27,7 +27,9 @@ class Request:
         self.job = Parser(served, request).job(0)
         if self.job.task.grammar:
             model.tell(Spell(model.runner.key, "", served.vocabulary.spellings))
-        self.handle = handle = model.send(self.job.task, streams=streams)
+        self.handle = handle = model.send(
+            self.job.task._replace(adapter=served.info.adapter), streams=streams
+        )
         self.id = handle.id
         self.progress, self.cancel, self.outcome = handle.progress, handle.cancel, handle.outcome
 

@@ -4,6 +4,7 @@ Its layers compute nothing when the network calls them: they record the call in 
 The network's Python runs once, at load, and any number of steps is then one call without the GIL.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -167,9 +168,14 @@ class NativeBackend:
         return 0
 
     def adapt(self, updates: Sequence[Update | None]) -> _native.Adapter:
-        return self._runtime.adapt(
-            [x and (x.down.numpy(), x.up.numpy(), x.first_output, x.scale) for x in updates]
-        )
+        def in_range(update: Update) -> tuple[NDArray[np.float32], NDArray[np.float32], int, float]:
+            """In int8 its factors are kept as float16, so their exponents move into the scale."""
+            down, up = update.down.numpy(), update.up.numpy()
+            a, b = (math.frexp(abs(x).max())[1] for x in (down, up))
+            scale = math.ldexp(update.scale, a + b)
+            return np.ldexp(down, -a), np.ldexp(up, -b), update.first_output, scale
+
+        return self._runtime.adapt([x and in_range(x) for x in updates])
 
     def encode(self, batch: Batch, states: States | None = None) -> Iterator[None]:
         rows, longest = checked(batch), batch.runs.spans[:, 0].max()

@@ -58,6 +58,7 @@ class Tokenizer:
         opening, closing = framing.target or (framing.before, framing.after)
         self.frame_ids = self._language_ids | {*framing.before, *framing.after, *closing}
         self.opening_ids = frozenset(opening)
+        self.closes_as_generated = bool(framing.target)  # and not as Transformers closes labels
 
     def encode_source(
         self,

@@ -14,11 +14,12 @@ from heedful_server.documents.splitting import Document, Sentence
 from heedful_server.documents.traced import Traced
 from heedful_server.frontend.results import Finding, Gravity, Hypothesis
 from heedful_server.review import numbers
-from heedful_server.review.edits import Move, shifted
+from heedful_server.review.edits import Move
 from heedful_server.review.evidence import Evidence, quote
 
 # What no format can hold, and line breaks, which most would read as their own.
 _UNFIT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ufdd0-\ufdef\ufffe\uffff]+")
+_LAYOUT = re.compile(r"\A\s+|\s+\Z|\s*[\r\n]\s*")  # The file has its own.
 _DOTS, _DIGITS = re.compile(r" ?\.\.\."), re.compile(r"\d+")
 
 
@@ -45,7 +46,8 @@ def proved_draft(document: Document, sentence: Sentence, output: Hypothesis) -> 
     if bare.prose.text in (output.text, output.text.upper() if is_acronym else None):
         return source_draft(document.text, bare)
     if not document.is_exact:
-        return Draft(Change(bare.marked.span, MARK.sub(" ", output.text), ()), shifted(0))
+        said = _without(_LAYOUT, output.text).sub(MARK, " ")
+        return Draft(Change(bare.marked.span, said.text, ()), said.find)
     restored = _restored(document, bare, output)
     if document.translates:
         _check_copies(sentence, output, restored.text)
@@ -63,10 +65,13 @@ def source_draft(file: str, bare: Bare) -> Draft:
     return Draft(change, lambda a, b: own.find(*bare.prose.locate(a, b)), is_source=True)
 
 
+def _without(pattern: re.Pattern[str], text: str) -> Traced:
+    """A match becomes a space, or at either end nothing."""
+    return Traced.of(text).sub(pattern, lambda x: " " if x.start() and x.end() < len(text) else "")
+
+
 def _restored(document: Document, bare: Bare, output: Hypothesis) -> Restored:
-    said = Traced.of(output.text).sub(
-        _UNFIT, lambda x: " " if x.start() > 0 and x.end() < len(x.string) else ""
-    )
+    said = _without(_UNFIT, output.text)
     if "…" in bare.prose.text and "..." not in bare.prose.text:  # Most vocabularies spell it out.
         said = said.sub(_DOTS, "…")
     if not said:

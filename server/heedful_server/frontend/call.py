@@ -14,11 +14,12 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from heedful_model.decoding.task import Outcome, Task
 from heedful_server.errors import CallError, SlowReader
+from heedful_server.frontend.endings import outcomes_of, scored_together
 from heedful_server.frontend.engine_client import EngineClient
 from heedful_server.frontend.journal import Entry
 from heedful_server.frontend.models import ServedModel
 from heedful_server.frontend.outcomes import result_of
-from heedful_server.frontend.parser import Job, scored_together
+from heedful_server.frontend.parser import Job
 from heedful_server.frontend.request import Request
 from heedful_server.frontend.results import Reply, Result, Timings, results_in
 from heedful_server.frontend.workers import Workers
@@ -112,6 +113,8 @@ class Call:
 
     async def run(self, job: Job, on_progress: OnProgress | None = None) -> Result:
         """Its maps count against the budget until `release`, or until the call has ended."""
+        if job.endings:
+            return (await self.score_together([job]))[0]
         ending, outcome = await self._submit(job.task, on_progress)
         return await self._read(job, ending, outcome)
 
@@ -119,8 +122,8 @@ class Call:
         """As `run` for each target of one source, in a single request."""
         ending, outcome = await self._submit(scored_together(jobs), None)
         results = []
-        for job, output in zip(jobs, outcome.outputs, strict=True):
-            results.append(await self._read(job, ending, outcome._replace(outputs=[output])))
+        for job, own in zip(jobs, outcomes_of(jobs, outcome), strict=True):
+            results.append(await self._read(job, ending, own))
             await asyncio.sleep(0)  # Each is quick, but hundreds would hold up other calls.
         return results
 
@@ -182,7 +185,7 @@ class Call:
         news = asyncio.Queue[Any]()
         engine.listeners[number] = news.put_nowait
         digest = engine.introduce(model, self.served.vocabulary) if task.grammar else ""
-        streams = bool(on_progress)
+        task, streams = task._replace(adapter=self.served.info.adapter), bool(on_progress)
         engine.send(Submit(model, self.origin.call, number, task, arrived, streams, digest))
         try:
             tokens: list[int] = []

@@ -33,6 +33,12 @@ class ServedModel:
     make_vocabulary: Callable[[], Vocabulary]  # once, for all of the models that share a tokenizer
 
     @property
+    def endings(self) -> list[int]:
+        """The tokens that may close a given text, unless its tokenizer settles that."""
+        ends = self.info.defaults.end_tokens
+        return sorted(ends) if len(ends) > 1 and self.tokenizer.closes_as_generated else []
+
+    @property
     def vocabulary(self) -> Vocabulary:
         """It takes a moment and some memory, so it waits for the first constraint."""
         return self.make_vocabulary()

@@ -11,7 +11,7 @@ from heedful_model.checkpoint.architecture import Side
 from heedful_model.decoding.cache import outgrew_cache
 from heedful_model.decoding.maps import HeadSelection, MapRequest, choose_indices
 from heedful_model.decoding.options import check_bad_word_count, check_ids, invalid_option
-from heedful_model.decoding.resolve import Decoding, given, given_together, resolve_options
+from heedful_model.decoding.resolve import Decoding, given, resolve_options
 from heedful_model.decoding.rules import Rules
 from heedful_model.decoding.task import MaskedHeads, StatesRequest, Task
 from heedful_model.errors import InputError
@@ -41,6 +41,7 @@ class Job(NamedTuple):
     target: Target | None = None  # to align with, where the caller gave a text
     constraint: Constraint | None = None
     language: str = ""  # of the output, where one was asked for
+    endings: Sequence[int] = ()  # if it scores texts, each of which may end with any of these
 
     @property
     def generates(self) -> bool:
@@ -60,11 +61,6 @@ class Job(NamedTuple):
 
     def with_decoding(self, decoding: Decoding) -> "Job":
         return self._replace(task=self.task._replace(decoding=decoding))
-
-
-def scored_together(jobs: Sequence[Job]) -> Task:
-    """One task for jobs that score different targets of the same source."""
-    return jobs[0].with_decoding(given_together([job.task.decoding for job in jobs])).task
 
 
 class Parser:
@@ -139,7 +135,8 @@ class Parser:
         task = job.task._replace(
             grammar=constraint.compiled.grammar if constraint.compiled else None
         )
-        return job._replace(task=task, constraint=constraint)
+        endings = self.served.endings if constraint.choices else ()
+        return job._replace(task=task, constraint=constraint, endings=endings)
 
     def scoring(self, source: Source, tokens: Tokens) -> Job:
         if tokens is None:
@@ -148,7 +145,8 @@ class Parser:
         if self._aligns and isinstance(tokens, str):
             spans = self.served.tokenizer.target_spans(tokens, target_language=self.target_language)
             target = Target(tokens, spans)
-        return self._job(source, decoding, target)
+        endings = self.served.endings if isinstance(tokens, str) else ()
+        return self._job(source, decoding, target)._replace(endings=endings)
 
     def reworded(self, job: Job, text: str) -> Job:
         """The same job for another text, which gets any instruction that the source began with."""
@@ -194,9 +192,7 @@ class Parser:
                 " So do check, cite, repair and glossary, which read the links"
             )
         heads = served.info.calibration if self._aligns else None
-        task = Task(
-            source.ids, decoding, self._maps, heads, self._masked_heads, adapter=served.info.adapter
-        )
+        task = Task(source.ids, decoding, self._maps, heads, self._masked_heads)
         skips = self._request.skip_special_tokens
         return Job(task, source, skips, target, language=self.target_language)
 

@@ -118,7 +118,8 @@ async def _agreeing(trial: Trial, before: str, word: str) -> str:
     decoding = job.task.decoding
     rules = decoding.rules._replace(max_length=len(decoding.prompt) + 1, forced_last=None)
     decoding = decoding._replace(rules=rules, beams=beams, results=beams, sampling=None)
-    result = await trial.call.run(job._replace(task=Task(job.task.source, decoding)))
+    task = Task(job.task.source, decoding, masked_heads=job.task.masked_heads)
+    result = await trial.call.run(job._replace(task=task))
     others = (x.text.rpartition(" ")[2] for x in result.hypotheses)
     # The forms of one word are alike: der and das, le and la, ein and eine.
     choices = sorted({article, *(x for x in others if x[:1] == article[0] and x.isalpha())})

@@ -5,7 +5,8 @@ from itertools import chain
 
 from heedful_model.errors import InputError
 from heedful_server.frontend.call import Call
-from heedful_server.frontend.parser import Job, scored_together
+from heedful_server.frontend.endings import scored_together
+from heedful_server.frontend.parser import Job
 from heedful_server.frontend.results import Items
 from heedful_server.messages import Shape
 from heedful_server.review.reviewer import Reviewer
@@ -42,7 +43,7 @@ def _groups(jobs: Sequence[Job], cache_slots: int) -> Iterator[list[Job]]:
     room = min(_TOKENS_AT_ONCE, cache_slots - len(jobs[0].task.source))
     group, tokens = list[Job](), 0
     for job in jobs:
-        length = len(job.task.decoding.prompt)
+        length = len(job.task.decoding.prompt) * max(1, len(job.endings))
         if group and tokens + length > room:
             yield group
             group, tokens = [], 0

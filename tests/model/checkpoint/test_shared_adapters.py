@@ -119,6 +119,16 @@ def test_one_that_does_not_fit_its_base_is_refused_by_name(base, edit, message, 
         Local(tiny(base), adapters={"wrong": tmp_path})
 
 
+def test_in_int8_factors_need_not_fit_float16(tiny, tmp_path):
+    adapters = {name: write_adapter(tiny("t5"), tmp_path / name) for name in ("plain", "lopsided")}
+    tensors = load_file(adapters["plain"] / WEIGHTS)
+    tensors = {name: x * 2.0 ** (22 if "lora_A" in name else -22) for name, x in tensors.items()}
+    save_file(tensors, adapters["lopsided"] / WEIGHTS)
+    ours = Local(tiny("t5"), "int8", adapters=adapters)
+    plain, lopsided = (ours.run(ENGLISH[0], FOREIGN[0], model=name) for name in adapters)
+    assert plain.logprobs == lopsided.logprobs
+
+
 CITIES = ["Paris", "Rome", "Berlin", "London", "Madrid", "Boston", "Sydney", "Tokyo", "Dublin"]
 GOODS = ["chairs", "books", "lamps", "apples", "shoes", "tables", "cups", "phones", "hats"]
 TASKS = {"where": "to {city}", "what": "{item}: {count}"}

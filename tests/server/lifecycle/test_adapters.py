@@ -5,6 +5,7 @@ import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.request import urlopen
 
 import pytest
 from click.testing import CliRunner
@@ -106,7 +107,56 @@ def test_requests_count_under_the_name_that_was_called(shared, client, adapters,
             lambda: running("called") and shared.metric("heedful_requests_waiting", model="called")
         )
         assert not running("host")
+        assert shared.metric("heedful_low_priority_ratio") == 0
         assert not shared.metric("heedful_requests_waiting", model="host")
+
+
+def test_an_adapters_low_priority_work_shows_beside_its_bases_cache(shared, adapters, tiny):
+    assert shared.reload(f"under={tiny('marian')}", f"bulk={adapters[0]}")
+    with ThreadPoolExecutor() as pool, Client(shared.target, timeout=None) as waiting:
+        endless = {"min_new_tokens": 128, "model": "bulk", "priority": "low"}
+        pool.submit(waiting.generate_document, "One more. " * 5000, **endless)
+        assert eventually(lambda: shared.metric("heedful_low_priority_ratio", model="under") == 1)
+
+
+def test_a_names_series_go_with_it_and_start_afresh_if_it_returns(shared, client, adapters):
+    def is_listed():
+        with urlopen(shared.metrics_url) as page:
+            return b'model="passing"' in page.read()
+
+    for _ in range(2):
+        assert shared.reload(f"staying={adapters[0]}", f"passing={adapters[1]}")
+        sent = len(client.generate(TEXT, model="passing", **SHORT).source_token_ids)
+        assert shared.metric("heedful_source_tokens_total", model="passing") == sent
+        assert shared.metric("heedful_generated_tokens_total", model="passing") == 8
+        assert is_listed()
+        assert shared.reload(f"staying={adapters[0]}")
+        assert eventually(lambda: not is_listed())
+
+
+def test_an_adapter_stays_on_its_runner_when_its_base_has_two(adapters, tiny, tmp_path):
+    others = f"twin={tiny('marian')}", f"a={adapters[0]}"
+    lines = "\n".join([f"old={tiny('marian')}", *others])
+    with Reloading(tmp_path, lines) as server, Client(server.target) as client:
+        assert server.reload(f"new={tiny('marian')}", *others)
+        assert [x.base for x in client.models()] == ["", "", "new"]
+        assert len(server.said("added a")) == 1
+        assert server.reload(others[0], f"new={tiny('marian')}", others[1])
+        assert [x.base for x in client.models()] == ["", "", "new"]
+
+
+def test_every_request_of_a_call_runs_on_its_adapter(tmp_path):
+    """A glossary makes requests of its own, to choose the article before a term."""
+    write_adapters(T5, [tmp_path], 0.06, r=8, **EVERY)
+    terms = {"car": "Fahrzeug", "dog": "Hündin", "bridge": "Steg", "house": "Villa"}
+    texts = [x.format(noun) for noun in terms for x in ("The {} is old.", "I saw a {} there.")]
+    options = {"model": "a", "target_language": "de", "glossary": terms, "max_new_tokens": 16}
+    models = f"--model=a={tmp_path}", f"--model={T5}"
+    found = []
+    for flags in (models[:1], models):  # merged, and then shared
+        with Server(*flags, "--precision=float32") as server, Client(server.target) as client:
+            found.append([result.text for result in client.generate_many(texts, **options)])
+    assert found[0] == found[1]
 
 
 def test_changes_under_load_fail_no_call_and_mix_no_answer(shared, client, adapters, tiny):
