@@ -27,6 +27,8 @@ class Sublayer(Generic[X, B]):
         self.norm = build.norm(part / "norm")
         self.output = build.linear(width, {part / output: self.d_model})
         self.output_norm = build.norm(part / "output_norm") if architecture.output_norm else None
+        # One that attends to the source caches its keys and values, from the encoder's states.
+        self.write_kv: Callable[[X, B], None] = lambda encoded, batch: None
 
     def __call__(self, x: X, batch: B) -> X:
         if not self.pre_norm:
@@ -38,9 +40,6 @@ class Sublayer(Generic[X, B]):
 
     def inner(self, x: X, batch: B) -> X:
         raise NotImplementedError
-
-    def write_kv(self, encoded: X, batch: B) -> None:
-        """If it attends to the source, it caches the source's keys and values."""
 
 
 class SelfAttention(Sublayer[X, B]):
@@ -69,11 +68,8 @@ class CrossAttention(Sublayer[X, B]):
         heads = build.cross_heads(part)
         super().__init__(build, part, "o", heads.width)
         self.q = build.linear(self.d_model, {part / "q": heads.width})
-        self.cache_source = _source_kv(build, part, heads)
+        self.write_kv = _source_kv(build, part, heads)
         self.attend = build.ops.cross_attention(heads)
-
-    def write_kv(self, encoded: X, batch: B) -> None:
-        self.cache_source(encoded, batch)
 
     def inner(self, x: X, batch: B) -> X:
         return self.attend(self.q(x, batch), batch)
@@ -84,10 +80,7 @@ class MergedAttention(SelfAttention[X, B]):
 
     def __init__(self, build: Builder[X, B], layer: int) -> None:
         super().__init__(build, "decoder", layer)
-        self.cache_source = _source_kv(build, self.part, self.heads)
-
-    def write_kv(self, encoded: X, batch: B) -> None:
-        self.cache_source(encoded, batch)
+        self.write_kv = _source_kv(build, self.part, self.heads)
 
 
 def _source_kv(build: Builder[X, B], part: Part, heads: Heads) -> Callable[[X, B], None]:

@@ -1,7 +1,7 @@
 """Which weights each model runs on, and which models share them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -53,12 +53,15 @@ class Lineup(NamedTuple):
         whole = [x.weights.revision for x in self.members if not x.lora]
         return len(whole) + len({x.weights.revision for x in self.members} - {*whole})
 
-    def base_of(self, member: Member) -> str:
-        """An adapter's base by the name that it is served as, or else as the adapter names it."""
+    def base_of(self, member: Member, on_its_runner: Container[str]) -> str:
+        """An adapter's base by the name that it is served as, or else as the adapter names it.
+
+        Of several such names, it takes the one whose runner it shares.
+        """
         if not (base := member.checkpoint.base):
             return ""
         names = (x.name for x in self.members if x.checkpoint.revision == base.revision)
-        return next(names, base.source)
+        return max(names, key=on_its_runner.__contains__, default=base.source)
 
 
 @contextmanager

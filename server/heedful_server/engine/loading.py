@@ -68,19 +68,13 @@ class Loader:
         for member in sorted(lineup.members, key=lambda x: (bool(x.lora), x.name not in kept)):
             host = self._host_for(member, kept, infos.values())
             host = host or self._load_weights(member, lineup.runners, is_reload=bool(serving))
-            info = kept.get(member.name)
-            if info and (info.runner, info.revision) == (
-                host.runner.key,
-                member.checkpoint.revision,
-            ):
+            info, runner = kept.get(member.name), host.runner.key
+            if info and info.runner == runner and info.revision == member.checkpoint.revision:
                 key, files = info.key, info.tokenizer_files
             else:
                 key, files = self._add(member, host, [*serving, *infos.values()])
-            hosts = (
-                x.name for x in infos.values() if x.runner == host.runner.key and not x.adapter
-            )
-            base = next(hosts, None) if member.lora else None
-            infos[member.name] = self._describe(member, base or lineup.base_of(member), key, files)
+            base = lineup.base_of(member, {x.name for x in infos.values() if x.runner == runner})
+            infos[member.name] = self._describe(member, base, key, files)
         return [infos[name] for name, _ in sources]
 
     def free(self, keys: Collection[str]) -> None:

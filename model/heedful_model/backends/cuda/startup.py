@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _CACHE_SHARE = 0.7  # of free memory. The rest is for graphs, activations and maps.
 _WORK_SHARE = 1 / 3  # of that rest, for the graphs' logits and activations
-_SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # The others' sums overflow.
+_SAFE_IN_FLOAT16 = ("bart", "mbart", "marian", "m2m_100")  # The others' sums may overflow.
 
 
 class GpuBackend:
